@@ -65,7 +65,7 @@ class Signer:
 
 
 def verify(public_hex: str, value: object, signature_hex: str) -> bool:
-    """Whether that key signed `value`. A malformed key or signature, or a value that is not JSON, is `False`."""
+    """Whether that key signed `value`. A malformed key, signature or value is `False`."""
     try:
         return verify_bytes(bytes.fromhex(public_hex), canonical_bytes(value), bytes.fromhex(signature_hex))
     except (TypeError, ValueError):
