@@ -1,0 +1,1 @@
+"""Town beside its peers. Run `python -m bench`."""

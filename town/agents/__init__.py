@@ -1,0 +1,1 @@
+"""The agent API, its host and journal, and clients of the daemon."""

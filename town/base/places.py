@@ -1,0 +1,21 @@
+"""Where Town keeps things."""
+
+import os
+from pathlib import Path
+
+# Found beside this package, not imported, so that a user's own `profiles/` cannot stand in for it.
+BUNDLED = Path(__file__).parents[2] / "profiles"
+
+
+def home() -> Path:
+    """The folder for keys and local state, readable by its owner alone."""
+    import platformdirs
+
+    folder = Path(os.environ.get("TOWN_HOME") or platformdirs.user_data_dir("town")).expanduser()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def bundled(folder: str) -> dict[str, Path]:
+    """The YAML files that ship in one folder of `profiles/`, by name."""
+    return {path.stem: path for path in sorted((BUNDLED / folder).glob("*.yaml"))}

@@ -1,0 +1,150 @@
+"""YAML text to JSON values, with none of YAML 1.1's surprises.
+
+Only `true`, `false`, `null` and plain decimal numbers are special, so `no` and `12:30` stay text.
+What could be read two ways, such as `010` or a repeated key, is refused.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from town.base.text import excerpt
+
+DEPTH_MAX = 64
+EXPANDED_BYTES_MAX = 32 << 20
+
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_NUMBER = re.compile(r"[-+]?(?:(?P<whole>[0-9]+)|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
+_TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
+_DIGITS_MAX = 300
+
+
+class YamlError(ValueError):
+    def __init__(self, mark: Any, problem: str) -> None:
+        super().__init__(problem)
+        self.line: int | None = None if mark is None else mark.line + 1
+
+
+def parse(data: bytes) -> Any:
+    """The one document in `data`, or None if there is none. Raises `YamlError`."""
+    try:
+        return _Reader(yaml.parse(data, Loader=yaml.CSafeLoader)).document()
+    except yaml.MarkedYAMLError as error:
+        tab = " Indent with spaces, not tabs." if re.search(rb"^ *\t", data, re.MULTILINE) else ""
+        problem = " ".join(filter(None, [error.problem, error.context]))
+        raise YamlError(error.problem_mark, f"this is not valid YAML: {problem}.{tab}") from None
+    except yaml.YAMLError:
+        raise YamlError(None, "this is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def line_of(data: bytes, path: tuple[str | int, ...]) -> int:
+    """The line of the key or item at `path`, or of its nearest parent that is written out."""
+    node = yaml.compose(data, Loader=yaml.CSafeLoader)
+    mark = node.start_mark if node else None
+    for step in path:
+        if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+            node = node.value[step]
+            mark = node.start_mark
+        elif isinstance(node, yaml.MappingNode) and (pairs := [p for p in node.value if p[0].value == step]):
+            mark, node = pairs[0][0].start_mark, pairs[0][1]
+        else:
+            break
+    return mark.line + 1 if mark else 1
+
+
+class _Reader:
+    def __init__(self, events: Iterator[Any]) -> None:
+        self._events = events
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._size = 0
+        self._deepest = 0
+
+    def document(self) -> Any:
+        documents: list[Any] = []
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                value = self._value(next(self._events), 1)
+                if value is not None and documents:
+                    raise YamlError(event.start_mark, "a second YAML document starts here. Keep one a file.")
+                documents += [] if value is None else [value]
+        return documents[0] if documents else None
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise YamlError(
+                    event.start_mark, f"the alias *{event.anchor} has no finished anchor above it."
+                )
+            value, size, height = self._anchors[event.anchor]
+            self._grow(event, size, depth + height)
+            return value
+        size_before, deepest_before = self._size, self._deepest
+        self._deepest = 0
+        if isinstance(event, yaml.ScalarEvent):
+            self._grow(event, len(event.value) + 1, depth - 1)
+            value = _scalar(event)
+        else:
+            self._grow(event, 2, depth)
+            value = self._items(depth) if isinstance(event, yaml.SequenceStartEvent) else self._pairs(depth)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._size - size_before, self._deepest - depth)
+        self._deepest = max(self._deepest, deepest_before)
+        return value
+
+    def _grow(self, event: Any, size: int, depth: int) -> None:
+        self._size += size
+        self._deepest = max(self._deepest, depth)
+        if depth > DEPTH_MAX:
+            raise YamlError(event.start_mark, f"this is nested more than {DEPTH_MAX} levels deep.")
+        if self._size > EXPANDED_BYTES_MAX:
+            limit = EXPANDED_BYTES_MAX >> 20
+            raise YamlError(event.start_mark, f"with its aliases expanded, the file is over {limit} MiB.")
+
+    def _items(self, depth: int) -> list[Any]:
+        items = []
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            items.append(self._value(event, depth + 1))
+        return items
+
+    def _pairs(self, depth: int) -> dict[str, Any]:
+        pairs: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while not isinstance(key := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(key, yaml.ScalarEvent):
+                raise YamlError(key.start_mark, "a key must be plain text.")
+            if key.value in pairs:
+                raise YamlError(key.start_mark, f"the key {excerpt(key.value)} is repeated. Keep one.")
+            self._size += len(key.value)
+            value = self._value(next(self._events), depth + 1)
+            if key.value != "<<" or key.style:
+                pairs[key.value] = value
+                continue
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise YamlError(key.start_mark, "<< merges mappings only.")
+                merged = source | merged
+        return merged | pairs if merged else pairs
+
+
+def _scalar(event: Any) -> Any:
+    text: str = event.value
+    if event.tag is not None and event.tag not in _TEXT_TAGS:
+        raise YamlError(event.start_mark, f"the tag {excerpt(event.tag)} is not supported. Remove it.")
+    if event.style or event.tag:
+        return text
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    number = _NUMBER.fullmatch(text)
+    if number is None and not _NOT_FINITE.fullmatch(text):
+        return text
+    if number is None or len(text) > _DIGITS_MAX or math.isinf(float(text)):
+        raise YamlError(event.start_mark, f"{excerpt(text)} is not a number that JSON can hold.")
+    if number["whole"] is None:
+        return float(text)
+    if len(number["whole"]) > 1 and number["whole"][0] == "0":
+        raise YamlError(event.start_mark, f'{text} could be octal or decimal. Write {int(text)} or "{text}".')
+    return int(text)

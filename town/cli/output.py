@@ -1,0 +1,111 @@
+"""What commands print. Text from users, agents and records is never read as markup or control codes."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from town.base.errors import InputError
+from town.base.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from town.evidence.bundle import Bundle
+
+_EXIT_CODES = {"passed": 0, "failed": 1, "incomplete": 1, "error": 3}
+# A pipe has no width, and a wrapped note is hard to search for in a log.
+_PIPE_WIDTH = 400
+
+
+def console() -> Console:
+    from rich.console import Console
+
+    return Console(
+        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH
+    )
+
+
+def say(text: str, *, err: bool = False) -> None:
+    click.echo(printable(text), err=err)
+
+
+def print_json(value: object) -> None:
+    import json
+
+    import msgspec
+
+    click.echo(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, no_wrap=index == 0, overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    _print_trimmed(table)
+
+
+def print_report(bundle: Bundle) -> None:
+    """The stage table, what goes with it, and the verdict as the last line."""
+    from town.evidence.report import render_terminal, summarise, verdict_colour
+
+    summary = summarise(bundle)
+    _print_trimmed(render_terminal(bundle))
+    say("")
+    facts = summary.figures | {"Bundle": short_path(bundle.path), "Rerun": summary.rerun}
+    for line in (*(f"Note: {note}" for note in summary.notes), *(f"{k}: {v}" for k, v in facts.items())):
+        say(line)
+    console().print(summary.verdict, style=f"bold {verdict_colour(bundle.result)}")
+
+
+def conclude(
+    bundle: Bundle, *, as_json: bool, junit: Path | None, extra: Mapping[str, object] = {}
+) -> NoReturn:
+    """End a command that made a bundle: print its result and exit with the verdict's code."""
+    if as_json:
+        import msgspec
+
+        rerun = bundle.run.config["rerun_command"]
+        print_json(
+            {**msgspec.to_builtins(bundle.result), "bundle": bundle.path, "rerun_command": rerun, **extra}
+        )
+    else:
+        print_report(bundle)
+    if junit is not None:
+        from town.evidence.junit import render_junit
+
+        write_output(junit, render_junit(bundle))
+    sys.exit(_EXIT_CODES[bundle.result.verdict])
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """Write a file that the user asked for by name."""
+    from town.base.files import write_atomically
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+
+
+def short_path(path: Path) -> str:
+    return os.path.relpath(path) if path.absolute().is_relative_to(Path.cwd()) else str(path)
+
+
+def _print_trimmed(table: object) -> None:
+    terminal = console()
+    with terminal.capture() as capture:
+        terminal.print(table)
+    for line in capture.get().splitlines():
+        click.echo(line.rstrip())

@@ -1,0 +1,1 @@
+"""Durable state: leases and inboxes, kept by shard actors over a log."""

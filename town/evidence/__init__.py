@@ -1,0 +1,1 @@
+"""Evidence: recording runs, judging them, and checking the judgement."""

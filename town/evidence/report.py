@@ -1,0 +1,117 @@
+"""The one report of a bundle, as Markdown or for a terminal."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from protocol.records import Json, Result, Stage
+from town.base.text import printable
+from town.evidence.bundle import Bundle
+from town.evidence.verdicts import STATUS_LABELS
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+SCOPE = "One run is one observation. It shows what happened here, not that the agent is reliable in general."
+
+_COLOURS = {
+    "passed": "green",
+    "failed": "red",
+    "incomplete": "yellow",
+    "not_enough_evidence": "yellow",
+    "not_tested": "dim",
+    "error": "magenta",
+}
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~!$]|(?<!\w)_|_(?!\w)")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What every rendering of a report says, apart from the stages."""
+
+    title: str
+    verdict: str
+    figures: dict[str, str]
+    notes: list[str]
+    rerun: str
+
+
+def summarise(bundle: Bundle) -> Summary:
+    config, result = bundle.run.config, bundle.result
+    figures = config.get("figures")
+    notes = [str(note) for note in _list(config, "notes")]
+    if inputs := _list(config, "rerun_required_inputs"):
+        notes.append(f"To rerun, supply again: {', '.join(map(str, inputs))}.")
+    return Summary(
+        title=f"{bundle.run.profile_name} ({bundle.manifest.mode} run {result.run_id})",
+        verdict=f"{result.verdict.upper()}: {stage_count(result)}",
+        figures={label: str(text) for label, text in figures.items()} if isinstance(figures, dict) else {},
+        notes=notes,
+        rerun=str(config.get("rerun_command", "")),
+    )
+
+
+def stage_count(result: Result) -> str:
+    statuses = [stage.status for stage in result.stages]
+    untested = statuses.count("not_tested")
+    count = f"{statuses.count('passed')} of {len(statuses) - untested} stages passed"
+    return f"{count} ({untested} not tested)" if untested else count
+
+
+def render_markdown(bundle: Bundle) -> str:
+    summary = summarise(bundle)
+    facts = summary.figures | {
+        "Evaluator": bundle.result.evaluator_version,
+        "Bundle fingerprint": bundle.manifest.bundle_fingerprint,
+    }
+    rerun = "\n".join(f"    {line}" for line in printable(summary.rerun).splitlines())
+    blocks = [
+        f"# {markdown_text(summary.title)}",
+        f"**{summary.verdict}**",
+        "\n".join(
+            ["| Stage | Status | Note | Evidence |", "|---|---|---|---|", *map(_row, bundle.result.stages)]
+        ),
+        "\n".join(f"- {markdown_text(label)}: {markdown_text(text)}" for label, text in facts.items()),
+        *(f"Note: {markdown_text(note)}" for note in summary.notes),
+        f"Run it again:\n\n{rerun}",
+        SCOPE,
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def render_terminal(bundle: Bundle) -> RenderableType:
+    """The stage table. Every cell is plain text, so nothing in a record is read as markup."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    title = Text(printable(summarise(bundle).title), "bold")
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table.add_column("Stage", no_wrap=True)
+    table.add_column("Status", no_wrap=True)
+    table.add_column("Note", overflow="fold")
+    for stage in bundle.result.stages:
+        status = Text(STATUS_LABELS[stage.status], _COLOURS[stage.status])
+        table.add_row(Text(printable(stage.name)), status, Text(printable(stage.note)))
+    return table
+
+
+def verdict_colour(result: Result) -> str:
+    return _COLOURS[result.verdict]
+
+
+def markdown_text(text: str) -> str:
+    """Text on one line that Markdown shows as it is."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(printable(text).split()))
+
+
+def _row(stage: Stage) -> str:
+    cells = (stage.name, STATUS_LABELS[stage.status], stage.note, ", ".join(stage.evidence))
+    return f"| {' | '.join(map(markdown_text, cells))} |"
+
+
+def _list(config: Json, key: str) -> list[object]:
+    value = config.get(key)
+    return value if isinstance(value, list) else []

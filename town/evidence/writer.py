@@ -1,0 +1,169 @@
+"""Writing a bundle. It appears under its name whole, or not at all."""
+
+import hashlib
+import os
+import platform
+import secrets
+import shutil
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from protocol.canonical import digest, fingerprint
+from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Manifest, Mode, Result, RunRecord, Stage
+from town.base.errors import InputError
+from town.base.files import sync_folder
+from town.evidence import bundle
+from town.evidence.bundle import Bundle
+from town.evidence.report import render_markdown
+from town.evidence.verdicts import verdict_of
+from town.version import __version__
+
+REDACTED = "[redacted]"
+
+_ID_PREFIXES: dict[Mode, str] = {"track": "run", "lab": "sim", "path": "path"}
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def new_run_id(mode: Mode) -> str:
+    return f"{_ID_PREFIXES[mode]}-{secrets.token_hex(6)}"
+
+
+class _HashedFile:
+    def __init__(self, path: Path) -> None:
+        self.file = path.open("wb")
+        self._hash = hashlib.sha256()
+
+    def write(self, data: bytes) -> None:
+        self.file.write(data)
+        self._hash.update(data)
+
+    def seal(self) -> str:
+        self.file.flush()
+        os.fsync(self.file.fileno())
+        return f"sha256:{self._hash.hexdigest()}"
+
+
+class BundleWriter:
+    """Get one from `open_writer`. Events and intents stream to disk as they are added."""
+
+    def __init__(self, folder: Path, mode: Mode, run_id: str) -> None:
+        self.run_id = run_id
+        self._folder = folder
+        self._mode = mode
+        self._secrets: list[bytes] = []
+        self._events = _HashedFile(folder / bundle.EVENTS)
+        self._intents = _HashedFile(folder / bundle.INTENTS)
+
+    def state_folder(self) -> Path:
+        """The bundle's private folder, readable by its owner alone."""
+        folder = self._folder / bundle.STATE
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return folder
+
+    def withhold(self, *secret_texts: str) -> None:
+        """Redact these in everything written from now on. Each must be too long to occur by chance."""
+        for text in filter(None, secret_texts):
+            self._secrets += {text.encode(), msgspec.json.encode(text)[1:-1]}
+        self._secrets.sort(key=len, reverse=True)
+
+    def scrub(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(secret, REDACTED.encode())
+        return data
+
+    def add_events(self, events: Iterable[Event]) -> None:
+        """Append events, whose ids count up from `ev-1`."""
+        self._events.write(self.scrub(_encode_lines(events)))
+
+    def add_intents(self, intents: Iterable[Intent]) -> None:
+        """Append intents, whose ids count up from `in-1`."""
+        self._intents.write(self.scrub(_encode_lines(intents)))
+
+    def events(self) -> Iterator[Event]:
+        """The events so far, as a verifier will read them."""
+        self._events.file.flush()
+        return bundle.read_lines(self._folder / bundle.EVENTS, Event)
+
+    def publish(
+        self,
+        *,
+        profile: Json,
+        profile_name: str,
+        created_at: float,
+        participants: list[Json],
+        config: Json,
+        evaluator_version: str,
+        stages: Sequence[Stage],
+    ) -> Bundle:
+        """Write the remaining records and the report, then the manifest, and move the bundle into place.
+
+        Reports show these keys of `config`: `rerun_command` (required), `rerun_required_inputs` and
+        `notes` (lists of text), and `figures` (label to text).
+        """
+        files = {bundle.EVENTS: self._events.seal(), bundle.INTENTS: self._intents.seal()}
+        files[bundle.PROFILE] = self._write(bundle.PROFILE, bundle.spell_record(profile))
+        profile = bundle.read_record(self._folder / bundle.PROFILE, Json)
+        releases = {"town": __version__, "evaluator": evaluator_version, "python": platform.python_version()}
+        run = RunRecord(
+            self.run_id, profile_name, fingerprint(profile), created_at, participants, releases, config
+        )
+        result = Result(self.run_id, evaluator_version, list(stages), verdict_of(stages), time.time())
+        files[bundle.RUN] = self._write(bundle.RUN, bundle.spell_record(run))
+        files[bundle.RESULT] = self._write(bundle.RESULT, bundle.spell_record(result))
+        files = {name: files[name] for name in bundle.RECORDS}
+        manifest = Manifest(
+            self._mode,
+            files,
+            fingerprint(files),
+            result.evaluated_at,
+            evaluator_version,
+            BUNDLE_FORMAT,
+            __version__,
+        )
+        published = Bundle(
+            self._folder.with_name(self.run_id),
+            manifest,
+            profile,
+            bundle.read_record(self._folder / bundle.RUN, RunRecord),
+            bundle.read_record(self._folder / bundle.RESULT, Result),
+        )
+        self._write(bundle.REPORT, render_markdown(published).encode())
+        self._write(bundle.MANIFEST, bundle.spell_record(manifest))
+        sync_folder(self._folder)
+        self._folder.rename(published.path)
+        sync_folder(published.path.parent)
+        return published
+
+    def _write(self, name: str, data: bytes) -> str:
+        data = self.scrub(data)
+        with (self._folder / name).open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        return digest(data)
+
+    def close(self) -> None:
+        with self._events.file, self._intents.file:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+
+@contextmanager
+def open_writer(out: Path, mode: Mode) -> Iterator[BundleWriter]:
+    """Start a bundle under `out`. Unless the block publishes it, nothing of it is left."""
+    run_id = new_run_id(mode)
+    folder = out.absolute() / f".{run_id}.partial"
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise InputError(
+            f"{out}: bundles cannot be written here: {error.strerror}. Choose another --out."
+        ) from None
+    writer = BundleWriter(folder, mode, run_id)
+    try:
+        yield writer
+    finally:
+        writer.close()

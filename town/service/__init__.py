@@ -1,0 +1,1 @@
+"""The one dispatcher, and the handlers behind each operation."""

@@ -1,0 +1,1 @@
+"""The Track: real agents, real faults, judged from the record."""
