@@ -1,18 +1,226 @@
-"""The one policy for Town's outgoing HTTP."""
+"""The one policy for Town's outgoing HTTP: one deadline, one byte budget, and failures in our own words.
+
+```python
+async with new_client() as client:
+    reply = await exchange(client, "POST", url, json={"q": 1}, timeout_s=10)
+    answer = reply.require_success().json_object()
+```
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
+
+from town.base.json_values import JsonError, parse_json
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import httpx2
 
+BODY_BYTES_MAX = 1 << 20
 
-def new_client() -> httpx2.AsyncClient:
-    """A client with no redirects, ambient proxy, compression or retries.
 
-    It has no per-phase timeouts either: callers put one total deadline around each exchange.
+class HttpFailure(Exception):
+    """An exchange gave no usable answer. Its text holds nothing of the URL, the headers or the peer's body.
+
+    `category` is one of `timeout`, `transport_error`, `http_status_<n>`, `unsupported_encoding`,
+    `response_budget_exceeded`, `invalid_json` and `json_not_object`. The text completes "Town saw ...".
     """
+
+    def __init__(self, category: str, seen: str, fix: str) -> None:
+        super().__init__(seen)
+        self.category = category
+        self.fix = fix
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    def require_success(self) -> Reply:
+        """Raises `HttpFailure` unless the status is 2xx."""
+        if not 200 <= self.status < 300:
+            raise status_failure(self.status)
+        return self
+
+    def json(self) -> Any:
+        """Raises `HttpFailure`."""
+        try:
+            return parse_json(self.body)
+        except JsonError as error:
+            seen = "HTML" if self.body.lstrip().startswith(b"<") else f"a body that {error}"
+            fix = "Check that the address is the service's own, not a web page or a login screen."
+            raise HttpFailure("invalid_json", f"{seen} in place of JSON", fix) from None
+
+    def json_object(self) -> dict[str, Any]:
+        """Raises `HttpFailure`."""
+        if not isinstance(value := self.json(), dict):
+            raise HttpFailure("json_not_object", "JSON that is not an object", "Answer with a JSON object.")
+        return value
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A response whose body is still arriving."""
+
+    status: int
+    headers: Mapping[str, str]
+    chunks: AsyncIterator[bytes]
+
+    async def read(self) -> Reply:
+        return Reply(self.status, self.headers, b"".join([chunk async for chunk in self.chunks]))
+
+
+def new_client(ca_file: Path | None = None) -> httpx2.AsyncClient:
+    """A client with no redirects, ambient proxy, cookies, compression or retries.
+
+    It has no per-phase timeouts either: `exchange` and `open_stream` hold one total deadline.
+    It trusts the system's certificate authorities, or only those in `ca_file`.
+    """
+    from http.cookiejar import CookieJar, DefaultCookiePolicy
+
     import httpx2
 
-    return httpx2.AsyncClient(trust_env=False, timeout=None, headers={"Accept-Encoding": "identity"})
+    from town.base.transport import Transport
+
+    return httpx2.AsyncClient(
+        transport=Transport(ca_file),
+        trust_env=False,
+        timeout=None,
+        headers={"Accept-Encoding": "identity"},
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+    )
+
+
+async def exchange(
+    client: httpx2.AsyncClient,
+    method: str,
+    url: str,
+    *,
+    timeout_s: float,
+    bytes_max: int = BODY_BYTES_MAX,
+    headers: Mapping[str, str] | None = None,
+    json: object = None,
+    content: bytes | None = None,
+) -> Reply:
+    """One request and its whole response, whatever the status.
+
+    Raises `HttpFailure`. If cancelled, the connection is closed; the peer may have acted on the request.
+    """
+    async with open_stream(
+        client,
+        method,
+        url,
+        timeout_s=timeout_s,
+        bytes_max=bytes_max,
+        headers=headers,
+        json=json,
+        content=content,
+    ) as stream:
+        return await stream.read()
+
+
+@asynccontextmanager
+async def open_stream(
+    client: httpx2.AsyncClient,
+    method: str,
+    url: str,
+    *,
+    timeout_s: float,
+    bytes_max: int = BODY_BYTES_MAX,
+    headers: Mapping[str, str] | None = None,
+    json: object = None,
+    content: bytes | None = None,
+) -> AsyncIterator[Stream]:
+    """Like `exchange`, a chunk at a time. The deadline covers the block, and leaving it early hangs up."""
+    import httpx2
+    import trio
+
+    with trio.move_on_after(max(timeout_s, 0)) as deadline:
+        try:
+            async with (
+                client.stream(method, url, headers=headers, json=json, content=content) as response,
+                aclosing(_counted(response, bytes_max)) as chunks,
+            ):
+                yield Stream(response.status_code, response.headers, chunks)
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            raise _transport_failure(error) from None
+    if deadline.cancelled_caught:
+        fix = "Answer sooner, or allow more time."
+        raise HttpFailure("timeout", "no complete answer before the deadline", fix)
+
+
+def status_failure(status: int) -> HttpFailure:
+    if 300 <= status < 400:
+        seen, fix = f"a redirect (HTTP {status})", "Town follows no redirects: give the final address."
+    elif status in (401, 403):
+        seen, fix = f"HTTP {status}", "Check the credentials."
+    elif status in (404, 405, 410):
+        seen, fix = f"HTTP {status}", "Check the path of the address."
+    else:
+        seen, fix = f"HTTP {status}", "The server's log should say why."
+    return HttpFailure(f"http_status_{status}", seen, fix)
+
+
+async def _counted(response: httpx2.Response, bytes_max: int) -> AsyncGenerator[bytes, None]:
+    if response.headers.get("Content-Encoding", "").strip().lower() not in ("", "identity"):
+        fix = "Honour Accept-Encoding: identity."
+        raise HttpFailure("unsupported_encoding", "a compressed body, which Town did not ask for", fix)
+    over_budget = HttpFailure(
+        "response_budget_exceeded",
+        f"a body over the limit of {bytes_max:,} bytes",
+        "Send less, or raise the limit.",
+    )
+    declared = response.headers.get("Content-Length", "")
+    if declared.isdecimal() and int(declared) > bytes_max:
+        raise over_budget
+    received = 0
+    async with aclosing(cast("AsyncGenerator[bytes, None]", response.aiter_raw())) as chunks:
+        async for chunk in chunks:
+            received += len(chunk)
+            if received > bytes_max:
+                raise over_budget
+            yield chunk
+
+
+def _transport_failure(error: Exception) -> HttpFailure:
+    import socket
+    import ssl
+
+    import httpx2
+
+    explanations: list[tuple[type[BaseException], str, str]] = [
+        (
+            ssl.SSLCertVerificationError,
+            "a certificate that is not trusted",
+            "Check its name, dates and issuer.",
+        ),
+        (ssl.SSLError, "a failed TLS handshake", "If the server speaks plain HTTP, use http://."),
+        (socket.gaierror, "a host name that does not resolve", "Check its spelling."),
+        (ConnectionRefusedError, "a refused connection", "Start the server, or check the port."),
+        (httpx2.ConnectError, "no way to connect", "Check the address and the network."),
+        (httpx2.LocalProtocolError, "a request that HTTP cannot carry", "Check the headers."),
+        (httpx2.InvalidURL, "an address that is not a URL", "Check the address."),
+    ]
+    causes = list(_causes(error))
+    for kind, seen, fix in explanations:
+        if any(isinstance(cause, kind) for cause in causes):
+            return HttpFailure("transport_error", seen, fix)
+    fix = "Check the server's log, and whether the address should be http:// or https://."
+    return HttpFailure("transport_error", "the connection end without a whole HTTP response", fix)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        if isinstance(error, BaseExceptionGroup):
+            for member in error.exceptions:
+                yield from _causes(member)
+            return
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,42 @@
+"""JSON that someone else wrote, as values that are safe to hash, walk and record."""
+
+import codecs
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+DEPTH_MAX = 64
+
+
+class JsonError(ValueError):
+    """Its text completes "the input ...", and quotes none of it."""
+
+
+def parse_json(data: bytes | str) -> Any:
+    """Raises `JsonError`, also for NaN, lone surrogates and nesting past the limit."""
+    too_deep = JsonError(f"is nested more than {DEPTH_MAX} levels deep")
+    try:
+        value = msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8) if isinstance(data, bytes) else data)
+    except ValueError:
+        raise JsonError("cannot be parsed" if data.strip() else "is empty") from None
+    except RecursionError:
+        raise too_deep from None
+    level = [value]
+    for _ in range(DEPTH_MAX + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return value
+        level = [
+            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    raise too_deep
+
+
+def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of a JSON value with `change` applied to each key and each scalar."""
+    if isinstance(value, dict):
+        return {change(key): map_scalars(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_scalars(item, change) for item in value]
+    return change(value)

@@ -1,0 +1,96 @@
+"""Addresses as users type them, and as they may be shown or recorded."""
+
+import ipaddress
+import re
+from urllib.parse import unquote, unquote_plus, urlsplit
+
+from town.base.errors import InputError
+from town.base.text import excerpt
+
+WITHHELD = "[redacted]"
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+_URL_IN_TEXT = re.compile(r"\b(?:https?|wss?)://[^\s\"'<>]+", re.IGNORECASE)
+
+
+def normalise_url(typed: str) -> str:
+    """An absolute HTTP URL with no fragment. Credentials and the query are kept. Raises `InputError`.
+
+    With no scheme, a local address or one with a port other than 443 gets `http`, and any other `https`.
+    """
+    text = typed.strip()
+    has_scheme = _SCHEME.match(text)
+    try:
+        parts = urlsplit(text if has_scheme else f"//{text}")
+        host, port = parts.hostname, parts.port
+        (host or "").encode("idna")
+    except ValueError:
+        raise _refusal(text, "its host or port cannot be read") from None
+    if has_scheme and parts.scheme not in _DEFAULT_PORTS:
+        raise _refusal(text, "it must start with http:// or https://")
+    if not host or host in _DEFAULT_PORTS or port == 0 or not text.isprintable() or " " in text:
+        raise _refusal(text, "it needs a host, and may hold no spaces")
+    plain = port != 443 and (port is not None or is_loopback(host) or "." not in host)
+    userinfo, at, address = parts.netloc.rpartition("@")
+    scheme = parts.scheme or ("http" if plain else "https")
+    return parts._replace(scheme=scheme, netloc=userinfo + at + address.lower(), fragment="").geturl()
+
+
+def origin(url: str) -> tuple[str, str, int] | None:
+    """Scheme, host and port, or None if `url` is not an absolute HTTP URL."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in _DEFAULT_PORTS and parts.hostname:
+            return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme]
+    except ValueError:
+        pass
+    return None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def withhold_credentials(url: str) -> str:
+    """The URL with its user, password, fragment and every query value replaced. Takes malformed URLs too."""
+    scheme, userinfo, address, query, fragment = _split(url)
+    pairs = (pair.partition("=") for pair in query.split("&") if pair)
+    hidden = "&".join(f"{name}={WITHHELD}" if value else WITHHELD for name, _, value in pairs)
+    return "".join(
+        [scheme, userinfo and f"{WITHHELD}@", address, hidden and f"?{hidden}", fragment and f"#{WITHHELD}"]
+    )
+
+
+def withhold_in_text(text: str) -> str:
+    """The text with `withhold_credentials` applied to each URL in it."""
+    return _URL_IN_TEXT.sub(lambda found: withhold_credentials(found[0]), text)
+
+
+def credentials_in(url: str) -> set[str]:
+    """What `withhold_credentials` hides, as typed and as a server would decode it."""
+    _, userinfo, _, query, fragment = _split(url)
+    values = (pair.partition("=")[2] or pair for pair in query.split("&"))
+    typed = {*userinfo.split(":", 1), *values, fragment}
+    return {spelling for text in typed for spelling in (text, unquote(text), unquote_plus(text))} - {""}
+
+
+def _split(url: str) -> tuple[str, str, str, str, str]:
+    """Scheme, userinfo, host and path, query, fragment. `urlsplit` would refuse some that hold secrets."""
+    scheme = found[0] if (found := _SCHEME.match(url)) else ""
+    rest = url.removeprefix(scheme)
+    authority = re.split("[/?#]", rest, maxsplit=1)[0]
+    # What follows the colon is no port, so it is a password with an unescaped `/`, `?` or `#`.
+    broken = "@" not in authority and not re.fullmatch(r"(\[.*\]|[^:]*)(:[0-9]*)?", authority)
+    userinfo = (rest if broken else authority).rpartition("@")[0]
+    rest, _, fragment = rest.removeprefix(f"{userinfo}@").partition("#")
+    address, _, query = rest.partition("?")
+    return scheme, userinfo, address, query, fragment
+
+
+def _refusal(text: str, problem: str) -> InputError:
+    shown = excerpt(withhold_credentials(text))
+    return InputError(f"{shown} is not a usable URL: {problem}. Write it like http://127.0.0.1:8940.")
