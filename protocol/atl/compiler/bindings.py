@@ -1,0 +1,68 @@
+"""The statements that give a name a value: `Q`, `X`, `S` and `A`."""
+
+from __future__ import annotations
+
+import ast
+
+from protocol.atl.compiler.builder import Builder, Value
+from protocol.atl.compiler.operators import extend
+from protocol.atl.runtime.tags import EXACT, to_conf
+from protocol.atl.syntax import tree
+
+
+def query(builder: Builder, statement: tree.Binding) -> None:
+    builder.assign(builder.scope[statement.name], _new_value(builder, statement))
+
+
+def traced(builder: Builder, statement: tree.Binding, letter: str) -> None:
+    query(builder, statement)
+    _trace(builder, statement, letter)
+
+
+def stipulation(builder: Builder, statement: tree.Stipulation) -> None:
+    out, name = builder.out, ascii(statement.name)
+    label = ascii(f"#{statement.line} S {statement.name} = ")
+    value, tag = out.fresh(), out.fresh("c")
+    out.emit(f"if {name} in rt.stipulations: {value}, {tag} = rt.reuse({label}, {name})")
+    with out.block("else"):
+        first = builder.operand(statement.value)
+        out.emit(f"{value}, {tag} = rt.stipulate({label}, {name}, {first.code}, {first.tag})")
+    builder.assign(builder.scope[statement.name], Value(value, tags=(tag,), keeps_origin=True))
+
+
+def assertion(builder: Builder, statement: tree.Assertion) -> None:
+    out, variable = builder.out, builder.scope[statement.name]
+    old = builder.read(variable) if statement.adds else None
+    stated = builder.operand(statement.value) if old else _new_value(builder, statement)
+    value, remark = stated, ""
+    if statement.conf is not None and builder.tagged:
+        stated, level = builder.settle(stated), out.constant(statement.conf)
+        value = stated._replace(tags=() if statement.conf == EXACT else (level,), keeps_origin=False)
+        if stated.tags:
+            before = out.store(stated.tag)
+            remark = f" + (' (raised from %d)' % {before} if {before} < {level} else '')"
+    if old:
+        value = stated = extend(builder, variable, ast.Add(), old, value)
+    if builder.origins:
+        value = builder.settle(value)
+        tag = out.store(f"recorded_as('assertion', {value.code}, {stated.tag}, {value.tag})")
+        value = value._replace(tags=(tag,), keeps_origin=True)
+    builder.assign(variable, value)
+    _trace(builder, statement, "A" if statement.conf is None else f"A{to_conf(statement.conf)}", remark)
+
+
+def _new_value(builder: Builder, statement: tree.Binding) -> Value:
+    match statement.value:
+        case ast.BinOp(ast.Name(id=statement.name), ast.Add() | ast.BitOr() as operator, extra):
+            variable = builder.scope[statement.name]
+            return extend(builder, variable, operator, builder.read(variable), builder.operand(extra))
+    return builder.value(statement.value)
+
+
+def _trace(builder: Builder, statement: tree.Binding, letter: str, remark: str = "") -> None:
+    """`State.note`, written out so that a line past the limit is counted without being built."""
+    value = builder.read(builder.scope[statement.name])
+    label = ascii(f"#{statement.line} {letter} {statement.name} = ")
+    shown = f"describe({value.code}, {value.tag})" if value.tags else f"preview({value.code})"
+    builder.out.emit("rt.room = room = rt.room - 1")
+    builder.out.emit(f"if room >= 0: rt.trace.append({label} + {shown}{remark})")

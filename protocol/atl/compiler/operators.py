@@ -1,0 +1,119 @@
+"""Operators, with a size check wherever the operands' shapes leave one necessary."""
+
+from __future__ import annotations
+
+import ast
+from functools import reduce
+
+from protocol.atl.compiler import shapes
+from protocol.atl.compiler.builder import Builder, Lowest, Value, Variable, tags_of
+
+_SYMBOLS: dict[type, str] = {
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Mod: "%", ast.RShift: ">>",
+    ast.BitOr: "|", ast.BitXor: "^", ast.BitAnd: "&",
+    ast.UAdd: "+", ast.USub: "-", ast.Invert: "~", ast.Not: "not ",
+    ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
+    ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in",
+}
+_CHECKED_BEFORE: dict[type, str] = {ast.Pow: "power", ast.LShift: "shift_left"}
+# These at most double a size, so looking at the result is as safe and much faster.
+_CHECKED_AFTER = (ast.Add, ast.Mult, ast.BitOr, ast.BitXor)
+
+
+def binary(builder: Builder, node: ast.BinOp) -> Value:
+    return _operate(builder, node.op, builder.operand(node.left), builder.operand(node.right))
+
+
+def _operate(builder: Builder, operator: ast.operator, left: Value, right: Value) -> Value:
+    shape, tags = shapes.of_operation(operator, left.shape, right.shape), tags_of((left, right))
+    operands = f"{left.code}, {right.code}"
+    if type(operator) in _CHECKED_BEFORE:
+        return Value(f"{_CHECKED_BEFORE[type(operator)]}({operands})", shape, tags)
+    if isinstance(operator, ast.Mult) and not shape.is_number:
+        return Value(f"multiply({operands})", shape, tags)
+    code = f"{left.code} {_SYMBOLS[type(operator)]} {right.code}"
+    if isinstance(operator, ast.Mod) and not left.shape.is_number:
+        code = f"percent({operands}) if type({left.code}) is str else {code}"
+    result = Value(code, shape, tags)
+    return size_checked(builder, result) if isinstance(operator, _CHECKED_AFTER) else result
+
+
+def size_checked(builder: Builder, value: Value) -> Value:
+    limits, kind = builder.limits, value.shape.kind
+    if kind == "float" or (kind == "int" and value.shape.bits <= limits.integer_bits):
+        return value
+    value = builder.settle(value)
+    name = value.code
+    long_integer = f"{name}.bit_length() > {limits.integer_bits}"
+    if kind == "int":
+        suspect = long_integer
+    elif kind == "str":
+        suspect = f"len({name}) > {limits.string_chars}"
+    elif kind in ("list", "words"):
+        suspect = f"len({name}) > {limits.container_items}"
+    else:
+        suspect = f"{long_integer} if type({name}) is int else type({name}) is not float"
+    builder.out.emit(f"if {suspect}: fits({name})")
+    return value
+
+
+def extend(builder: Builder, variable: Variable, operator: ast.operator, old: Value, extra: Value) -> Value:
+    """`variable + extra` or `variable | extra`, left in `variable`: in place if nothing else can see it."""
+    shape = shapes.of_operation(operator, old.shape, extra.shape)
+    if shape.is_number:
+        return _operate(builder, operator, old, extra)
+    name, symbol = variable.code, _SYMBOLS[type(operator)]
+    container = "list" if isinstance(operator, ast.Add) else "dict"
+    unshared = f"type({name}) is type({extra.code}) is {container} and references({name}) == UNSHARED"
+    builder.out.emit(f"if {unshared}: {name} {symbol}= {extra.code}")
+    builder.out.emit(f"else: {name} = {name} {symbol} {extra.code}")  # CPython grows a lone string in place.
+    return size_checked(builder, Value(name, shape, tags_of((old, extra)), settled=True))
+
+
+def unary(builder: Builder, node: ast.UnaryOp) -> Value:
+    operand = builder.operand(node.operand)
+    shape = operand.shape if operand.shape.is_number else shapes.NUMBER
+    if shape.kind == "int":
+        shape = shape._replace(bits=shape.bits + 1)
+    code = _SYMBOLS[type(node.op)] + operand.code
+    return Value(code, shapes.BOOL if isinstance(node.op, ast.Not) else shape, operand.tags)
+
+
+def comparison(builder: Builder, node: ast.Compare) -> Value:
+    left, right = builder.operand(node.left), builder.operand(node.comparators[0])
+    first = Value(
+        f"{left.code} {_SYMBOLS[type(node.ops[0])]} {right.code}", shapes.BOOL, tags_of((left, right))
+    )
+    if len(node.ops) == 1:
+        return first
+    result, lowest = builder.out.store(first.code), Lowest(builder, first)
+    for operator, comparator in zip(node.ops[1:], node.comparators[1:], strict=True):
+        with builder.out.block(f"if {result}"):
+            left, right = right, lowest.include(builder.value(comparator))
+            builder.out.emit(f"{result} = {left.code} {_SYMBOLS[type(operator)]} {right.code}")
+    return Value(result, shapes.BOOL, lowest.tags, settled=True)
+
+
+def boolean(builder: Builder, node: ast.BoolOp) -> Value:
+    operands = [builder.value(node.values[0])]
+    result, lowest = builder.out.store(operands[0].code), Lowest(builder, operands[0])
+    for following in node.values[1:]:
+        with builder.out.block(f"if {result}" if isinstance(node.op, ast.And) else f"if not {result}"):
+            operands.append(_choose(builder, result, following, lowest))
+    return Value(result, reduce(shapes.either, [each.shape for each in operands]), lowest.tags, settled=True)
+
+
+def conditional(builder: Builder, node: ast.IfExp) -> Value:
+    test = builder.value(node.test)
+    result, lowest = builder.out.fresh(), Lowest(builder, test)
+    with builder.out.block(f"if ({test.code})"):
+        chosen = _choose(builder, result, node.body, lowest)
+    with builder.out.block("else"):
+        other = _choose(builder, result, node.orelse, lowest)
+    return Value(result, shapes.either(chosen.shape, other.shape), lowest.tags, settled=True)
+
+
+def _choose(builder: Builder, result: str, node: ast.expr, lowest: Lowest) -> Value:
+    value = builder.value(node)
+    builder.out.emit(f"{result} = {value.code}")
+    return lowest.include(value._replace(code=result, settled=True))

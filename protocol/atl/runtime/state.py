@@ -1,0 +1,166 @@
+"""One agent's facts, and the trace of the call in progress. Compiled code knows this as `rt`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeVar
+
+import msgspec
+
+from protocol.atl.errors import AtlError
+from protocol.atl.limits import Limits
+from protocol.atl.runtime.jsonform import to_json
+from protocol.atl.runtime.library import library_for
+from protocol.atl.runtime.tags import EXACT, Origin, Tag, recorded_as, tag_exhibit, to_conf, with_origin
+from protocol.atl.runtime.values import preview, type_name
+
+_Argument = TypeVar("_Argument")
+_Reply = TypeVar("_Reply")
+
+
+class FetchFailed(msgspec.Struct, frozen=True):
+    """Stands in a fetcher's reply for a uri that it could not read. The program sees `reason`."""
+
+    reason: str
+
+
+class Fact(msgspec.Struct, frozen=True):
+    """A finished fact. `value` is its transcript form: as fetched, or `{"data", "conf"}` if stipulated."""
+
+    kind: Literal["exhibit", "stipulation"]
+    name: str
+    value: Any
+
+
+Fetch = Callable[[list[str]], Mapping[str, Any]]
+OnFact = Callable[[Fact], object]
+
+_UNKNOWN_URI = FetchFailed("no fetcher knows this uri")
+
+
+class HostFailure(BaseException):
+    """Carries a callback's own exception past the program's `try` blocks."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class State:
+    def __init__(self, limits: Limits, fetch: Fetch, refetch: Fetch, on_fact: OnFact) -> None:
+        self.limits = limits
+        self.library = library_for(limits)
+        self.exhibits: dict[str, Any] = {}
+        self.stipulations: dict[str, tuple[Any, Tag]] = {}
+        self.exported_stipulations: dict[str, Any] = {}
+        self.tag = EXACT
+        """The tag of the value that the last call returned."""
+        self.trace: list[str] = []
+        self.room = limits.trace_lines
+        """Trace lines left. Below zero, it counts the lines that were dropped."""
+        self._loaded: dict[str, tuple[Any, Tag]] = {}
+        self._fetch, self._refetch, self._on_fact = fetch, refetch, on_fact
+
+    def load(self, uri: Any, /) -> Any:
+        if type(uri) is not str or uri not in self._loaded:
+            self._ensure([uri])
+        value, self.tag = self._loaded[uri]
+        return value
+
+    def load_all(self, uris: Any, /) -> list[Any]:
+        if isinstance(uris, str):
+            raise AtlError("runtime", "load_all() takes a list of uris", "For one uri, use load().")
+        uris = self.library.guards.collect(uris)
+        try:
+            loaded = list(map(self._loaded.__getitem__, uris))
+        except (KeyError, TypeError):
+            self._ensure(uris)
+            loaded = list(map(self._loaded.__getitem__, uris))
+        self.tag = with_origin(min([tag for _, tag in loaded], default=EXACT), "exhibit", None)
+        return [value for value, _ in loaded]
+
+    def refetch(self, uri: Any, /) -> Any:
+        self._record_fetched(self._refetch, [_checked_uri(uri)])
+        return self.load(uri)
+
+    def _ensure(self, uris: list[Any]) -> None:
+        distinct = dict.fromkeys(map(_checked_uri, uris))
+        if missing := [uri for uri in distinct if uri not in self.exhibits]:
+            self._record_fetched(self._fetch, missing)
+        for uri in distinct:
+            if uri not in self._loaded:
+                self._loaded[uri] = tag_exhibit(uri, self.exhibits[uri])
+
+    def _record_fetched(self, fetch: Fetch, uris: list[str]) -> None:
+        """Keep every success, then raise the first failure."""
+        reply = _ask_host(fetch, uris)
+        failure = None
+        for uri in uris:
+            try:
+                raw = self._checked_exhibit(uri, reply.get(uri, _UNKNOWN_URI))
+            except AtlError as error:
+                failure = failure or error
+                continue
+            self.exhibits[uri] = raw
+            self._loaded.pop(uri, None)
+            _ask_host(self._on_fact, Fact("exhibit", uri, raw))
+        if failure:
+            raise failure
+
+    def _checked_exhibit(self, uri: str, raw: Any) -> Any:
+        if isinstance(raw, FetchFailed):
+            raise AtlError("runtime", f"cannot load {preview(uri)}: {raw.reason}")
+        return to_json(raw, self.limits, "the fetched value")
+
+    def stipulate(self, label: str, name: str, value: Any, tag: Tag) -> tuple[Any, Tag]:
+        if name in self.stipulations:  # A deeper call finished first.
+            return self.reuse(label, name)
+        self.stipulations[name] = entry = value, recorded_as("stipulation", value, tag, tag)
+        self.note(f"{label}{preview(value)} (conf {to_conf(tag)})")
+        try:
+            exported = {"data": to_json(value, self.limits, "it"), "conf": to_conf(tag)}
+        except AtlError as error:
+            self.note(f"S {name} is left out of the transcript: {error.message}")
+        else:
+            self.exported_stipulations[name] = exported
+            _ask_host(self._on_fact, Fact("stipulation", name, exported))
+        return entry
+
+    def reuse(self, label: str, name: str) -> tuple[Any, Tag]:
+        entry = self.stipulations[name]
+        self.note(f"{label}{preview(entry[0])} (reused)")
+        return entry
+
+    def note(self, line: str) -> None:
+        self.room -= 1
+        if self.room >= 0:
+            self.trace.append(line)
+
+    def finish_trace(self) -> list[str]:
+        trace = self.trace
+        if self.room < 0:
+            trace.append(f"... and {-self.room:,} more lines")
+        self.trace, self.room = [], self.limits.trace_lines
+        return trace
+
+
+def describe(value: Any, tag: Tag) -> str:
+    """A value as a trace line shows it."""
+    if isinstance(tag, Origin) and tag.source is not None:
+        return f"{preview(value)} from {preview(tag.source)} (conf {to_conf(tag)})"
+    return preview(value) if tag == EXACT else f"{preview(value)} (conf {+tag})"
+
+
+def _checked_uri(uri: Any) -> str:
+    if not isinstance(uri, str):
+        raise AtlError("runtime", f"a uri is a string, not the {type_name(uri)} {preview(uri)}")
+    uri.encode()  # Half of a surrogate pair could be neither sent nor signed.
+    return str(uri)
+
+
+def _ask_host(callback: Callable[[_Argument], _Reply], argument: _Argument) -> _Reply:
+    try:
+        return callback(argument)
+    except (AtlError, MemoryError, RecursionError):
+        raise
+    except Exception as error:
+        raise HostFailure(error) from None
