@@ -1,0 +1,192 @@
+"""A model behind HTTP: retries, the circuit breaker and the deadline."""
+
+import random
+import time
+from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import urlsplit
+
+import httpx2
+import trio
+
+from town.agents.models.anthropic import Messages
+from town.agents.models.breaker import CircuitBreaker
+from town.agents.models.chat import Assistant, Chat, ModelError
+from town.agents.models.choice import ModelChoice
+from town.agents.models.client import Model, request_bound
+from town.agents.models.meter import Meter, Tokens
+from town.agents.models.openai import ChatCompletions
+from town.base.http import HttpFailure, Reply, exchange, status_failure
+from town.base.shapes import Misfit, spell_path
+from town.base.text import printable
+from town.base.urls import WITHHELD, credentials_in
+
+_DIALECTS = {
+    # OpenAI's newer models refuse `max_tokens`, and Ollama ignores its successor.
+    "compatible": ChatCompletions("max_tokens"),
+    "openai": ChatCompletions("max_completion_tokens"),
+    "anthropic": Messages(),
+}
+_RETRIED_STATUSES = {408, 409, 429, *range(500, 600)}
+_FIXES = {
+    400: "Check that the model exists and takes tool calls.",
+    401: "Check the key.",
+    403: "Check the key.",
+    404: "Check the model's name, and that TOWN_MODEL_URL is the API's base, which often ends in /v1.",
+}
+# A request whose answer was lost may have been billed, so it is sent again only once.
+_BILLED_ATTEMPTS_MAX = 2
+# A shorter wait says nothing about the provider, and must not let one caller open the circuit for all.
+_HUNG_AFTER_S = 5.0
+_EXPLANATION_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class Retries:
+    attempts: int = 4
+    first_wait_s: float = 0.5
+
+    def wait_s(self, failures: int) -> float:
+        """Doubles each time, with jitter so that callers who failed together do not return together."""
+        return self.first_wait_s * 2.0 ** (failures - 1) * random.uniform(0.5, 1.0)
+
+
+@dataclass(frozen=True)
+class _Setback:
+    """An attempt failed in a way that another may not."""
+
+    seen: str
+    fix: str
+    maybe_billed: bool = False
+    retry_after_s: float = 0.0
+    provider_said: str = ""
+
+    def error(self, outcome: str) -> ModelError:
+        message = f"the model's endpoint gave {self.seen}{outcome}. {self.fix}"
+        return ModelError("unavailable", message, self.provider_said)
+
+
+class EndpointModel(Model):
+    def __init__(self, choice: ModelChoice, client: httpx2.AsyncClient) -> None:
+        self.name = choice.name
+        self.retries = Retries()
+        self.breaker = CircuitBreaker()
+        self._choice = choice
+        self._client = client
+        self._dialect = _DIALECTS[choice.backend]
+        self._url = _route(choice.url, self._dialect.path)
+        authorization = {"Authorization": f"Bearer {choice.key}"} if choice.key else {}
+        self._headers = {**self._dialect.headers, **authorization}
+
+    def bound(self, chat: Chat) -> Tokens:
+        return request_bound(chat) * _BILLED_ATTEMPTS_MAX
+
+    async def complete(self, chat: Chat, meter: Meter, *, timeout_s: float) -> Assistant:
+        deadline = trio.current_time() + timeout_s
+        failures = maybe_billed = 0
+        while isinstance(outcome := await self._attempt(chat, meter, deadline), _Setback):
+            self.breaker.failed(trio.current_time())
+            failures += 1
+            maybe_billed += outcome.maybe_billed
+            if failures == self.retries.attempts or maybe_billed == _BILLED_ATTEMPTS_MAX:
+                raise outcome.error(f" on attempt {failures}")
+            wait_s = max(outcome.retry_after_s, self.retries.wait_s(failures))
+            if trio.current_time() + wait_s >= deadline:
+                raise outcome.error(f", and a retry in {wait_s:.1f} s would be past the deadline")
+            await trio.sleep(wait_s)
+        return outcome
+
+    async def _attempt(self, chat: Chat, meter: Meter, deadline: float) -> Assistant | _Setback:
+        too_late = ModelError("timeout", "the model did not answer before the deadline.")
+        started = trio.current_time()
+        if started >= deadline:
+            raise too_late
+        if not self.breaker.admit(started):
+            pause = f"Town tries it again within {self.breaker.cooldown_s:g} s."
+            raise ModelError("circuit_open", f"the model's endpoint keeps failing. {pause}")
+        # Charged first, so that it stands if the wait is cancelled.
+        ceiling = request_bound(chat)
+        meter.unreported += ceiling
+        try:
+            reply = await exchange(
+                self._client,
+                "POST",
+                self._url,
+                headers=self._headers,
+                json=self._dialect.request(self._choice.model, chat),
+                timeout_s=deadline - started,
+            )
+        except HttpFailure as failure:
+            if failure.category == "timeout":
+                if deadline - started >= _HUNG_AFTER_S:
+                    self.breaker.failed(trio.current_time())
+                raise too_late from None
+            if failure.category != "transport_error":
+                raise _bad_answer(failure) from None
+            if never_sent := isinstance(failure.__context__, httpx2.ConnectError):
+                meter.unreported -= ceiling
+            return _Setback(str(failure), failure.fix, maybe_billed=not never_sent)
+        if reply.status != 200:
+            meter.unreported -= ceiling
+            return self._setback(reply)
+        self.breaker.succeeded()
+        answer, tokens = self._read(reply)
+        meter.llm_calls += 1
+        if tokens is not None:
+            meter.unreported -= ceiling
+            meter.reported += tokens
+        return answer
+
+    def _read(self, reply: Reply) -> tuple[Assistant, Tokens | None]:
+        try:
+            return self._dialect.answer(reply.json_object())
+        except HttpFailure as failure:
+            raise _bad_answer(failure) from None
+        except Misfit as misfit:
+            place = f" at {spell_path(misfit.path)}" if misfit.path else ""
+            message = (
+                f"the model's endpoint gave JSON that does not fit its API{place}. Check TOWN_MODEL_URL."
+            )
+            raise ModelError("bad_answer", message, self._explanation(reply)) from None
+
+    def _setback(self, reply: Reply) -> _Setback:
+        """Raises `ModelError` if the same request would only be refused again."""
+        failure, said = status_failure(reply.status), self._explanation(reply)
+        if reply.status in _RETRIED_STATUSES:
+            wait_s = _retry_after_s(reply.headers.get("Retry-After", ""))
+            return _Setback(str(failure), "Try again later.", retry_after_s=wait_s, provider_said=said)
+        self.breaker.succeeded()
+        fix = _FIXES.get(reply.status, failure.fix)
+        raise ModelError("refused", f"the model's endpoint gave {failure}. {fix}", said)
+
+    def _explanation(self, reply: Reply) -> str:
+        if reply.status in (401, 403):
+            return ""  # These quote part of the key, which no search for the whole key would find.
+        try:
+            error = reply.json_object().get("error")
+        except HttpFailure:
+            return ""
+        text = str((error.get("message") if isinstance(error, dict) else error) or "")
+        for secret in sorted({self._choice.key, *credentials_in(self._url)} - {""}, key=len, reverse=True):
+            text = text.replace(secret, WITHHELD)
+        return printable(" ".join(text.split())[:_EXPLANATION_CHARACTERS])
+
+
+def _route(base_url: str, path: str) -> str:
+    """Users give the host, the API's base or the whole route. All three lead to the same place."""
+    parts = urlsplit(base_url)
+    base = parts.path.rstrip("/") or "/v1"
+    return parts._replace(path=f"{base.removesuffix(f'/{path}')}/{path}").geturl()
+
+
+def _bad_answer(failure: HttpFailure) -> ModelError:
+    return ModelError("bad_answer", f"the model's endpoint gave {failure}. {failure.fix}")
+
+
+def _retry_after_s(header: str) -> float:
+    """Seconds or an HTTP date. Anything else asks for no particular wait."""
+    try:
+        date = parsedate_tz(header)
+        return max(0.0, mktime_tz(date) - time.time() if date else float(header))
+    except (ValueError, OverflowError):
+        return 0.0

@@ -1,0 +1,1 @@
+"""ATP tasks: running ATL for agents, and the facts that they share."""
