@@ -1,0 +1,132 @@
+"""Serving a Quart app on Hypercorn's Trio worker.
+
+Town runs the accept loop itself. Hypercorn shields its writes from cancellation, so only closing the
+socket frees a connection whose peer has stopped reading, and only this loop has the sockets.
+"""
+
+from __future__ import annotations
+
+import ipaddress
+import logging
+import socket
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from actors import FRAME_BYTES_MAX, open_background
+from town.base.errors import InputError
+from town.server.origins import guard_origins
+
+if TYPE_CHECKING:
+    import ssl
+
+DRAIN_S = 3.0
+HANG_UP = "hang_up"
+"""The key, in a request's ASGI state, of a function that drops its connection at once."""
+
+_BACKLOG = 4096
+logger = logging.getLogger("town.server")
+
+
+@dataclass(frozen=True)
+class Listener:
+    """A port that already queues connections, so clients may be started before the server is."""
+
+    socket: socket.socket
+    tls: ssl.SSLContext | None = None
+
+    @property
+    def loopback(self) -> bool:
+        return ipaddress.ip_address(self.socket.getsockname()[0]).is_loopback
+
+    @property
+    def url(self) -> str:
+        host, port = self.socket.getsockname()[:2]
+        return f"{'https' if self.tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def listen(host: str, port: int, tls: ssl.SSLContext | None = None) -> Listener:
+    """Raises `InputError` if the address cannot be used."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return Listener(socket.create_server((host, port), family=family, backlog=_BACKLOG), tls)
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        raise InputError(
+            f"cannot listen on {host} port {port}: {cause}. Choose another --host, or --port 0."
+        ) from None
+
+
+async def serve_app(
+    app: Any,
+    listener: Listener,
+    *,
+    until: Callable[[], Awaitable[object]] = trio.sleep_forever,
+    hosts: Collection[str] = (),
+    task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+) -> None:
+    """Serve an ASGI app until `until` returns, then give open requests `DRAIN_S` to finish.
+
+    If cancelled, every connection is dropped at once. `hosts` are further names for a loopback server.
+    """
+    from hypercorn.app_wrappers import ASGIWrapper
+    from hypercorn.config import Config
+    from hypercorn.trio.lifespan import Lifespan
+    from hypercorn.trio.tcp_server import TCPServer
+    from hypercorn.trio.worker_context import WorkerContext
+
+    config = Config()
+    config.websocket_max_message_size = FRAME_BYTES_MAX
+    config.include_server_header = False
+    config.errorlog = logger
+    wrapped = ASGIWrapper(guard_origins(app, loopback=listener.loopback, hosts=hosts))
+    context = WorkerContext(None)
+    streams: set[trio.SocketStream] = set()
+
+    async def serve_connection(stream: trio.SocketStream) -> None:
+        streams.add(stream)
+        state: Any = {HANG_UP: stream.socket.close}
+        wire: Any = listener.tls and trio.SSLStream(
+            stream, listener.tls, server_side=True, https_compatible=True
+        )
+        try:
+            await TCPServer(wrapped, config, context, state, wire or stream).run()
+        except Exception:
+            logger.exception("a connection failed")
+        finally:
+            streams.discard(stream)
+
+    async def drop_connections_at_the_end() -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            for stream in streams:
+                stream.socket.close()
+
+    lifespan = Lifespan(wrapped, config, {})
+    async with open_background() as background:
+        await background.start(lifespan.handle_lifespan)
+        await lifespan.wait_for_startup()
+        async with open_background() as connections:
+            connections.start_soon(drop_connections_at_the_end)
+            async with open_background() as accepting:
+                await accepting.start(_accept, listener, serve_connection, connections)
+                task_status.started()
+                await until()
+            await context.terminated.set()
+            with trio.move_on_after(DRAIN_S):
+                while streams:  # noqa: ASYNC110 - once, at shutdown
+                    await trio.sleep(0.01)
+        await lifespan.wait_for_shutdown()
+
+
+async def _accept(
+    listener: Listener,
+    handler: Callable[[trio.SocketStream], Awaitable[None]],
+    connections: trio.Nursery,
+    task_status: trio.TaskStatus[Any],
+) -> None:
+    accepting = trio.SocketListener(trio.socket.from_stdlib_socket(listener.socket))
+    await trio.serve_listeners(handler, [accepting], handler_nursery=connections, task_status=task_status)
