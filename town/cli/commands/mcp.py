@@ -1,0 +1,108 @@
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from town.cli.options import Seconds, Section, json_option, junit_option, out_option
+
+if TYPE_CHECKING:
+    from town.evidence.bundle import Bundle
+
+SECTION = Section.TEST
+
+_LOG_LINES_SHOWN = 12
+
+
+@click.group("mcp")
+def command() -> None:
+    """Test an MCP server, or let an MCP host play a role."""
+
+
+def _calls(_ctx: click.Context, _param: click.Parameter, values: Iterable[str]) -> list[tuple[str, Any]]:
+    from town.base.json_values import JsonError, parse_json
+
+    calls = []
+    for text in values:
+        tool, _, written = text.partition("=")
+        try:
+            arguments = parse_json(written or "{}")
+        except JsonError:
+            arguments = None
+        if len(tool.split()) != 1 or "{" in tool or not isinstance(arguments, dict):
+            raise click.BadParameter(
+                """write it as TOOL, or with a JSON object as 'TOOL={"key": "value"}'."""
+            )
+        calls.append((tool.strip(), arguments))
+    return calls
+
+
+@command.command(
+    epilog="""Example: town mcp test --cmd "python server.py" --call 'echo={"text": "{nonce}"}'"""
+)
+@click.option("--cmd", metavar="COMMAND", help="Start this command, and speak over its stdin and stdout.")
+@click.option("--url", metavar="URL", help="The endpoint of a running server, over streamable HTTP.")
+@click.option(
+    "--call",
+    "calls",
+    multiple=True,
+    metavar="TOOL[=JSON]",
+    callback=_calls,
+    help="A tool that is safe to call a dozen times; no other is called. {nonce} differs in each call.",
+)
+@click.option(
+    "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url. Or set TOWN_MCP_HEADERS."
+)
+@click.option("--revision", metavar="DATE", help="Insist on one MCP revision. [default: the server's newest]")
+@click.option("--timeout", type=Seconds(), default=30, show_default=True, help="For the whole test.")
+@out_option
+@junit_option
+@json_option
+def test(
+    cmd: str | None,
+    url: str | None,
+    calls: list[tuple[str, Any]],
+    headers: tuple[str, ...],
+    revision: str | None,
+    timeout: float,
+    out: Path,
+    junit: Path | None,
+    as_json: bool,
+) -> None:
+    """Probe a server's handshake, tools, errors, overlap and cancel."""
+    if (cmd is None) == (url is None):
+        raise click.UsageError("Give either --cmd or --url.")
+    if headers and url is None:
+        raise click.UsageError("--header goes with --url.")
+
+    import trio
+
+    from town.agents.a2a.credentials import auth_headers
+    from town.agents.connectors import Connector
+    from town.cli.output import conclude
+    from town.path.mcp.checks import Call
+    from town.path.mcp.http import HttpTransport
+    from town.path.mcp.run import probe
+    from town.path.mcp.stdio import StdioTransport
+
+    transport = (
+        StdioTransport(Connector("cmd", cmd or "").argv)
+        if url is None
+        else HttpTransport(url, auth_headers(headers, "TOWN_MCP_HEADERS"))
+    )
+    named = [Call(*call) for call in calls]
+    bundle = trio.run(partial(probe, transport, named, revision=revision, timeout_s=timeout, out=out))
+    if isinstance(transport, StdioTransport):
+        _show_why_it_never_started(bundle, transport.log.kept)
+    conclude(bundle, as_json=as_json, junit=junit)
+
+
+def _show_why_it_never_started(bundle: Bundle, log: bytes) -> None:
+    from town.cli.output import say
+
+    if log.strip() and bundle.result.stages[0].status == "failed":
+        lines = log.decode(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
+        say("\n  ".join(["The server's last output:", *(line[:200] for line in lines)]) + "\n", err=True)

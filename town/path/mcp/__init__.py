@@ -1,0 +1,1 @@
+"""Probing someone else's MCP server with the official client."""

@@ -1,0 +1,109 @@
+"""One probe of one server, from its address or command to a bundle."""
+
+import logging
+import shlex
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import trio
+from mcp import ClientSession
+from mcp.types.version import KNOWN_PROTOCOL_VERSIONS
+
+from protocol.records import Event, Json
+from town.base.errors import InputError
+from town.base.text import unknown
+from town.base.urls import withhold_credentials
+from town.evidence.bundle import Bundle
+from town.evidence.evaluators import mcp as evaluator
+from town.evidence.writer import open_writer
+from town.path.mcp.checks import Call, Checks
+from town.path.mcp.client import CLIENT_INFO, Client
+from town.path.mcp.http import HttpTransport
+from town.path.mcp.stdio import LOG, StdioTransport
+from town.path.mcp.transport import Broken, Transport
+
+PROFILE = "mcp-probe"
+
+# The SDK logs what it cannot parse, with tracebacks and the server's own bytes. The report says it safely.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+logging.getLogger("client").addHandler(logging.NullHandler())
+
+
+class _Record:
+    def __init__(self, run_id: str, transport: Transport) -> None:
+        self.events: list[Event] = []
+        self.stage: str | None = "handshake"
+        """The stage in progress, which is the subject of each event."""
+        self._run_id = run_id
+        self._transport = transport
+
+    def add(self, kind: str, detail: Json) -> None:
+        safe = {key: self._transport.redact(value) for key, value in detail.items()}
+        event_id, subject = f"ev-{len(self.events) + 1}", self.stage or "server"
+        self.events.append(Event(event_id, self._run_id, time.time(), "town-requester", kind, subject, safe))
+
+    def broke(self, broken: Broken) -> None:
+        if self.stage is not None:
+            self.add("mcp_broken", {"seen": broken.seen, "fix": broken.fix})
+        self.stage = None
+
+
+async def probe(
+    transport: Transport, calls: Sequence[Call], *, revision: str | None, timeout_s: float, out: Path
+) -> Bundle:
+    """Raises `InputError`. Whatever the server does, a bundle comes within a second of the timeout."""
+    if revision is not None and revision not in KNOWN_PROTOCOL_VERSIONS:
+        raise InputError(unknown("MCP revision", revision, KNOWN_PROTOCOL_VERSIONS))
+    profile = {"name": PROFILE, "transport": transport.name, "revision": revision}
+    with open_writer(out, "path") as writer:
+        started, record = time.time(), _Record(writer.run_id, transport)
+        with trio.move_on_after(timeout_s):
+            await _run_checks(transport, record, calls, revision)
+        record.broke(Broken(f"none within the {timeout_s:g} s allowed", "Answer sooner, or raise --timeout."))
+        record.add("mcp_closed", transport.closing_facts())
+        if isinstance(transport, StdioTransport):
+            (writer.state_folder() / LOG).write_bytes(transport.log.kept)
+        writer.add_events(record.events)
+        judged: Json = profile | {"calls": [call.tool for call in calls]}
+        return writer.publish(
+            profile=judged,
+            profile_name=PROFILE,
+            created_at=started,
+            participants=[{"name": "server", "role": "subject"}],
+            config=_config(transport, calls, revision),
+            evaluator_version=evaluator.VERSION,
+            stages=evaluator.evaluate(judged, writer.events()),
+        )
+
+
+async def _run_checks(
+    transport: Transport, record: _Record, calls: Sequence[Call], revision: str | None
+) -> None:
+    async with (
+        transport.open() as streams,
+        ClientSession(*streams, client_info=CLIENT_INFO, validate_tool_results=False) as session,
+    ):
+        try:
+            for check in Checks(Client(session, transport), record.add, calls, revision).in_order():
+                record.stage = check.__name__
+                await check()
+                record.add("mcp_check_finished", {})
+            record.stage = None
+        except Broken as broken:
+            record.broke(broken)
+
+
+def _config(transport: Transport, calls: Sequence[Call], revision: str | None) -> Json:
+    """A command, a header or an argument may hold a secret, so the recipe names them and leaves them out."""
+    needed = ["each call's arguments"] if any(call.arguments for call in calls) else []
+    if isinstance(transport, HttpTransport):
+        subject = ["--url", withhold_credentials(transport.url)]
+        needed += ["the credentials"] if transport.has_headers or subject[1] != transport.url else []
+    else:
+        subject = ["--cmd", "COMMAND"]
+        needed.append("the server's command")
+    words = ["town", "mcp", "test", *subject, *(["--revision", revision] if revision else [])]
+    for call in calls:
+        words += ["--call", f"{call.tool}=ARGUMENTS" if call.arguments else call.tool]
+    return {"mode": "path", "rerun_command": shlex.join(words), "rerun_required_inputs": needed}
