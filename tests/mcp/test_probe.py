@@ -205,7 +205,7 @@ async def time_runs_out_when(mock_clock, nursery):
 
 
 @pytest.mark.parametrize("revision", [None, "2025-11-25"])
-async def test_a_call_that_hangs_ends_at_the_deadline(run, revision, time_runs_out_when):
+async def test_a_call_that_hangs_ends_at_the_deadline(run, revision, time_runs_out_when, mock_clock):
     subject = Subject("hangs")
     time_runs_out_when(lambda: subject.called)
     async with hosting_mcp(subject.server) as url:
@@ -219,7 +219,7 @@ async def test_a_server_that_dies_on_a_mistake(run):
     assert "the server exit with 7" in found["errors"]
 
 
-async def test_a_silent_program_is_ended(run, tmp_path, time_runs_out_when):
+async def test_a_silent_program_is_ended(run, tmp_path, time_runs_out_when, mock_clock):
     pid = tmp_path / "pid"
     time_runs_out_when(lambda: pid.exists() and pid.read_text())
     bundle = await run(["sh", "-c", f"trap '' TERM; echo $$ > {pid}; exec sleep 600"])
