@@ -22,7 +22,7 @@ from town.path.mcp.stdio import StdioTransport
 from town.server.hosting import listen, serve_app
 
 SUBJECT = [sys.executable, str(Path(__file__).with_name("subject.py"))]
-ECHO, SLOW = Call("echo", {"text": "private {nonce}"}), Call("slow", {})
+ECHO, SLOW = Call("echo", {"text": "private $nonce"}), Call("slow", {})
 
 
 @asynccontextmanager

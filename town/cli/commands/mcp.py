@@ -41,7 +41,7 @@ def _calls(_ctx: click.Context, _param: click.Parameter, values: Iterable[str]) 
 
 
 @command.command(
-    epilog="""Example: town mcp test --cmd "python server.py" --call 'echo={"text": "{nonce}"}'"""
+    epilog="""Example: town mcp test --cmd "python server.py" --call 'echo={"text": "$nonce"}'"""
 )
 @click.option("--cmd", metavar="COMMAND", help="Start this command, and speak over its stdin and stdout.")
 @click.option("--url", metavar="URL", help="The endpoint of a running server, over streamable HTTP.")
@@ -51,7 +51,7 @@ def _calls(_ctx: click.Context, _param: click.Parameter, values: Iterable[str]) 
     multiple=True,
     metavar="TOOL[=JSON]",
     callback=_calls,
-    help="A tool that is safe to call a dozen times; no other is called. {nonce} differs in each call.",
+    help="A tool that is safe to call a dozen times; no other is called. $nonce differs in each call.",
 )
 @click.option(
     "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url. Or set TOWN_MCP_HEADERS."

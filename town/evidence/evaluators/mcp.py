@@ -117,7 +117,7 @@ def _overlapping_calls(name: str, record: _Record) -> Stage:
         return failed(
             name, expected="each answer to hold its own nonce", seen=seen, evidence=crossed, fix=fix
         )
-    mixing = "none got another's answer" if echoing else "to check for crossed answers, have one echo {nonce}"
+    mixing = "none got another's answer" if echoing else "to check for crossed answers, have one echo $nonce"
     return passed(name, f"{len(answers)} calls at once all gave results; {mixing}.", answers)
 
 

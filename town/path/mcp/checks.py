@@ -19,7 +19,7 @@ from town.evidence.evaluators.mcp import schema_problem, value_problem
 from town.path.mcp.client import Client
 from town.path.mcp.transport import Broken
 
-NONCE = "{nonce}"
+NONCE = "$nonce"
 OVERLAPPING_CALLS = 8
 # A quicker call can finish before its cancellation arrives.
 CANCELLABLE_S = 0.2
