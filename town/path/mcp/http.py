@@ -9,9 +9,7 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
 from town.agents.a2a.credentials import Redactor
-from town.base.http import HttpFailure, Reply, new_client, status_failure
-from town.base.http import _counted as counted_chunks
-from town.base.http import _transport_failure as transport_failure
+from town.base.http import HttpFailure, Reply, counted_chunks, new_client, status_failure, transport_failure
 from town.base.urls import normalise_url
 from town.path.mcp.transport import MESSAGE_BYTES_MAX, Broken, Transport
 
