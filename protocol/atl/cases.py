@@ -1,4 +1,4 @@
-"""Conformance cases in the form of `spec/atl/cases.json`: reading, running and judging them."""
+"""Conformance cases in the form of `spec/atl/cases.json`, and judging an outcome against one."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from protocol.atl.errors import AtlError, ErrorClass
-from protocol.atl.interpreter import Interpreter, Result
-from protocol.atl.limits import DEFAULT_LIMITS, Limits
+from protocol.atl.interpreter import Result
 from protocol.atl.runtime.tags import Conf
 
 _SHOWN_CHARS = 200
@@ -33,21 +32,6 @@ class Case(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if (self.value is UNSET) == (self.error is UNSET):
             raise ValueError(f"the case {self.name!r} must expect either a `value` or an `error`")
-
-
-def read_cases(document: bytes) -> list[Case]:
-    """Raises `ValueError`, naming the case and field at fault."""
-    return msgspec.json.decode(document.decode("utf-8-sig"), type=list[Case])
-
-
-def run_case(case: Case, limits: Limits = DEFAULT_LIMITS) -> Result | AtlError:
-    """Run on a fresh interpreter in this process, with no deadline."""
-    interpreter = Interpreter(lambda uris: case.facts, limits=limits)
-    try:
-        interpreter.define(case.source)
-        return interpreter.call(case.fn, case.args)
-    except AtlError as error:
-        return error
 
 
 def difference(case: Case, outcome: Result | AtlError) -> str | None:

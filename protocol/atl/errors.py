@@ -7,6 +7,8 @@ from typing import Literal
 
 ErrorClass = Literal["syntax", "security", "runtime", "limit"]
 
+OUT_OF_MEMORY = "the program ran out of memory"
+
 
 class AtlError(Exception):
     """A program's failure. `line` is its `#N` number if it has one, else its position in the source."""

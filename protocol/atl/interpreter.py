@@ -13,8 +13,8 @@ from protocol.atl.limits import DEFAULT_LIMITS, Limits
 from protocol.atl.runtime.calls import Compiled
 from protocol.atl.runtime.failures import PROGRAM_FAILURES, explain
 from protocol.atl.runtime.jsonform import to_json
-from protocol.atl.runtime.state import Fetch, HostFailure, OnFact, State
-from protocol.atl.runtime.tags import EXACT, Conf, from_conf, to_conf, with_origin
+from protocol.atl.runtime.state import Fetch, Finished, HostFailure, OnFact, Recall, State
+from protocol.atl.runtime.tags import EXACT, Conf, to_conf
 from protocol.atl.runtime.values import preview
 from protocol.atl.syntax.tree import Program
 
@@ -28,7 +28,7 @@ class Result(msgspec.Struct):
 
 
 class Checkpoint(NamedTuple):
-    owners: dict[str, Program]
+    sources: dict[str, str]
     stipulation_count: int
 
 
@@ -40,49 +40,32 @@ class Interpreter:
         fetch: Fetch = lambda uris: {},
         *,
         refetch: Fetch | None = None,
+        recall: Recall = lambda name: None,
         on_fact: OnFact = lambda fact: None,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        self._state = State(limits, fetch, refetch or fetch, on_fact)
-        self._owners: dict[str, Program] = {}
+        self._state = State(limits, fetch, refetch or fetch, recall, on_fact)
+        self._sources: dict[str, str] = {}
+        """By function name. It is replaced, never changed, so that a checkpoint costs nothing."""
         self._entries: dict[str, Compiled] = {}
 
     def define(self, source: str, *, authored: bool = False) -> Program:
         """Add the functions in `source`, replacing any of the same name. On `AtlError`, nothing changes."""
         program = programs.parse(source, self._state.limits, authored=authored)
-        if any(self._owners.get(name) is not program for name in program.functions):
-            kept = {name: owner for name, owner in self._owners.items() if name not in program.functions}
-            self._owners = kept | dict.fromkeys(program.functions, program)
-            self._entries.clear()
+        self.restore(dict.fromkeys(program.functions, source))
         return program
 
-    def knows(self, name: str) -> bool:
-        return name in self._owners
-
-    @property
-    def sources(self) -> list[str]:
-        """Defining these in order gives another interpreter the same functions."""
-        return [program.source for program in dict.fromkeys(self._owners.values())]
-
-    @property
-    def exhibits(self) -> Mapping[str, Any]:
-        return self._state.exhibits
-
-    @property
-    def stipulations(self) -> Mapping[str, Any]:
-        """Those that have a JSON form, each as `{"data", "conf"}`."""
-        return self._state.exported_stipulations
+    def restore(self, sources: Mapping[str, str]) -> None:
+        """Take functions defined before, each with its source. None is parsed until it is needed."""
+        if any(self._sources.get(name) != source for name, source in sources.items()):
+            self._sources = {**self._sources, **sources}
+            self._entries.clear()
 
     def inherit(self, exhibits: Mapping[str, Any], stipulations: Mapping[str, Any]) -> None:
         """Take facts in transcript form, unless already held. They are not copied, checked or announced."""
-        state = self._state
-        for uri in exhibits.keys() - state.exhibits.keys():
-            state.exhibits[uri] = exhibits[uri]
-        for name, fact in stipulations.items():
-            if name not in state.stipulations:
-                tag = with_origin(from_conf(fact["conf"]), "stipulation", None)
-                state.stipulations[name] = fact["data"], tag
-                state.exported_stipulations[name] = fact
+        self._state.exhibits = {**exhibits, **self._state.exhibits}
+        for name, value in stipulations.items():
+            self._state.adopt(Finished("stipulation", name, value))
 
     def call(self, name: str, args: Sequence[Any] = ()) -> Result:
         """Run a function on JSON data, which is never changed.
@@ -98,33 +81,29 @@ class Interpreter:
         except PROGRAM_FAILURES as error:
             failure = explain(state, error)
         except HostFailure as carrier:
-            state.finish_trace()
+            state.finish_call()
             raise carrier.error from None
         else:
             state.note(f"D {name} = {preview(value)} (conf {conf})")
-            return Result(data, conf, state.finish_trace())
+            return Result(data, conf, state.finish_call())
         # A new error, raised out here, lets go of the program's frames and all that they hold.
         failure = AtlError(failure.error_class, failure.message, failure.hint, failure.line)
-        failure.trace = state.finish_trace()
+        failure.trace = state.finish_call()
         raise failure
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self._owners, len(self._state.stipulations))
+        return Checkpoint(self._sources, len(self._state.stipulations))
 
-    def rollback(self, checkpoint: Checkpoint) -> list[str]:
-        """Forget the functions and stipulations added since, and return those stipulations' names."""
-        state = self._state
-        self._owners = checkpoint.owners
+    def rollback(self, checkpoint: Checkpoint) -> None:
+        """Forget the functions and stipulations added since. Exhibits stay."""
+        self._sources = checkpoint.sources
         self._entries.clear()
-        names = list(state.stipulations)[checkpoint.stipulation_count :]
-        for name in names:
-            del state.stipulations[name]
-            state.exported_stipulations.pop(name, None)
-        return names
+        while len(self._state.stipulations) > checkpoint.stipulation_count:
+            self._state.stipulations.popitem()
 
     def _link(self, name: str) -> Compiled:
-        if name not in self._owners:
-            raise AtlError("runtime", f"there is no function {name!r}", did_you_mean(name, self._owners))
-        functions = {each: owner.functions[each] for each, owner in self._owners.items()}
-        entry = self._entries[name] = programs.compiled(name, functions, self._state.limits)(self._state)
+        if name not in self._sources:
+            message = f"there is no function {preview(name)}"
+            raise AtlError("runtime", message, did_you_mean(name, self._sources))
+        entry = self._entries[name] = programs.compiled(name, self._sources, self._state.limits)(self._state)
         return entry

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from protocol.atl.compiler.unit import Link, compile_unit, reachable
+from protocol.atl.compiler.unit import Link, compile_unit
 from protocol.atl.errors import AtlError
 from protocol.atl.limits import DEFAULT_LIMITS, Limits
 from protocol.atl.syntax.parser import parse_program
@@ -40,10 +40,22 @@ def check(source: str, limits: Limits = DEFAULT_LIMITS, *, authored: bool = Fals
     return program
 
 
-def compiled(entry: str, functions: Mapping[str, Definition], limits: Limits) -> Link:
-    unit = reachable(entry, functions)
+def compiled(entry: str, sources: Mapping[str, str], limits: Limits) -> Link:
+    """`entry` with everything that it can reach. `sources` has the source of each function."""
+    unit = _reachable(entry, sources, limits)
     small = sum(len(function.nodes) + len(function.statements) for function in unit) <= _CACHED_NODES
     return (_compile_cached if small else compile_unit)(unit, limits)
+
+
+def _reachable(entry: str, sources: Mapping[str, str], limits: Limits) -> tuple[Definition, ...]:
+    program_of = cache(lambda source: parse(source, limits))
+    names, seen, unit = [entry], {entry}, []
+    for name in names:
+        unit.append(program_of(sources[name]).functions[name])
+        found = [each for each in unit[-1].mentioned_names if each in sources and each not in seen]
+        names += found
+        seen.update(found)
+    return tuple(unit)
 
 
 def _reserve_stack(limits: Limits) -> None:

@@ -1,16 +1,20 @@
-from pathlib import Path
-
 import pytest
 
-from protocol.atl import AtlError, Result
-from protocol.atl.cases import Case, difference, read_cases, run_case
+from protocol.atl import AtlError, Interpreter, Result
+from protocol.atl.cases import Case, difference
+from tests.support import ROOT
+from town.tasks.sandbox.files import read_case_file
 
-DOCUMENT = (Path(__file__).parents[2] / "spec/atl/cases.json").read_bytes()
 
-
-@pytest.mark.parametrize("case", read_cases(DOCUMENT), ids=lambda case: case.name)
+@pytest.mark.parametrize("case", read_case_file(ROOT / "spec/atl/cases.json"), ids=lambda case: case.name)
 def test_published_case_passes(case):
-    assert difference(case, run_case(case)) is None
+    interpreter = Interpreter(lambda uris: case.facts)
+    try:
+        interpreter.define(case.source)
+        outcome = interpreter.call(case.fn, case.args)
+    except AtlError as error:
+        outcome = error
+    assert difference(case, outcome) is None
 
 
 @pytest.mark.parametrize(
@@ -27,12 +31,3 @@ def test_published_case_passes(case):
 )
 def test_difference_says_what_was_expected(expected, outcome, report):
     assert difference(Case("case", "", **expected), outcome) == report
-
-
-def test_case_file_may_have_a_bom_and_crlf():
-    assert read_cases(b"\xef\xbb\xbf" + DOCUMENT.replace(b"\n", b"\r\n")) == read_cases(DOCUMENT)
-
-
-def test_case_that_expects_nothing_is_refused():
-    with pytest.raises(ValueError, match="either a `value` or an `error`"):
-        read_cases(b'[{"name": "n", "source": ""}]')

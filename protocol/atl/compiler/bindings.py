@@ -23,7 +23,9 @@ def stipulation(builder: Builder, statement: tree.Stipulation) -> None:
     out, name = builder.out, ascii(statement.name)
     label = ascii(f"#{statement.line} S {statement.name} = ")
     value, tag = out.fresh(), out.fresh("c")
-    out.emit(f"if {name} in rt.stipulations: {value}, {tag} = rt.reuse({label}, {name})")
+    out.emit(
+        f"if {name} in rt.stipulations or rt.recalls({name}): {value}, {tag} = rt.reuse({label}, {name})"
+    )
     with out.block("else"):
         first = builder.operand(statement.value)
         out.emit(f"{value}, {tag} = rt.stipulate({label}, {name}, {first.code}, {first.tag})")

@@ -18,8 +18,11 @@ _RESULT_SHAPES = {
     **dict.fromkeys(("list", "sorted", "reversed", "enumerate", "zip"), shapes.LIST),
     **dict.fromkeys(("int", "floor", "ceil"), shapes.INT),
     **dict.fromkeys(("abs", "round", "pow"), shapes.NUMBER),
-    "float": shapes.FLOAT, "sqrt": shapes.FLOAT, "len": shapes.LENGTH,
-    "split": shapes.WORDS, "range": shapes.RANGE,
+    "float": shapes.FLOAT,
+    "sqrt": shapes.FLOAT,
+    "len": shapes.LENGTH,
+    "split": shapes.WORDS,
+    "range": shapes.RANGE,
 }
 _UNCHECKED_RESULTS = {"upper", "lower", "split", "int", "sum"}
 _SHORT_SEPARATOR_CHARS = 16

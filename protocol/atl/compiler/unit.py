@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from protocol.atl.compiler.builder import Builder, Callee, Value
@@ -26,15 +26,6 @@ Link = Callable[[State], Compiled]
 """Gives the entry function, bound to one agent's state. The bytecode is shared."""
 
 _OPTIMISTIC_PASSES = 4
-
-
-def reachable(entry: str, functions: Mapping[str, tree.Definition]) -> tuple[tree.Definition, ...]:
-    names, seen = [entry], {entry}
-    for name in names:
-        found = [each for each in functions[name].mentioned_names if each in functions and each not in seen]
-        names += found
-        seen.update(found)
-    return tuple(functions[name] for name in names)
 
 
 def compile_unit(functions: Sequence[tree.Definition], limits: Limits) -> Link:

@@ -108,7 +108,7 @@ def call(
 
 
 def _callback(state: State, depth: int, callee: Any, arity: int, seen: set[Tag]) -> Callable[..., Any] | None:
-    """`callee` as Python can call it. Its arguments carry the one tag in `seen`; its results' tags join it."""
+    """`callee` as Python can call it. Its arguments carry the tag in `seen`, and its results' join it."""
     if callee is None:
         return None
     [tag] = seen

@@ -6,7 +6,7 @@ import re
 from traceback import walk_tb
 from typing import NamedTuple
 
-from protocol.atl.errors import AtlError
+from protocol.atl.errors import OUT_OF_MEMORY, AtlError
 from protocol.atl.runtime.state import State
 from protocol.atl.runtime.values import preview
 from protocol.atl.syntax.tree import Objection
@@ -75,7 +75,7 @@ def _translate(error: BaseException, names: dict[str, str]) -> AtlError:
         case AtlError():
             return error
         case MemoryError():
-            return AtlError("limit", "the program ran out of memory")
+            return AtlError("limit", OUT_OF_MEMORY)
         case RecursionError():
             return AtlError("limit", "calls or values are nested too deeply")
         case NameError():

@@ -85,7 +85,7 @@ class Guards:
                 named = key is not None and isinstance(values, dict)
                 total += _least_chars(values.get(key) if named else next(positional, None), sizes)
             self.check_chars(total)
-        text = template % values
+        text: str = template % values
         self.check_chars(len(text))
         return text
 

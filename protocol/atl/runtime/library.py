@@ -93,7 +93,8 @@ def _functions(guards: Guards) -> dict[str, Native]:
             return sum(items, start)
         joined = list(start)
         for item in items:
-            guards.fits(operator.iadd(joined, start[:0] + item))
+            joined += start[:0] + item
+            guards.check_items(len(joined))
         return type(start)(joined)
 
     def make_dict(pairs: Any = (), /, **fields: Any) -> Any:

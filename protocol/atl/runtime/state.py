@@ -7,11 +7,21 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from protocol.atl.errors import AtlError
+from protocol.atl.errors import AtlError, over_limit
 from protocol.atl.limits import Limits
 from protocol.atl.runtime.jsonform import to_json
 from protocol.atl.runtime.library import library_for
-from protocol.atl.runtime.tags import EXACT, Origin, Tag, recorded_as, tag_exhibit, to_conf, with_origin
+from protocol.atl.runtime.packing import CannotPack, Packed, pack, unpack
+from protocol.atl.runtime.tags import (
+    EXACT,
+    Origin,
+    Tag,
+    from_conf,
+    recorded_as,
+    tag_exhibit,
+    to_conf,
+    with_origin,
+)
 from protocol.atl.runtime.values import preview, type_name
 
 _Argument = TypeVar("_Argument")
@@ -24,17 +34,22 @@ class FetchFailed(msgspec.Struct, frozen=True):
     reason: str
 
 
-class Fact(msgspec.Struct, frozen=True):
-    """A finished fact. `value` is its transcript form: as fetched, or `{"data", "conf"}` if stipulated."""
+class Finished(msgspec.Struct, frozen=True):
+    """A fact. `value` is its transcript form: as fetched, or `{"data", "conf"}` if stipulated."""
 
     kind: Literal["exhibit", "stipulation"]
     name: str
     value: Any
+    """`None` for a stipulation that JSON cannot express."""
+    packed: Packed | None = None
+    """A stipulation that its transcript form would alter, as it really is."""
 
 
 Fetch = Callable[[list[str]], Mapping[str, Any]]
-OnFact = Callable[[Fact], object]
+OnFact = Callable[[Finished], object]
+Recall = Callable[[str], Finished | None]
 
+_URI_CHARS_MAX = 8192
 _UNKNOWN_URI = FetchFailed("no fetcher knows this uri")
 
 
@@ -46,19 +61,20 @@ class HostFailure(BaseException):
 
 
 class State:
-    def __init__(self, limits: Limits, fetch: Fetch, refetch: Fetch, on_fact: OnFact) -> None:
+    def __init__(self, limits: Limits, fetch: Fetch, refetch: Fetch, recall: Recall, on_fact: OnFact) -> None:
         self.limits = limits
         self.library = library_for(limits)
         self.exhibits: dict[str, Any] = {}
         self.stipulations: dict[str, tuple[Any, Tag]] = {}
-        self.exported_stipulations: dict[str, Any] = {}
+        self.fleeting: list[str] = []
+        """Stipulations that cannot be kept outside this process, and so end with the call."""
         self.tag = EXACT
         """The tag of the value that the last call returned."""
         self.trace: list[str] = []
         self.room = limits.trace_lines
         """Trace lines left. Below zero, it counts the lines that were dropped."""
         self._loaded: dict[str, tuple[Any, Tag]] = {}
-        self._fetch, self._refetch, self._on_fact = fetch, refetch, on_fact
+        self._fetch, self._refetch, self._recall, self._on_fact = fetch, refetch, recall, on_fact
 
     def load(self, uri: Any, /) -> Any:
         if type(uri) is not str or uri not in self._loaded:
@@ -102,7 +118,7 @@ class State:
                 continue
             self.exhibits[uri] = raw
             self._loaded.pop(uri, None)
-            _ask_host(self._on_fact, Fact("exhibit", uri, raw))
+            _ask_host(self._on_fact, Finished("exhibit", uri, raw))
         if failure:
             raise failure
 
@@ -111,19 +127,40 @@ class State:
             raise AtlError("runtime", f"cannot load {preview(uri)}: {raw.reason}")
         return to_json(raw, self.limits, "the fetched value")
 
+    def recalls(self, name: str) -> bool:
+        """Whether the host holds this stipulation, which is then taken."""
+        if fact := _ask_host(self._recall, name):
+            self.adopt(fact)
+        return fact is not None
+
+    def adopt(self, fact: Finished) -> None:
+        if packed := fact.packed:
+            value, conf, source = unpack(packed.value), packed.conf, packed.source
+        else:
+            value, conf, source = fact.value["data"], fact.value["conf"], None
+        self.stipulations.setdefault(fact.name, (value, with_origin(from_conf(conf), "stipulation", source)))
+
     def stipulate(self, label: str, name: str, value: Any, tag: Tag) -> tuple[Any, Tag]:
         if name in self.stipulations:  # A deeper call finished first.
             return self.reuse(label, name)
-        self.stipulations[name] = entry = value, recorded_as("stipulation", value, tag, tag)
+        tag = recorded_as("stipulation", value, tag, tag)
         self.note(f"{label}{preview(value)} (conf {to_conf(tag)})")
         try:
-            exported = {"data": to_json(value, self.limits, "it"), "conf": to_conf(tag)}
+            packed = pack(value, tag, self.limits)
+        except CannotPack:
+            self.note(f"S {name} holds a function or is too large to keep, so it lasts for this call only")
+            self.fleeting.append(name)
+        else:
+            _ask_host(self._on_fact, Finished("stipulation", name, self._exported(name, value, tag), packed))
+        self.stipulations[name] = value, tag
+        return value, tag
+
+    def _exported(self, name: str, value: Any, tag: Tag) -> dict[str, Any] | None:
+        try:
+            return {"data": to_json(value, self.limits, "it"), "conf": to_conf(tag)}
         except AtlError as error:
             self.note(f"S {name} is left out of the transcript: {error.message}")
-        else:
-            self.exported_stipulations[name] = exported
-            _ask_host(self._on_fact, Fact("stipulation", name, exported))
-        return entry
+            return None
 
     def reuse(self, label: str, name: str) -> tuple[Any, Tag]:
         entry = self.stipulations[name]
@@ -135,7 +172,10 @@ class State:
         if self.room >= 0:
             self.trace.append(line)
 
-    def finish_trace(self) -> list[str]:
+    def finish_call(self) -> list[str]:
+        """Get ready for the next call, and return this one's trace."""
+        while self.fleeting:
+            self.stipulations.pop(self.fleeting.pop(), None)
         trace = self.trace
         if self.room < 0:
             trace.append(f"... and {-self.room:,} more lines")
@@ -153,6 +193,8 @@ def describe(value: Any, tag: Tag) -> str:
 def _checked_uri(uri: Any) -> str:
     if not isinstance(uri, str):
         raise AtlError("runtime", f"a uri is a string, not the {type_name(uri)} {preview(uri)}")
+    if len(uri) > _URI_CHARS_MAX:
+        raise over_limit("a uri", _URI_CHARS_MAX, "characters")
     uri.encode()  # Half of a surrogate pair could be neither sent nor signed.
     return str(uri)
 

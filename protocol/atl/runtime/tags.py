@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 Tag: TypeAlias = float
 Conf: TypeAlias = int | Literal["x"]
@@ -66,11 +66,11 @@ Fetched.__name__, ExactConf.__name__ = "dict", "str"
 EXACT_CONF = ExactConf("x")
 
 
-def _level(conf: Any) -> Any:
-    return EXACT if conf == "x" else conf
+def _level(conf: object) -> float:
+    return EXACT if conf == "x" else cast(float, conf)
 
 
-def from_conf(conf: Conf) -> Tag:
+def from_conf(conf: int | str) -> Tag:
     return EXACT if isinstance(conf, str) else conf
 
 

@@ -80,4 +80,4 @@ def members(container: Any) -> Iterable[Any]:
     """Everything directly inside a container, in no particular order."""
     if isinstance(container, dict):
         return [*container, *container.values()]
-    return frozenset.__iter__(container) if isinstance(container, Set) else container  # type: ignore[no-any-return]
+    return frozenset.__iter__(container) if isinstance(container, Set) else container

@@ -86,7 +86,7 @@ def varying_stipulations(function: tree.Definition) -> Iterator[tree.Advice]:
 
 
 def _varying_names(function: tree.Definition) -> dict[str, str]:
-    """Each name that can differ between calls or iterations, with the parameter or loop variable behind it."""
+    """Each name that can differ between calls or iterations, with the parameter or loop name behind it."""
     causes = {name: name for name in function.parameters}
     feeds = defaultdict(list)
     for statement in function.statements:

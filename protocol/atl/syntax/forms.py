@@ -10,7 +10,13 @@ from protocol.atl.errors import AtlError
 from protocol.atl.limits import Limits
 from protocol.atl.syntax import tree
 from protocol.atl.syntax.lines import Line, split_parameters
-from protocol.atl.syntax.whitelist import bindable_name, check_distinct, check_target, parse_expression
+from protocol.atl.syntax.whitelist import (
+    bindable_name,
+    check_distinct,
+    check_length,
+    check_target,
+    parse_expression,
+)
 
 _BINDS = r"\s++(?P<name>[^\s=+]++)\s*+(?P<adds>\+)?=(?!=)(?P<value>.*)"
 _CONF = r"(?:[0-9]{1,18}|x)"
@@ -59,6 +65,7 @@ def read_statement(line: Line, limits: Limits) -> tree.Statement:
     if match := _BINDING.fullmatch(code):
         return _binding(match, number, limits)
     if match := _OBJECTION.fullmatch(code):
+        check_length(match[1])
         return tree.Objection(number, match[1], parse_expression(match[2], limits))
     if match := _DONE.fullmatch(code):
         return (tree.RulingDone if match[1] else tree.Done)(number, parse_expression(match[2], limits))

@@ -12,6 +12,7 @@ from protocol.atl.limits import Limits
 
 FETCHING_NAMES = frozenset({"load", "load_all", "refetch"})
 
+_NAME_CHARS_MAX = 200
 _BLOCKED_NAMES = {"eval", "exec", "open", "compile", "globals", "locals", "vars"} | {
     f"{verb}attr" for verb in ("get", "set", "del")
 }
@@ -69,9 +70,16 @@ def bindable_name(text: str) -> str:
     if not text.isidentifier() or keyword.iskeyword(name):
         raise AtlError("syntax", f"{text[:60]!r} is not a name", "Only a single, plain name can be bound.")
     _check_name(name)
+    check_length(name)
     if name in FETCHING_NAMES:
         raise AtlError("syntax", f"{name!r} cannot be rebound", "Choose another name.")
     return name
+
+
+def check_length(name: str) -> None:
+    """Names are repeated on trace lines, whose number alone is limited."""
+    if len(name) > _NAME_CHARS_MAX:
+        raise over_limit("a name", _NAME_CHARS_MAX, "characters")
 
 
 def check_target(target: ast.expr) -> None:

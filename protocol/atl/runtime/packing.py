@@ -1,0 +1,92 @@
+"""A stipulated value as JSON that gives the very same value back in another process.
+
+A transcript turns a tuple into an array and has no place for a set. An agent's own stipulations must
+not change type when it moves to another worker, so those that JSON would alter are kept packed as well.
+A scalar stands for itself, and anything else is `[type, ...parts]`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from protocol.atl.limits import Limits
+from protocol.atl.runtime.tags import EXACT_CONF, ExactConf, Fetched, Origin, Tag, tag_exhibit, to_conf
+from protocol.atl.runtime.values import Set
+
+
+class Packed(msgspec.Struct, frozen=True):
+    value: Any
+    conf: int | str
+    source: str | None
+
+
+class CannotPack(Exception):
+    """The value holds a function or half a surrogate pair, or is past the limits of a fact."""
+
+
+def pack(value: Any, tag: Tag, limits: Limits) -> Packed | None:
+    """`None` if plain JSON loses nothing. Raises `CannotPack`."""
+    packer = _Packer(limits)
+    parts, source = packer.pack(value, 0), tag.source if isinstance(tag, Origin) else None
+    return None if packer.plain and source is None else Packed(parts, to_conf(tag), source)
+
+
+def unpack(parts: Any) -> Any:
+    if not isinstance(parts, list):
+        return parts
+    return _BUILDERS[parts[0]](list(map(unpack, parts[1:])))
+
+
+_BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
+    "list": list,
+    "tuple": tuple,
+    "set": Set,
+    "dict": lambda parts: dict(zip(parts[::2], parts[1::2], strict=True)),
+    "range": lambda parts: range(*parts),
+    "float": lambda parts: float(*parts),
+    "exact": lambda parts: EXACT_CONF,
+    "fetched": lambda parts: tag_exhibit(*parts)[0],
+}
+
+
+class _Packer:
+    def __init__(self, limits: Limits) -> None:
+        self.plain = True
+        self._room_bytes = limits.result_bytes
+        self._depth_max = limits.nesting
+
+    def pack(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        self._room_bytes -= (
+            len(value) + 3 if kind is str else value.bit_length() // 4 + 2 if kind is int else 3
+        )
+        if self._room_bytes < 0 or depth > self._depth_max:
+            raise CannotPack
+        if kind is str and not value.isascii() and value.encode(errors="ignore").decode() != value:
+            raise CannotPack
+        if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
+            return value
+        name, parts = _taken_apart(value)
+        self.plain &= kind is list or (kind is dict and all(type(key) is str for key in value))
+        return [name, *(self.pack(part, depth + 1) for part in parts)]
+
+
+def _taken_apart(value: Any) -> tuple[str, Any]:
+    match value:
+        case Fetched(tag=Origin(source=uri)):
+            return "fetched", (uri, dict(value))
+        case dict():
+            return "dict", (part for pair in value.items() for part in pair)
+        case list() | tuple() | Set():
+            return type(value).__name__, value
+        case range():
+            return "range", (value.start, value.stop, value.step)
+        case float():
+            return "float", (repr(value),)
+        case ExactConf():
+            return "exact", ()
+    raise CannotPack

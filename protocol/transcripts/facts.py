@@ -1,0 +1,69 @@
+"""One fact, and the bytes that its signatures cover."""
+
+from binascii import a2b_base64, b2a_base64
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+
+from protocol.signing import Signer, verify_bytes
+from protocol.transcripts.jcs import jcs
+
+Kind: TypeAlias = Literal["exhibit", "stipulation"]
+
+CANON = "town-fact-1"
+_DOMAIN = CANON.encode() + b"\n"
+
+
+class Signature(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    alg: Literal["ed25519"]
+    signer_pubkey: str
+    signature: str
+    signed_at: int | float
+    canon: str | None = None
+    """Names the layout of the signed bytes. Only `CANON` can be checked."""
+
+
+class Fact(msgspec.Struct, frozen=True):
+    kind: Kind
+    name: str
+    """An exhibit's uri, or a stipulation's name."""
+    value: Any
+    """An exhibit as it was fetched, or a stipulation's `{"data", "conf"}`."""
+    signatures: tuple[Signature, ...] = ()
+    """The first is the recorder's. The rest are from others who found the same value."""
+
+    def signed_bytes(self, signed_at: float) -> bytes:
+        return _DOMAIN + jcs([self.kind, self.name, self.value, signed_at])
+
+    def is_signed_by(self, signature: Signature) -> bool:
+        key, signed = read_base64(signature.signer_pubkey), read_base64(signature.signature)
+        return verify_bytes(key, self.signed_bytes(signature.signed_at), signed)
+
+    def agrees_with(self, other: "Fact") -> bool:
+        """Whether a signature over one holds for the other. Python's `==` would take `true` for 1."""
+        return self.signed_bytes(0) == other.signed_bytes(0)
+
+
+def sign_fact(signer: Signer, kind: Kind, name: str, value: Any, now_s: float) -> Fact:
+    """`value` must be JSON data."""
+    signed = signer.sign_bytes(Fact(kind, name, value).signed_bytes(int(now_s)))
+    signature = Signature("ed25519", public_key_text(signer), _base64(signed), int(now_s), CANON)
+    return Fact(kind, name, value, (signature,))
+
+
+def public_key_text(signer: Signer) -> str:
+    """The key as transcripts and policies spell it."""
+    return _base64(signer.public_key)
+
+
+def read_base64(text: str) -> bytes:
+    """Empty unless `text` is the one right spelling, so that one key can never count as two signers."""
+    try:
+        data = a2b_base64(text)
+    except ValueError:
+        return b""
+    return data if _base64(data) == text else b""
+
+
+def _base64(data: bytes) -> str:
+    return b2a_base64(data, newline=False).decode()

@@ -1,0 +1,99 @@
+"""All that passes between the sandbox and a worker: JSON, one message to a line.
+
+A worker holds a replica of each agent that it has served: the functions, and the facts that were used.
+It takes a batch's steps in order and ends each with `Done` or `Need`, so the oldest step with no such
+reply is the one that is running. After a `Need`, it passes over that agent's other steps in the batch.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+from protocol.atl import Conf, ErrorClass, Finished, Limits
+
+
+class _Message(msgspec.Struct, array_like=True, tag=True):
+    pass
+
+
+class Settings(msgspec.Struct, frozen=True):
+    limits: Limits
+    memory_bytes: int
+
+
+class Program(msgspec.Struct, frozen=True):
+    source: str
+    functions: tuple[str, ...]
+    """Those of its functions that the agent takes from it."""
+
+
+class Call(_Message):
+    fn: str | None
+    args: Any
+    source: str | None
+    authored: bool
+
+
+class Start(_Message):
+    agent: int
+    call: msgspec.Raw
+    may_recall: bool
+    """False if the agent has no stipulations, which saves asking."""
+
+
+class Answer(_Message):
+    """Resumes the agent's run that sent a `Need`."""
+
+    agent: int
+    exhibits: dict[str, Any] = {}
+    failures: dict[str, str] = {}
+    stipulation: Finished | None = None
+
+
+class Update(_Message):
+    agent: int
+    afresh: bool
+    programs: list[Program]
+
+
+class Batch(_Message):
+    number: int
+    until_s: float
+    """On the monotonic clock. Past it, no step but the first may begin."""
+    forget_replicas: bool
+    dropped: list[int]
+    """Agents whose suspended run has ended or moved."""
+    updates: list[Update]
+    steps: list[Start | Answer]
+
+
+class Defined(_Message):
+    functions: tuple[str, ...]
+
+
+class Stipulated(_Message):
+    fact: Finished
+
+
+class Need(_Message):
+    how: Literal["load", "refetch", "recall"]
+    names: list[str]
+
+
+class Done(_Message):
+    value: Any
+    conf: Conf | None
+    trace: list[str]
+    error: tuple[ErrorClass, str, str | None, int | None] | None = None
+    """The arguments of an `AtlError`."""
+
+
+class Yielded(_Message):
+    """The batch's time ran out, and the rest of its steps were not taken."""
+
+    batch: int
+
+
+Reply = Defined | Stipulated | Need | Done | Yielded
+
+encode = msgspec.json.Encoder().encode

@@ -1,0 +1,113 @@
+"""An operator's own fetcher. It runs in processes that can be killed, since it too may spin or hang."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import os
+import pkgutil
+import runpy
+import sys
+import traceback
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import msgspec
+import trio
+
+from actors import Actor, ActorError, ProcessActor, Ref, Restart, open_supervisor
+from protocol.atl import DEFAULT_LIMITS, AtlError
+from protocol.atl.runtime.jsonform import to_json
+from town.base.errors import InputError
+from town.tasks.sandbox.fetchers import UnknownUri
+from town.tasks.sandbox.run import Fetch, FetchError
+
+PROCESSES_MAX = 8
+
+logger = logging.getLogger("town.sandbox")
+
+
+class Fetched(msgspec.Struct):
+    value: Any = None
+    unknown: bool = False
+    failure: str | None = None
+    details: str | None = None
+
+
+class PluginHost(Actor[str, Fetched]):
+    """Calls the plugin's function, which may be `async` (under Trio), with each uri."""
+
+    message_bytes_max = 2 * DEFAULT_LIMITS.result_bytes
+
+    def __init__(self, target: str) -> None:
+        os.dup2(2, 1)  # What a plugin prints must not get into a command's JSON.
+        place, _, name = target.rpartition(":")
+        if place.endswith(".py"):
+            sys.path.append(os.path.dirname(os.path.abspath(place)))
+            self._fetch: Callable[[str], Any] = runpy.run_path(place)[name]
+        else:
+            sys.path.append(os.getcwd())
+            self._fetch = pkgutil.resolve_name(target)
+
+    async def receive(self, uri: str, /) -> Fetched:
+        try:
+            value = self._fetch(uri)
+            value = await value if inspect.isawaitable(value) else value
+            return Fetched(to_json(value, DEFAULT_LIMITS, "the plugin's answer"))
+        except LookupError:
+            return Fetched(unknown=True)
+        except AtlError as error:
+            return Fetched(failure=error.message)
+        except Exception as error:
+            # Its text may hold the operator's secrets, so the program learns only its type.
+            return Fetched(
+                failure=f"the plugin raised {type(error).__name__}", details=traceback.format_exc()
+            )
+
+
+@asynccontextmanager
+async def open_plugin_fetcher(target: str) -> AsyncIterator[Fetch]:
+    """`target` is `FILE.py:FUNCTION` or `MODULE:FUNCTION`. Raises `InputError` if it cannot be loaded."""
+    if not all(target.rpartition(":")):
+        raise InputError(f"{target} does not name a fetcher. Write FILE.py:FUNCTION or MODULE:FUNCTION.")
+    room = trio.Semaphore(PROCESSES_MAX)
+
+    async def start() -> Ref[str, Fetched]:
+        return await supervisor.spawn(
+            "fetcher",
+            lambda: ProcessActor(PluginHost, [target], env=os.environ),
+            restart=Restart.TEMPORARY,
+            deadline_s=float("inf"),
+        )
+
+    async def ask(uri: str) -> Fetched:
+        host = idle.pop() if idle else await start()
+        try:
+            fetched = await host.ask(uri, timeout_s=float("inf"))
+        except BaseException:
+            host.kill()
+            raise
+        idle.append(host)
+        return fetched
+
+    async def fetch(uri: str, fresh: bool) -> Any:
+        try:
+            async with room:
+                fetched = await ask(uri)
+        except ActorError:
+            raise FetchError("the plugin's process ended") from None
+        if fetched.details:
+            logger.warning("the fetcher %s failed:\n%s", target, fetched.details)
+        if fetched.unknown:
+            raise UnknownUri("the plugin does not know it")
+        if fetched.failure:
+            raise FetchError(fetched.failure)
+        return fetched.value
+
+    async with open_supervisor(name="fetchers", observer=lambda notice: None) as supervisor:
+        try:
+            idle = [await start()]
+        except ActorError as error:
+            raise InputError(f"the fetcher {target} cannot be loaded: {error}") from None
+        yield fetch
