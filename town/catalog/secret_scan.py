@@ -1,4 +1,4 @@
-"""Finding credentials in other people's files, and keeping them out of whatever Town says about those files."""
+"""Finding credentials in other people's files, and keeping them out of what Town says about them."""
 
 import re
 from collections import defaultdict
@@ -47,6 +47,7 @@ _NAMED = [
 _PLACEHOLDER = re.compile(rb"example|placeholder|your|changeme|redacted|xxxxx|\*\*\*|\.\.\.|^[${%]", re.I)
 _STAND_IN_PASSWORDS = {b"pass", b"password", b"passwd", b"pwd", b"secret", b"token"}
 _PREFIX_LENGTH = 8
+_LINE_CHARACTERS_MAX = 240
 
 
 class Secret(NamedTuple):
@@ -67,7 +68,7 @@ def find_secrets(data: bytes) -> list[Secret]:
 
 
 class Redactor:
-    """Withholds the secrets that a scan found, wherever else they appear, and any that the text itself shows."""
+    """Withholds the secrets that a scan found, wherever else they appear, and any that the text shows."""
 
     def __init__(self, known: list[Secret] | None = None) -> None:
         self._values = {secret.value for secret in known or []}
@@ -85,6 +86,13 @@ class Redactor:
                 parts += [text[kept_from:start], WITHHELD]
             kept_from = max(kept_from, end)
         return "".join(parts) + text[kept_from:]
+
+    def line(self, text: str) -> str:
+        """Redacted, then cut to one short line. Invisible characters, which a model reads, are spelled."""
+        line = " ".join(self(text).split())
+        if len(line) > _LINE_CHARACTERS_MAX:
+            line = line[:_LINE_CHARACTERS_MAX] + "..."
+        return line if line.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
     def _known_spans(self, text: str) -> Iterator[tuple[int, int]]:
         for start in range(len(text) - _PREFIX_LENGTH + 1 if self._values else 0):

@@ -1,4 +1,4 @@
-"""A catalog on disk: one pinned folder an entry. An entry appears whole or not at all, and is never replaced."""
+"""A catalog on disk: one pinned folder an entry. It appears whole or not at all, and is never replaced."""
 
 import os
 import secrets

@@ -100,9 +100,9 @@ def _header_problems(header: Document) -> Iterator[InputError]:
         elif type(value) is not kind:
             expected = "a whole number" if kind is int else "text"
             yield header.error((key,), f"expected {expected}, got {excerpt(value)}.")
-        elif key == "name" and not NAME.fullmatch(value):
+        elif key == "name" and not NAME.fullmatch(str(value)):
             yield header.error((key,), f"{excerpt(value)} is not a skill name. Use {NAME_RULE}.")
-        elif key == "summary" and len(value.strip()) > SUMMARY_CHARACTERS_MAX:
+        elif key == "summary" and len(str(value).strip()) > SUMMARY_CHARACTERS_MAX:
             yield header.error((key,), f"this is over {SUMMARY_CHARACTERS_MAX} characters. Shorten it.")
 
 

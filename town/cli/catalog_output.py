@@ -1,11 +1,11 @@
-"""What the commands of the two catalogs, services and protocols, have in common."""
+"""What the commands for services, protocols and Pulse have in common."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
@@ -14,16 +14,23 @@ from town.cli.output import print_json, print_table, say
 if TYPE_CHECKING:
     from town.catalog.shelf import Pinned
 
+F = TypeVar("F", bound=Callable[..., Any])
 
-def catalog_option(default: str) -> Any:
+
+def catalog_option(default: str) -> Callable[[F], F]:
     folder = click.Path(file_okay=False, path_type=Path)
     return click.option(
         "--out", type=folder, default=default, show_default=True, help="The catalog's folder."
     )
 
 
-def print_entry(pinned: Pinned[Any], lines: Iterable[str], *, as_json: bool) -> None:
-    """The entry as JSON, or its checks followed by `lines`."""
+def progress(line: str) -> None:
+    if sys.stderr.isatty():
+        say(line, err=True)
+
+
+def print_entry(pinned: Pinned[Any], *, as_json: bool) -> None:
+    """The entry as JSON, or its checks followed by its own description."""
     from msgspec.structs import asdict
 
     from town.evidence.verdicts import STATUS_LABELS
@@ -36,11 +43,11 @@ def print_entry(pinned: Pinned[Any], lines: Iterable[str], *, as_json: bool) -> 
         return
     rows = [(check.name, STATUS_LABELS[check.status], check.note) for check in entry.checks]
     print_table(["Check", "Status", "Note"], rows)
-    say("\n".join(["", *lines, f"Fingerprint: {entry.fingerprint}"]))
+    say("\n".join(["", *entry.describe(pinned.folder), f"Fingerprint: {entry.fingerprint}"]))
 
 
-def conclude_import(pinned: Pinned[Any], lines: Iterable[str], *, as_json: bool) -> NoReturn:
-    print_entry(pinned, lines, as_json=as_json)
+def conclude_import(pinned: Pinned[Any], *, as_json: bool) -> NoReturn:
+    print_entry(pinned, as_json=as_json)
     if not as_json:
         say(f"{'Pinned' if pinned.created else 'Already pinned, and left as it is'}: {pinned.folder}")
     sys.exit(1 if pinned.entry.verdict == "failed" else 0)

@@ -18,7 +18,6 @@ Effect = Literal["reads", "writes", "replaces", "deletes"]
 
 # References let a small file describe an enormous API, so the limit is on what they expand to.
 PARTS_MAX = 2_000_000
-TEXT_CHARACTERS_MAX = 240
 FIELDS_SHOWN_MAX = 30
 
 _EFFECTS: dict[str, Effect] = {
@@ -69,7 +68,7 @@ class Api:
     def __init__(self, root: Json, redact: Redactor) -> None:
         self._root = root
         self._parts = 0
-        self._line = cache(lambda text: _one_line(redact(text)))
+        self._line = cache(redact.line)
         self.references = References(root)
         info = mapping(root.get("info"))
         self.title, self.version = self.text(info.get("title")), self.text(info.get("version"))
@@ -215,11 +214,3 @@ def _fill(server: Json) -> str:
         return str(mapping(variables.get(found[1])).get("default", found[0]))
 
     return re.sub(r"\{([^{}]*)\}", default, str(server.get("url") or "").strip(), count=16)
-
-
-def _one_line(text: str) -> str:
-    line = " ".join(text.split())
-    if len(line) > TEXT_CHARACTERS_MAX:
-        line = line[:TEXT_CHARACTERS_MAX] + "..."
-    # A model reads invisible characters that a reviewer cannot see.
-    return line if line.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

@@ -53,7 +53,7 @@ def listed(value: Any) -> list[Any]:
 
 def _yaml(path: Path, data: bytes) -> Any:
     try:
-        return yaml_values.parse(data)
+        return yaml_values.parse(data, odd_scalars_as_text=True)
     except yaml_values.YamlError as error:
         raise _unreadable(path, error.line, str(error)) from None
 

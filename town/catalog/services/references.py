@@ -20,7 +20,8 @@ class References:
         self.external: list[str] = []
         self.broken: list[str] = []
         for ref, scope in scopes.items():
-            if not self._leads_somewhere(ref) and not _at_pointer(scope, ref):
+            within_own_schema = scope is not root and _at_pointer(scope, ref) is not None
+            if not (within_own_schema or self._leads_somewhere(ref)):
                 (self.broken if ref.startswith("#") else self.external).append(ref)
 
     def follow(self, node: Any) -> Json:
@@ -53,7 +54,7 @@ class References:
         return self._named[ref] if ref in self._named else _at_pointer(self._root, ref)
 
     def _collect(self) -> dict[str, Json]:
-        """Each distinct reference, with the nearest schema that has an `$id`. Also indexes ids and anchors."""
+        """Each distinct reference, with the nearest schema that has an `$id`. Indexes ids and anchors."""
         scopes: dict[str, Json] = {}
         pending: list[tuple[Any, bool, Json]] = [(self._root, False, self._root)]
         while pending:

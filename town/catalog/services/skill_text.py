@@ -23,7 +23,7 @@ version: 1
 capability: service.{name}
 role: service
 protocol: http
-summary: An unreviewed description of {counted(len(api.operations), "HTTP operation")}, generated from OpenAPI.
+summary: An unreviewed description of {counted(len(api.operations), "HTTP operation")}, made from OpenAPI.
 status: community-generated, unclaimed, not provider-endorsed
 release: {fingerprint}
 ---

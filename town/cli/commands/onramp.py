@@ -21,4 +21,4 @@ def command(document: Path, name: str | None, out: Path, as_json: bool) -> None:
     from town.catalog.services import onramp
 
     pinned = onramp(document, out, name=name)
-    conclude_import(pinned, pinned.entry.describe(pinned.folder), as_json=as_json)
+    conclude_import(pinned, as_json=as_json)

@@ -23,7 +23,7 @@ def command(name: str | None, out: Path, as_json: bool) -> None:
             calls = [(f"{c.method} {c.path}", c.effect, c.summary) for c in pinned.entry.operations]
             print_table(["Operation", "Effect", "Summary"], calls)
             say("")
-        print_entry(pinned, pinned.entry.describe(pinned.folder), as_json=as_json)
+        print_entry(pinned, as_json=as_json)
     elif as_json:
         print_json(services(out).entries())
     elif entries := services(out).entries():

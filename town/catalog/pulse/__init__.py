@@ -1,0 +1,1 @@
+"""Pulse: one test shows one moment, so probe a service on a schedule and keep every answer."""
