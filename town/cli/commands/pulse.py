@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -75,8 +74,8 @@ def command(
         elif records:
             from msgspec.json import encode
 
-            sys.stdout.buffer.writelines(encode(each) + b"\n" for each in history.records())
-            sys.stdout.flush()
+            for record in history.records():
+                click.echo(encode(record))
         elif as_json:
             print_json(summarise(history, None if report else targets))
         else:
