@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from town.base.json_values import JsonError, parse_json
 
@@ -82,6 +82,7 @@ def new_client(ca_file: Path | None = None) -> httpx2.AsyncClient:
 
     It has no per-phase timeouts either: `exchange` and `open_stream` hold one total deadline.
     It trusts the system's certificate authorities, or only those in `ca_file`.
+    Raises `InputError` if that file holds none.
     """
     from http.cookiejar import CookieJar, DefaultCookiePolicy
 
@@ -146,11 +147,11 @@ async def open_stream(
         try:
             async with (
                 client.stream(method, url, headers=headers, json=json, content=content) as response,
-                aclosing(_counted(response, bytes_max)) as chunks,
+                aclosing(counted_chunks(response, bytes_max)) as chunks,
             ):
                 yield Stream(response.status_code, response.headers, chunks)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-            raise _transport_failure(error) from None
+            raise transport_failure(error) from None
     if deadline.cancelled_caught:
         fix = "Answer sooner, or allow more time."
         raise HttpFailure("timeout", "no complete answer before the deadline", fix)
@@ -168,7 +169,8 @@ def status_failure(status: int) -> HttpFailure:
     return HttpFailure(f"http_status_{status}", seen, fix)
 
 
-async def _counted(response: httpx2.Response, bytes_max: int) -> AsyncGenerator[bytes, None]:
+async def counted_chunks(response: httpx2.Response, bytes_max: int) -> AsyncGenerator[bytes, None]:
+    """The body as it arrives. Raises `HttpFailure` if it is compressed or over the budget."""
     if response.headers.get("Content-Encoding", "").strip().lower() not in ("", "identity"):
         fix = "Honour Accept-Encoding: identity."
         raise HttpFailure("unsupported_encoding", "a compressed body, which Town did not ask for", fix)
@@ -181,7 +183,7 @@ async def _counted(response: httpx2.Response, bytes_max: int) -> AsyncGenerator[
     if declared.isdecimal() and int(declared) > bytes_max:
         raise over_budget
     received = 0
-    async with aclosing(cast("AsyncGenerator[bytes, None]", response.aiter_raw())) as chunks:
+    async with aclosing(response.aiter_raw()) as chunks:
         async for chunk in chunks:
             received += len(chunk)
             if received > bytes_max:
@@ -189,7 +191,8 @@ async def _counted(response: httpx2.Response, bytes_max: int) -> AsyncGenerator[
             yield chunk
 
 
-def _transport_failure(error: Exception) -> HttpFailure:
+def transport_failure(error: Exception) -> HttpFailure:
+    """Our words for one of httpx2's errors, whose own may quote the URL."""
     import socket
     import ssl
 
@@ -206,6 +209,7 @@ def _transport_failure(error: Exception) -> HttpFailure:
         (ConnectionRefusedError, "a refused connection", "Start the server, or check the port."),
         (httpx2.ConnectError, "no way to connect", "Check the address and the network."),
         (httpx2.LocalProtocolError, "a request that HTTP cannot carry", "Check the headers."),
+        (UnicodeError, "a request that HTTP cannot carry", "Use only ASCII in the headers."),
         (httpx2.InvalidURL, "an address that is not a URL", "Check the address."),
     ]
     causes = list(_causes(error))

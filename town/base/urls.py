@@ -48,6 +48,15 @@ def origin(url: str) -> tuple[str, str, int] | None:
     return None
 
 
+def same_origin(one: str, other: str) -> bool:
+    """`localhost` counts as the loopback addresses that it resolves to."""
+    first, second = origin(one), origin(other)
+    if first is None or second is None:
+        return False
+    hosts = {first[1], second[1]}
+    return first[::2] == second[::2] and (len(hosts) == 1 or hosts <= {"localhost", "127.0.0.1", "::1"})
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -63,6 +72,12 @@ def withhold_credentials(url: str) -> str:
     return "".join(
         [scheme, userinfo and f"{WITHHELD}@", address, hidden and f"?{hidden}", fragment and f"#{WITHHELD}"]
     )
+
+
+def bare_url(url: str) -> str:
+    """Scheme, host and path alone: still a URL, with none of what `withhold_credentials` hides."""
+    scheme, _, address, _, _ = _split(url)
+    return scheme + address
 
 
 def withhold_in_text(text: str) -> str:

@@ -53,6 +53,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         _check_pattern(self.pattern)
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise Misfit(("min",), f"it is above max, {self.max}, so nothing can meet both.")
 
     def unmet(self, value: Any) -> str | None:
         """The first condition that the value does not meet, in words."""
@@ -92,17 +94,17 @@ class Expectation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
                     ("schema", *error.path), f"this is not a JSON Schema: {error.message}."
                 ) from None
 
-    def mismatches(self, answer: Any) -> Iterator[Mismatch]:
-        """Each way in which a JSON value falls short."""
+    def mismatches(self, answer: Any, *, text: str | None = None) -> Iterator[Mismatch]:
+        """Each way in which a JSON value falls short. `text` is the answer as it was sent, if it was text."""
         for path, wanted in self.fields.items():
             value = _follow(answer, path)
             rule = wanted if isinstance(wanted, Rule) else Rule(equals=wanted)
             if unmet := rule.unmet(value):
                 yield Mismatch(f"{path} to be {unmet}", f"no {path}" if value is _ABSENT else excerpt(value))
         if self.pattern is not None:
-            text = answer if isinstance(answer, str) else canonical_bytes(answer).decode()
+            text = text or (answer if isinstance(answer, str) else canonical_bytes(answer).decode())
             if not re.search(self.pattern, text):
-                yield Mismatch(f"text matching {excerpt(self.pattern)}", excerpt(answer))
+                yield Mismatch(f"text matching {excerpt(self.pattern)}", excerpt(text))
         if self.schema is not None:
             yield from _schema_mismatches(self.schema, answer)
 
@@ -118,6 +120,8 @@ def _schema_mismatches(schema: Json, answer: Any) -> Iterator[Mismatch]:
             yield Mismatch(f"{error.json_path} to meet the schema's {rule}", excerpt(error.instance))
     except referencing.exceptions.Unresolvable as error:
         yield Mismatch("a schema with local references only", excerpt(error.ref))
+    except RecursionError:
+        yield Mismatch("a schema that can be applied", "one that refers to itself without end")
 
 
 def _check_pattern(pattern: str | None) -> None:

@@ -1,0 +1,33 @@
+"""The Path's evaluator: which boundary between Town and an A2A agent broke first."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from protocol.records import Event, Json, Stage
+from town.evidence.evaluators import Evaluator, mcp
+from town.evidence.evaluators.path import journey, resilience
+from town.evidence.evaluators.path.observations import Trace
+from town.evidence.evaluators.path.profile import PathProfile
+from town.evidence.verdicts import not_tested, skip_after_break, town_error
+
+VERSION = "town-path-1"
+
+
+def evaluate(document: Json, events: Iterable[Event]) -> list[Stage]:
+    profile, trace = msgspec.convert(document, PathProfile), Trace(events)
+    contact = skip_after_break(journey.contact_stages(profile, trace))
+    stages = skip_after_break([*contact, *journey.answer_stages(profile, trace)])
+    broken = next((stage.name for stage in contact if stage.status == "failed"), None)
+    stages += [
+        not_tested(check, f"Not reached: {broken} broke first.") if broken else resilience.judge(check, trace)
+        for check in profile.checks
+    ]
+    if crash := trace.first("town_driver_error"):
+        undecided = (n for n, stage in enumerate(stages) if stage.status == "not_enough_evidence")
+        index = next(undecided, len(stages) - 1)
+        stages[index] = town_error(stages[index].name, f"its driver raised {crash.detail['error']}.", [crash])
+    return stages
+
+
+EVALUATORS: dict[str, Evaluator] = {VERSION: evaluate, mcp.VERSION: mcp.evaluate}

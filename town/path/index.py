@@ -1,0 +1,36 @@
+"""Looking an agent up in a local index file: `{"agents": {NAME: {"url": ..., "card_digest": ...}}}`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from town.base.documents import load_document
+from town.base.errors import InputError
+from town.base.text import unknown
+from town.base.urls import normalise_url
+
+
+class Entry(Struct, frozen=True):
+    url: str
+    card_digest: Annotated[str, Meta(min_length=1)] | None = None
+
+
+class _Index(Struct, frozen=True):
+    agents: dict[str, Any]
+
+
+def look_up(index: Path, agent_name: str) -> Entry:
+    """Raises `InputError`. Only the wanted entry has to be well formed."""
+    document = load_document(index)
+    if agent_name not in (names := document.convert(_Index).agents):
+        raise document.error(("agents",), unknown("agent", agent_name, names))
+    at = ("agents", agent_name)
+    # Checked here, so that no message quotes a URL that may hold credentials.
+    if not isinstance(names[agent_name], dict) or not isinstance(names[agent_name].get("url"), str):
+        raise document.error(at, 'write it as {"url": "http://HOST:PORT"}.')
+    entry = document.convert(Entry, at)
+    try:
+        return Entry(normalise_url(entry.url), entry.card_digest)
+    except InputError as error:
+        raise document.error((*at, "url"), str(error)) from None

@@ -1,0 +1,62 @@
+"""What one Path run is asked to do."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from town.base.errors import InputError
+from town.base.urls import bare_url, normalise_url
+from town.path.baseline import Baseline
+from town.path.profiles import DEFAULT_PROFILE, LoadedProfile, load_profile
+
+
+@dataclass(frozen=True)
+class PathOptions:
+    """Give `url`, or `index` with `agent_name`. Raises `InputError`."""
+
+    profile: LoadedProfile = field(default_factory=load_profile)
+    url: str | None = field(default=None, repr=False)
+    index: Path | None = None
+    agent_name: str | None = None
+    pin_card_digest: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    ca_file: Path | None = None
+    timeout_s: float | None = None
+    """By default, the profile's."""
+    baseline: Baseline | None = None
+
+    def __post_init__(self) -> None:
+        if (self.url is None) == (self.index is None):
+            raise InputError("Say where the agent is with either --url or --index.")
+        if (self.index is None) != (self.agent_name is None):
+            raise InputError("--index and --agent-name go together. Give both or neither.")
+        if self.pin_card_digest is not None and not self.pin_card_digest.strip():
+            raise InputError("--pin-card-digest is empty. Give the card's digest, or leave the option out.")
+        if self.url is not None:
+            normalise_url(self.url)
+
+    @property
+    def total_s(self) -> float:
+        return self.timeout_s or self.profile.value.limits.timeout_seconds
+
+    def rerun_command(self) -> str:
+        flags = {
+            "--url": self.url and bare_url(normalise_url(self.url)),
+            "--index": self.index,
+            "--agent-name": self.agent_name,
+            "--path-profile": self.profile.source != DEFAULT_PROFILE and self.profile.source,
+            "--pin-card-digest": self.pin_card_digest,
+            "--ca-file": self.ca_file,
+            "--timeout": self.timeout_s and f"{self.timeout_s:g}",
+            "--baseline": self.baseline and self.baseline.path,
+        }
+        words = [str(word) for flag, value in flags.items() if value for word in (flag, value)]
+        return shlex.join(["town", "test-agent", *words])
+
+    def withheld_inputs(self) -> list[str]:
+        """What the rerun command leaves out."""
+        inputs = [f"the {name} header" for name in self.headers]
+        if self.url and bare_url(url := normalise_url(self.url)) != url:
+            inputs.append("the URL's credentials or query")
+        return inputs
