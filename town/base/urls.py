@@ -33,6 +33,8 @@ def normalise_url(typed: str) -> str:
         raise _refusal(text, "it needs a host, and may hold no spaces")
     plain = port != 443 and (port is not None or is_loopback(host) or "." not in host)
     userinfo, at, address = parts.netloc.rpartition("@")
+    if userinfo != _split(text)[1]:
+        raise _refusal(text, "its password is ambiguous until each @ / ? # in it is percent-encoded")
     scheme = parts.scheme or ("http" if plain else "https")
     return parts._replace(scheme=scheme, netloc=userinfo + at + address.lower(), fragment="").geturl()
 
@@ -98,9 +100,9 @@ def _split(url: str) -> tuple[str, str, str, str, str]:
     scheme = found[0] if (found := _SCHEME.match(url)) else ""
     rest = url.removeprefix(scheme)
     authority = re.split("[/?#]", rest, maxsplit=1)[0]
-    # What follows the colon is no port, so it is a password with an unescaped `/`, `?` or `#`.
-    broken = "@" not in authority and not re.fullmatch(r"(\[.*\]|[^:]*)(:[0-9]*)?", authority)
-    userinfo = (rest if broken else authority).rpartition("@")[0]
+    # A colon that no port follows begins a password, which may run on past an unescaped `/`, `?` or `#`.
+    has_password = not re.fullmatch(r"(\[.*\]|[^:]*)(:[0-9]*)?", authority)
+    userinfo = (rest if has_password else authority).rpartition("@")[0]
     rest, _, fragment = rest.removeprefix(f"{userinfo}@").partition("#")
     address, _, query = rest.partition("?")
     return scheme, userinfo, address, query, fragment

@@ -1,0 +1,102 @@
+"""The resilience checks on agents that the reference seller's defects do not cover."""
+
+import itertools
+
+import pytest
+import trio
+
+from tests.path.support import Scripted, having, http, note, seller, task, text_in, walk, write
+from town.path.baseline import Baseline
+
+
+def only(folder, *checks, grace_s=5):
+    return write(
+        folder, f"request: say $nonce\nchecks: {list(checks)}\nlimits: {{grace_seconds: {grace_s}}}\n"
+    )
+
+
+def fresh(answer):
+    """An agent that gives each message a new task."""
+    ids = map(str, itertools.count())
+    return Scripted(lambda call: task(answer(call), task_id=next(ids)))
+
+
+async def test_an_agent_that_gives_no_chance_is_not_passed(tmp_path):
+    async with fresh(lambda call: "Hello").running() as agent:
+        bundle = await walk(tmp_path, agent.url, "a2a-resilience")
+    untested = {"request_isolation", "caller_disconnect", "cancellation", "calls_after_cancel"}
+    assert untested <= set(having(bundle, "not_tested"))
+
+
+async def test_answers_kept_under_the_rpc_id_are_caught(tmp_path):
+    by_id = {}
+    async with fresh(lambda call: by_id.setdefault(call["id"], text_in(call))).running() as agent:
+        bundle = await walk(tmp_path, agent.url, only(tmp_path, "request_isolation"))
+    assert having(bundle, "failed") == ["request_isolation"]
+
+
+@pytest.mark.parametrize(("status", "outcome"), [(429, "not_tested"), (500, "failed")])
+async def test_shedding_load_is_no_fault_but_crashing_under_it_is(tmp_path, status, outcome):
+    async with Scripted(lambda call: http(b"", status) if agent.calls[1:] else task("hi")).running() as agent:
+        bundle = await walk(tmp_path, agent.url, only(tmp_path, "request_isolation"))
+    assert "request_isolation" in having(bundle, outcome)
+
+
+async def test_a_card_that_claims_only_the_wrong_version_fails_that_check_alone(tmp_path):
+    async with Scripted(lambda call: task("hi") if "/" in call["method"] else -32601).running() as agent:
+        agent.card = {"supportedInterfaces": [{"url": agent.url, "protocolVersion": "1.0"}]}
+        bundle = await walk(tmp_path, agent.url, only(tmp_path, "card_address", "card_versions"))
+    assert having(bundle, "failed") == ["card_versions"]
+
+
+@pytest.mark.parametrize(
+    ("named", "says"),
+    [("http://localhost:PORT", "names the address"), ("/", "Breaks the spec"), ("OTHER", "Resilience risk")],
+)
+async def test_a_card_address_is_weighed_by_whether_it_could_work(tmp_path, named, says):
+    async with Scripted().running() as other, Scripted(lambda call: task("hi")).running() as agent:
+        agent.card = {"url": named.replace("PORT", agent.url.split(":")[-1]).replace("OTHER", other.url)}
+        assert says in note(await walk(tmp_path, agent.url, only(tmp_path, "card_address")), "card_address")
+    assert other.requests == []
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "says"),
+    [
+        (-32002, "not_tested", "declined"),
+        (task(state="completed"), "not_tested", "ended before"),
+        (task(state="working"), "failed", "Resilience risk"),
+        (-32603, "failed", "accepted or declined"),
+    ],
+)
+async def test_a_cancel_may_be_declined_but_not_swallowed(tmp_path, reply, status, says):
+    answers = {"message/send": task(state="working"), "tasks/get": task("hi"), "tasks/cancel": reply}
+    async with Scripted(lambda call: answers[call["method"]]).running() as agent:
+        bundle = await walk(tmp_path, agent.url, only(tmp_path, "cancellation"))
+    assert "cancellation" in having(bundle, status)
+    assert says in note(bundle, "cancellation")
+
+
+async def test_without_streams_a_task_left_behind_is_found_by_listing(tmp_path, monkeypatch):
+    monkeypatch.setattr("town.path.exercises.streams", lambda card: False)
+    monkeypatch.setattr("town.server.a2a.seller.ENQUIRY_S", 0.6)
+    async with seller() as url:
+        bundle = await walk(tmp_path, url, only(tmp_path, "caller_disconnect"))
+    assert any(event.detail.get("step") == "after-hang-up" for event in bundle.events())
+    assert bundle.result.verdict == "passed"
+
+
+async def test_checks_cut_off_by_the_deadline_are_inconclusive_and_no_baseline_excuses_them(
+    tmp_path, mock_clock
+):
+    async def stall(stream):
+        mock_clock.jump(61)
+        await trio.sleep_forever()
+
+    mock_clock.rate = 1
+    profile = only(tmp_path, "card_address", "cancellation", grace_s=500)
+    async with Scripted(lambda call: stall if agent.calls[1:] else task("hi"), card={}).running() as agent:
+        bundle = await walk(tmp_path, agent.url, profile)
+    assert having(bundle, "failed") == ["card_address"]
+    assert having(bundle, "not_enough_evidence") == ["cancellation"]
+    assert Baseline.of(tmp_path / "known.yaml", bundle.result.stages) is None
