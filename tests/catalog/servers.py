@@ -13,7 +13,7 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def http_server(answer):
+def http_server(answer, tls=None):
     """Serve GET with `answer(request) -> (status, headers, body)`. Yields the address.
 
     An answer may wait on `request.closing`, which is set when the block ends.
@@ -36,9 +36,11 @@ def http_server(answer):
             pass
 
     with _Server(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             Handler.closing.set()
             server.shutdown()

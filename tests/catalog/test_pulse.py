@@ -3,6 +3,7 @@ import json
 import signal
 import socket
 import sqlite3
+import ssl
 import subprocess
 import threading
 from contextlib import closing
@@ -13,7 +14,7 @@ import trio
 import trio.testing
 
 from tests.catalog.servers import http_server
-from tests.support import TOWN, wait_for
+from tests.support import TOWN, program, wait_for
 from town.catalog.pulse import probing
 from town.catalog.pulse.history import Probe, open_history
 from town.catalog.pulse.probing import Schedule, pulse
@@ -82,6 +83,18 @@ def test_only_a_whole_2xx_answer_is_up_and_each_probe_is_a_record(cli, url):
 def test_the_deadline_is_a_total(cli, url, path):
     [figures] = cli("pulse", "--target", f"a={url}/{path}", "--timeout", 0.2, "--json").json()
     assert (figures["up"], figures["last_failure"]) == (0, "no complete answer before the deadline")
+
+
+def test_a_certificate_has_to_be_trusted(cli):
+    options = "req -x509 -newkey ed25519 -nodes -keyout key.pem -out ca.pem -subj /CN=town"
+    argv = [program("openssl"), *options.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(argv, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("ca.pem", "key.pem")
+    with http_server(answer, tls) as url:
+        cli("pulse", "--target", f"a={url}")
+        [figures] = cli("pulse", "--target", f"a={url}", "--ca-file", "ca.pem", "--json").json()
+    assert (figures["up_now"], figures["last_failure"]) == (True, "a certificate that is not trusted")
 
 
 async def test_hanging_targets_delay_no_other_and_cancelling_keeps_what_ended(tmp_path):

@@ -55,7 +55,9 @@ def test_ordinary_text_is_left_alone(text):
 @given(st.text(), st.text())
 def test_a_known_secret_is_withheld_wherever_else_it_appears(before, after):
     redact = Redactor(find_secrets(f"password={RANDOM}".encode()))
-    assert RANDOM not in redact(before + RANDOM + after)
+    shown = redact(before + RANDOM + after)
+    assert shown.startswith(f"{before}[redacted]")
+    assert RANDOM[-4:] not in shown
 
 
 def test_cutting_a_line_short_leaves_no_part_of_a_secret():

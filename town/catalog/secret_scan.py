@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from town.base.urls import WITHHELD
@@ -46,7 +46,9 @@ _NAMED = [
 ]
 _PLACEHOLDER = re.compile(rb"example|placeholder|your|changeme|redacted|xxxxx|\*\*\*|\.\.\.|^[${%]", re.I)
 _STAND_IN_PASSWORDS = {b"pass", b"password", b"passwd", b"pwd", b"secret", b"token"}
-_PREFIX_LENGTH = 8
+# A known secret is looked up by its prefix and recognised by its head, so the cost does not grow with it.
+_PREFIX_LENGTH, _HEAD_LENGTH = 8, 32
+_REST_OF_SECRET = re.compile(r"[\w+/=.~!@#%^*-]*")
 _LINE_CHARACTERS_MAX = 240
 
 
@@ -70,11 +72,11 @@ def find_secrets(data: bytes) -> list[Secret]:
 class Redactor:
     """Withholds the secrets that a scan found, wherever else they appear, and any that the text shows."""
 
-    def __init__(self, known: list[Secret] | None = None) -> None:
-        self._values = {secret.value for secret in known or []}
+    def __init__(self, known: Iterable[Secret] = ()) -> None:
+        self._heads = {secret.value[:_HEAD_LENGTH] for secret in known}
         self._lengths: dict[str, set[int]] = defaultdict(set)
-        for value in self._values:
-            self._lengths[value[:_PREFIX_LENGTH]].add(len(value))
+        for head in self._heads:
+            self._lengths[head[:_PREFIX_LENGTH]].add(len(head))
 
     def __call__(self, text: str) -> str:
         spans = list(self._known_spans(text))
@@ -95,10 +97,13 @@ class Redactor:
         return line if line.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
 
     def _known_spans(self, text: str) -> Iterator[tuple[int, int]]:
-        for start in range(len(text) - _PREFIX_LENGTH + 1 if self._values else 0):
+        end = 0
+        for start in range(len(text) if self._heads else 0):
             for length in self._lengths.get(text[start : start + _PREFIX_LENGTH], ()):
-                if text[start : start + length] in self._values:
-                    yield start, start + length
+                if start + length > end and text[start : start + length] in self._heads:
+                    rest = _REST_OF_SECRET.match(text, start + length) if length == _HEAD_LENGTH else None
+                    end = rest.end() if rest else start + length
+                    yield start, end
 
 
 def _spans(data: bytes) -> Iterator[tuple[int, int, str]]:

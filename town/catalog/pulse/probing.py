@@ -37,7 +37,11 @@ class Schedule:
 
 
 async def pulse(
-    targets: dict[str, str], database: Path, schedule: Schedule, listener: Listener = lambda *_: None
+    targets: dict[str, str],
+    database: Path,
+    schedule: Schedule,
+    listener: Listener = lambda *_: None,
+    ca_file: Path | None = None,
 ) -> None:
     """Probe each named URL, and add to the history. `listener` hears of each probe as it ends.
 
@@ -46,13 +50,19 @@ async def pulse(
     urls = {name: checked_url(name, url) for name, url in targets.items()}
     overlapping = min(schedule.timeout_s // schedule.interval_s + 1, schedule.count or math.inf)
     _make_room(len(urls) * overlapping)
-    _warm_up(secure=any(url.startswith("https:") for url in urls.values()))
+    # Pay for imports and certificates now, or the first probe's latency would include them.
+    importlib.import_module("httpcore2")
+    if ca_file or any(url.startswith("https:") for url in urls.values()):
+        trusting(ca_file)
     with open_history(database, create=True) as history:
-        await _Pulse(history, schedule, listener).run(urls)
+        await _Pulse(history, schedule, listener, ca_file).run(urls)
 
 
 class _Pulse:
-    def __init__(self, history: History, schedule: Schedule, listener: Listener) -> None:
+    def __init__(
+        self, history: History, schedule: Schedule, listener: Listener, ca_file: Path | None
+    ) -> None:
+        self._ca_file = ca_file
         self._history = history
         self._schedule = schedule
         self._listener = listener
@@ -93,7 +103,7 @@ class _Pulse:
             due += interval_s * (1 + max(trio.current_time() - due, 0) // interval_s)
 
     async def _probe(self, endpoint: Endpoint, url: str, due: float) -> None:
-        async with new_client() as client:
+        async with new_client(self._ca_file) as client:
             at, started = time.time(), trio.current_time()
             status, failure = None, None
             try:
@@ -128,10 +138,3 @@ def _make_room(probes_at_once: float) -> None:
             )
     threads = trio.to_thread.current_default_thread_limiter()
     threads.total_tokens = max(threads.total_tokens, int(needed))
-
-
-def _warm_up(*, secure: bool) -> None:
-    """Pay for imports and certificates now, or the first probe's latency would include them."""
-    importlib.import_module("httpcore2")
-    if secure:
-        trusting(None)

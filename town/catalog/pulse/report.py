@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from town.catalog.pulse.history import Endpoint, History, Probe
 
 CHART_WIDTH = 16
-LEGEND = "Chart: latency, from the first probe to the last; ! marks some probes down, x all."
+LEGEND = "Chart: latency, oldest first; ! where some probes were down, x where all were."
 
 _BARS = "▁▂▃▄▅▆▇█"
 

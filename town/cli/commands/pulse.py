@@ -9,6 +9,7 @@ import click
 from town.cli.catalog_output import progress
 from town.cli.options import Seconds, Section, assignments, json_option
 from town.cli.output import print_json, print_table, say
+from town.cli.path_run import ca_file_option
 
 if TYPE_CHECKING:
     from town.catalog.pulse.history import Endpoint, Probe
@@ -34,6 +35,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--interval", type=Seconds(), default=60, show_default=True, help="Between a target's probes.")
 @click.option("--timeout", type=Seconds(), default=10, show_default=True, help="The total for one probe.")
 @click.option("--db", type=_FILE, default="pulse.db", show_default=True, help="The history.")
+@ca_file_option
 @click.option("--report", is_flag=True, help="Show availability and latency for the whole history.")
 @click.option("--records", is_flag=True, help="Print every probe as an evidence record, one a line.")
 @json_option
@@ -44,6 +46,7 @@ def command(
     interval: float,
     timeout: float,
     db: Path,
+    ca_file: Path | None,
     report: bool,
     records: bool,
     as_json: bool,
@@ -63,7 +66,7 @@ def command(
 
         from town.catalog.pulse.probing import Schedule, pulse
 
-        trio.run(pulse, targets, db, Schedule(count or None, interval, timeout), _show_probe)
+        trio.run(pulse, targets, db, Schedule(count or None, interval, timeout), _show_probe, ca_file)
     elif not (report or records):
         raise click.UsageError(
             "Give --target NAME=URL to probe, or --report or --records to read the history."
