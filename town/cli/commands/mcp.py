@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from town.cli.options import Seconds, Section, json_option, junit_option, out_option
+from town.cli.options import Seconds, Section, json_option, junit_option, out_option, port_option
 
 if TYPE_CHECKING:
     from town.evidence.bundle import Bundle
@@ -106,3 +107,48 @@ def _show_why_it_never_started(bundle: Bundle, log: bytes) -> None:
     if log.strip() and bundle.result.stages[0].status == "failed":
         lines = log.decode(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
         say("\n  ".join(["The server's last output:", *(line[:200] for line in lines)]) + "\n", err=True)
+
+
+@command.command(epilog="Example: town mcp serve --url http://127.0.0.1:8477 --run run-1a2b3c --name seller")
+@click.option("--url", envvar="TOWN_URL", show_envvar=True, required=True, help="The town's address.")
+@click.option("--run", "run_id", envvar="RUN_ID", show_envvar=True, required=True, help="The run's id.")
+@click.option("--name", envvar="NAME", show_envvar=True, required=True, help="The participant to play.")
+@click.option("--token", envvar="TOKEN", show_envvar=True, help="Its join token, unless TOWN_GRANT is set.")
+@click.option(
+    "--transport",
+    type=click.Choice(["stdio", "streamable-http"], case_sensitive=False),
+    default="stdio",
+    show_default=True,
+    help="streamable-http listens on loopback, at /mcp.",
+)
+@port_option(8765)
+def serve(url: str, run_id: str, name: str, token: str | None, transport: str, port: int) -> None:
+    """Give an MCP host the tools of one participant in a run."""
+    grant = os.environ.get("TOWN_GRANT", "")
+    if not (token or grant):
+        raise click.UsageError("Give the join token with --token, or set TOKEN or TOWN_GRANT.")
+
+    import trio
+
+    from town.agents.ticket import Ticket
+    from town.base.urls import normalise_url
+    from town.cli.output import say
+    from town.server.hosting import listen
+    from town.server.mcp import PATH, serve_http, serve_stdio
+    from town.server.mcp.participant import open_participant
+
+    ticket = Ticket(normalise_url(url), run_id.strip(), name.strip(), Path(), (token or "").strip(), grant)
+
+    async def run() -> None:
+        async with open_participant(ticket) as server:
+            if transport == "stdio":
+                await serve_stdio(server)
+            else:
+                listener = listen("127.0.0.1", port)
+                say(f"listening on {listener.url}{PATH}")
+                await serve_http(server, listener)
+
+    try:
+        trio.run(run)
+    except* KeyboardInterrupt:
+        pass  # A signal is how a server is stopped.
