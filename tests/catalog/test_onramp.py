@@ -193,7 +193,7 @@ def test_racing_imports_agree_on_one_entry(tmp_path):
 @pytest.mark.parametrize("name", ["../out", "a/b", "..", ".hidden", "", "a\n", "a" * 65])
 def test_a_name_cannot_leave_the_catalog(cli, name):
     Path("api.json").write_text(json.dumps(PAYLITE))
-    assert "not a service name" in cli("onramp", "api.json", "--name", name, exits=2).text
+    assert "cannot name the service" in cli("onramp", "api.json", "--name", name, exits=2).text
     assert not Path("services").exists()
     assert Path(add(cli, PAYLITE | {"info": {"title": name}})["folder"]).resolve().parent.name == "services"
 

@@ -15,9 +15,10 @@ from town.base.text import excerpt, nearest, unknown
 SKILL_FILE = "SKILL.md"
 SKILL_BYTES_MAX = 32 << 20
 SUMMARY_CHARACTERS_MAX = 200
-NAME = re.compile(r"[a-z][a-z0-9._-]*")
-NAME_RULE = "a lowercase letter, then lowercase letters, digits, dots, hyphens or underscores"
+NAME_CHARACTERS_MAX = 64
 
+_NAME = re.compile(r"[a-z][a-z0-9._-]*")
+_NAME_RULE = "a lowercase letter, then lowercase letters, digits, dots, hyphens or underscores"
 _KEYS = {"name": str, "version": int, "capability": str, "role": str, "protocol": str, "summary": str}
 _FRONT_MATTER = re.compile(r"\s*?^---[ \t]*$.*?^(?P<end>---[ \t]*)$", re.MULTILINE | re.DOTALL)
 
@@ -42,6 +43,14 @@ class InvalidSkill(CheckFailed):
     def __init__(self, *problems: str) -> None:
         super().__init__("\n".join(problems))
         self.problems = list(problems)
+
+
+def checked_name(typed: str, noun: str) -> str:
+    """A name that suits both a skill and a file. Raises `InputError`."""
+    if not _NAME.fullmatch(name := typed.lower()) or len(name) > NAME_CHARACTERS_MAX:
+        limit = f"{NAME_CHARACTERS_MAX} characters at most"
+        raise InputError(f"{excerpt(typed)} cannot name the {noun}. Use {_NAME_RULE}, {limit}.")
+    return name
 
 
 def bundled_skills() -> list[Skill]:
@@ -100,8 +109,8 @@ def _header_problems(header: Document) -> Iterator[InputError]:
         elif type(value) is not kind:
             expected = "a whole number" if kind is int else "text"
             yield header.error((key,), f"expected {expected}, got {excerpt(value)}.")
-        elif key == "name" and not NAME.fullmatch(str(value)):
-            yield header.error((key,), f"{excerpt(value)} is not a skill name. Use {NAME_RULE}.")
+        elif key == "name" and not _NAME.fullmatch(str(value)):
+            yield header.error((key,), f"{excerpt(value)} is not a skill name. Use {_NAME_RULE}.")
         elif key == "summary" and len(str(value).strip()) > SUMMARY_CHARACTERS_MAX:
             yield header.error((key,), f"this is over {SUMMARY_CHARACTERS_MAX} characters. Shorten it.")
 

@@ -9,7 +9,6 @@ from msgspec import Struct
 from protocol.canonical import digest
 from town.base.documents import read_limited
 from town.base.errors import InputError
-from town.base.text import excerpt
 from town.catalog.checks import on_record, secret_check
 from town.catalog.secret_scan import Redactor, find_secrets
 from town.catalog.services.api import PARTS_MAX, Api, Effect, TooLarge
@@ -17,9 +16,7 @@ from town.catalog.services.document import DOCUMENT_BYTES_MAX, is_json, parse_op
 from town.catalog.services.review import open_questions, structural_checks
 from town.catalog.services.skill_text import render_skill
 from town.catalog.shelf import Entry, Pinned, Shelf, digests_of
-from town.catalog.skills import NAME, NAME_RULE, SKILL_FILE
-
-_NAME_CHARACTERS_MAX = 64
+from town.catalog.skills import NAME_CHARACTERS_MAX, SKILL_FILE, checked_name
 
 
 class Call(Struct, frozen=True):
@@ -76,7 +73,9 @@ def onramp(path: Path, out: Path, *, name: str | None = None, data: bytes | None
     except TooLarge:
         limit = f"the limit of {PARTS_MAX:,} operations, inputs and responses"
         raise InputError(f"{path}: with its references expanded, the document is over {limit}.") from None
-    name = _slug(api.title) or _slug(path.stem) or "service" if name is None else _checked(name)
+    name = (
+        _slug(api.title) or _slug(path.stem) or "service" if name is None else checked_name(name, "service")
+    )
     snapshot = "openapi.json" if is_json(path, data) else "openapi.yaml"
     fingerprint, questions = digest(data), open_questions(api)
     files = {snapshot: data, SKILL_FILE: render_skill(name, api, fingerprint, questions).encode()}
@@ -99,11 +98,4 @@ def onramp(path: Path, out: Path, *, name: str | None = None, data: bytes | None
 def _slug(title: str) -> str:
     plain = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode().lower()
     slug = "-".join(re.findall("[a-z0-9]+", plain))
-    return (f"api-{slug}" if slug[:1].isdigit() else slug)[:_NAME_CHARACTERS_MAX].rstrip("-")
-
-
-def _checked(name: str) -> str:
-    if not NAME.fullmatch(name.lower()) or len(name) > _NAME_CHARACTERS_MAX:
-        limit = f"{_NAME_CHARACTERS_MAX} characters at most"
-        raise InputError(f"{excerpt(name)} is not a service name. Use {NAME_RULE}, {limit}.")
-    return name.lower()
+    return (f"api-{slug}" if slug[:1].isdigit() else slug)[:NAME_CHARACTERS_MAX].rstrip("-")
