@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from town.catalog.protocols.github import ChangedFile, GitHub, Unavailable
-from town.catalog.secret_scan import find_secrets
 
 FILES_MAX = 50
 FILE_BYTES_MAX = 200_000
@@ -34,7 +33,7 @@ async def download(
                 raise _Skip(f"past the limit of {FILES_MAX} files")
             _vet(file.filename, kept)
             fetched += 1
-            tell(f"Reading {file.filename}")
+            tell(f"Reading file {fetched} of at most {min(len(changed), FILES_MAX)}")
             kept[file.filename] = await _text(github, file.filename, commit)
         except _Skip as reason:
             skipped.append((file.filename, str(reason)))
@@ -50,8 +49,6 @@ def _vet(path: str, kept: dict[str, bytes]) -> None:
         or not path.isprintable()
     ):
         raise _Skip("unsafe name")
-    if find_secrets(path.encode()):
-        raise _Skip("a likely secret in its name")
     folded = _folded(path)
     if any(folded.is_relative_to(other) or other.is_relative_to(folded) for other in map(_folded, kept)):
         raise _Skip("its name collides with another file's")

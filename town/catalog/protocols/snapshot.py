@@ -133,6 +133,9 @@ def _pin(
 ) -> Pinned[Contribution]:
     secrets = {path: find_secrets(data) for path, data in kept.items()}
     redact = Redactor([secret for found in secrets.values() for secret in found])
+    for path in [path for path in kept if redact(path) != path]:
+        del kept[path], secrets[path]
+        skipped.append((path, "a likely secret in its name"))
     readings = {path: classify(path, data) for path, data in kept.items()}
     files = [
         File(path, each.kind, each.layer, each.plugin_id and redact(each.plugin_id))

@@ -18,7 +18,7 @@ def command() -> None:
 
 
 def _add(kind: str, summary: str, **arguments: str) -> None:
-    """Add `town new KIND`. `arguments` names the arguments of `scaffolds.new_KIND`, with an example of each."""
+    """Add `town new KIND`. `arguments` holds an example of each argument of `scaffolds.new_KIND`."""
 
     @click.option(
         "--out", type=click.Path(file_okay=False, path_type=Path), default=".", help="The folder to write in."
