@@ -1,12 +1,14 @@
 """Options that mean the same in every command."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class Section(Enum):
@@ -57,7 +59,7 @@ bundle_argument = click.argument("bundle", type=click.Path(exists=True, file_oka
 host_option = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 
 
-def port_option(default: int) -> Any:
+def port_option(default: int) -> Callable[[Command], Command]:
     return click.option(
         "--port",
         type=click.IntRange(0, 65535),

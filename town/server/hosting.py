@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 DRAIN_S = 3.0
 HANG_UP = "hang_up"
 """The key, in a request's ASGI state, of a function that drops its connection at once."""
+STOPPING = "stopping"
+"""The key there of an event that is set when the server begins to drain."""
 
 _BACKLOG = 4096
 logger = logging.getLogger("town.server")
@@ -87,12 +89,12 @@ async def serve_app(
 
     async def serve_connection(stream: trio.SocketStream) -> None:
         streams.add(stream)
-        state: Any = {HANG_UP: stream.socket.close}
-        wire: Any = listener.tls and trio.SSLStream(
-            stream, listener.tls, server_side=True, https_compatible=True
-        )
+        state: Any = {HANG_UP: stream.socket.close, STOPPING: context.terminated}
+        wire: Any = stream
+        if listener.tls is not None:
+            wire = trio.SSLStream(stream, listener.tls, server_side=True, https_compatible=True)
         try:
-            await TCPServer(wrapped, config, context, state, wire or stream).run()
+            await TCPServer(wrapped, config, context, state, wire).run()
         except Exception:
             logger.exception("a connection failed")
         finally:

@@ -1,0 +1,12 @@
+"""The operation table. REST, WebSocket, MCP, OpenAPI and the clients are all derived from it."""
+
+from typing import Any
+
+from protocol.operations import runs
+from protocol.operations._operation import Access, Nothing, Operation, Route
+
+OPERATIONS: dict[str, Operation[Any, Any]] = {
+    row.name: row for module in (runs,) for row in vars(module).values() if isinstance(row, Operation)
+}
+
+__all__ = ["OPERATIONS", "Access", "Nothing", "Operation", "Route"]

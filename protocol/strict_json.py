@@ -1,0 +1,54 @@
+"""Why some JSON cannot be recorded: NaN, overflow, lone surrogates and deep nesting."""
+
+import json
+import math
+from typing import Any
+
+from protocol.refusals import Refused
+
+DEPTH_MAX = 64
+
+_LITERAL_CHARACTERS_MAX = 32
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(DEPTH_MAX + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return False
+        level = [
+            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    return True
+
+
+def find_bad_value(text: str) -> Refused | None:
+    """The refusal for a value that parses but cannot be recorded. Raises `ValueError` for broken JSON."""
+    try:
+        value = json.loads(text, parse_constant=_finite, parse_float=_finite)
+        if is_too_deep(value):
+            raise RecursionError
+        json.dumps(value, ensure_ascii=False).encode()
+    except Refused as refusal:
+        return refusal
+    except RecursionError:
+        reason = f"The JSON is nested more than {DEPTH_MAX} levels deep."
+        return Refused("invalid_json_value", reason, problem="too_deep")
+    except UnicodeEncodeError:
+        reason = "A string holds half of a surrogate pair, which UTF-8 cannot spell."
+        return Refused("invalid_json_value", reason, problem="unpaired_surrogate")
+    return None
+
+
+def _finite(literal: str) -> float:
+    if math.isfinite(number := float(literal)):
+        return number
+    cut = {"literal_length": len(literal)} if len(literal) > _LITERAL_CHARACTERS_MAX else {}
+    raise Refused(
+        "invalid_json_value",
+        "A number is not finite, or is too large for a 64-bit float.",
+        problem="non_finite_number",
+        literal=literal[:_LITERAL_CHARACTERS_MAX],
+        **cut,
+    )

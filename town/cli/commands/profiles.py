@@ -1,0 +1,31 @@
+import click
+
+from town.cli.options import Section, json_option
+from town.cli.output import print_json, print_table
+
+SECTION = Section.TEST
+
+
+@click.command("profiles", epilog="Example: town profiles quote-clean > my-profile.yaml")
+@click.argument("name", required=False)
+@json_option
+def command(name: str | None, as_json: bool) -> None:
+    """List the Track's profiles, or print one to start your own from."""
+    from town.base.errors import InputError
+    from town.base.text import unknown
+    from town.track.profiles import bundled_profiles, find_profile
+
+    files = bundled_profiles()
+    if name is not None and name.lower() not in files:
+        raise InputError(unknown("profile", name, files))
+    if name is not None and not as_json:
+        click.echo(files[name.lower()].read_text(), nl=False)
+    elif name is not None:
+        print_json(find_profile(name).profile.record())
+    else:
+        profiles = [find_profile(name).profile for name in files]
+        rows = [{"name": it.name, "fault": it.fault, "description": it.description} for it in profiles]
+        if as_json:
+            print_json(rows)
+        else:
+            print_table(["Profile", "Fault", "What happens"], [list(row.values()) for row in rows])

@@ -1,0 +1,80 @@
+"""What `town run` takes, and how it tells a Track profile from a Lab scenario. `explore` shares both."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from town.base.errors import InputError
+from town.base.places import bundled
+from town.base.text import unknown
+from town.cli.options import Command, Seconds, assignments
+
+Mode = Literal["track", "lab"]
+
+_ONLY_FOR: dict[Mode, tuple[str, ...]] = {"track": ("model", "identity"), "lab": ("layer", "plugin")}
+_NOUNS = {"track": "a Track profile", "lab": "a Lab scenario"}
+
+timeout_option = click.option("--timeout", type=Seconds(), help="The most that a run may take, in seconds.")
+identity_option = click.option(
+    "--identity", is_flag=True, help="Track: participants join under signed grants."
+)
+_OPTIONS = (
+    click.option("--seed", type=int, help="Lab: the seed. Default: the scenario's."),
+    click.option(
+        "--wire",
+        type=click.Choice(["memory", "ws", "http"], case_sensitive=False),
+        help="How Town's own agents reach the town. Default: ws on the Track, memory in the Lab.",
+    ),
+    click.option(
+        "--agent",
+        multiple=True,
+        callback=assignments,
+        metavar="NAME=CONNECTOR",
+        help="Who plays NAME: scripted, cmd:COMMAND, external, a2a:URL, llm or llm:MODEL.",
+    ),
+    click.option(
+        "--layer", multiple=True, callback=assignments, metavar="LAYER=PLUGIN", help="Lab: swap a layer."
+    ),
+    click.option(
+        "--plugin",
+        multiple=True,
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="Lab: load a Python file of plugins.",
+    ),
+    click.option("--model", help="Track: the model of llm participants. Default: mock:v1."),
+    identity_option,
+    timeout_option,
+)
+
+
+def run_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def mode_of(target: str, options: Mapping[str, object]) -> Mode:
+    """Raises `InputError` for an unknown target, or an option that its mode has no use for."""
+    mode = _mode_of(target)
+    for other, names in _ONLY_FOR.items():
+        for name in names:
+            if other != mode and options.get(name):
+                raise InputError(f"--{name} is for {_NOUNS[other]}, and {target} is {_NOUNS[mode]}.")
+    return mode
+
+
+def _mode_of(target: str) -> Mode:
+    profiles, scenarios = bundled("track"), bundled("scenarios")
+    if target.lower() in profiles:
+        return "track"
+    if target.lower() in scenarios:
+        return "lab"
+    path = Path(target)
+    if not (path.exists() or path.suffix or "/" in target):
+        raise InputError(unknown("profile or scenario", target, [*profiles, *scenarios]))
+    from town.base.documents import load_document
+
+    keys = load_document(path).value.keys()
+    return "track" if "agents" not in keys and keys & {"roles", "task", "request", "response"} else "lab"

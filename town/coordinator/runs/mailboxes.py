@@ -1,0 +1,179 @@
+"""The part of a run's machine that delivers: send, claim, renew and ack, and the three mailbox faults."""
+
+from typing import Any, NoReturn
+
+from protocol import mailbox as m
+from protocol.operations import Nothing, Operation, runs
+from protocol.refusals import Refused
+from town.base.text import unknown
+from town.coordinator.machine import Wait, handles
+from town.coordinator.runs import facts, internal
+from town.coordinator.runs.admission import Admission
+from town.coordinator.runs.state import Seat, content_of
+
+# A push stays well under the frame limit, whatever the window.
+_PUSH_BYTES_MAX = 4 << 20
+_RECORDED = m.Recorded(True)
+
+
+class Mailboxes(Admission):
+    """Each participant's name is the topic on which its waiting calls are woken."""
+
+    @handles(runs.SEND)
+    def send(self, caller: str, request: m.Send) -> m.Accepted:
+        state, message_id, to = self.state, request.message_id, request.to
+        seat = self.admit(caller, runs.SEND, request)
+        if message_id in state.receipts or to not in state.seats:
+            return self._replay_or_refuse(seat, request)
+        self.record(facts.Accepted(message_id, seat.name, to, request.kind, request.body))
+        if "drop_wakeup" in state.armed and self._is_target(to):
+            self.record(facts.WakeupDropped(message_id, to))
+        else:
+            self.woken.add(to)
+        return m.Accepted(message_id, self.now, False)
+
+    @handles(runs.NOTIFY)
+    def notify(self, caller: str, request: m.Notify) -> m.Hint | Wait:
+        seat = self.admit(caller, runs.NOTIFY, request)
+        if seat.hints:
+            self.record(facts.HintTaken(seat.name))
+            return m.Hint(True)
+        return Wait(seat.name) if request.wait > 0 else m.Hint(False)
+
+    @handles(runs.CLAIM)
+    def claim(self, caller: str, request: Nothing) -> m.Claim | None:
+        seat = self.admit(caller, runs.CLAIM, request)
+        self._rouse(seat)
+        if not seat.inbox:
+            self.attempted(seat, runs.CLAIM, request)
+            return None
+        return self._lease_oldest(seat, seat.name)
+
+    @handles(internal.PULL)
+    def pull(self, caller: str, request: internal.Pull) -> list[m.Claim] | Wait:
+        seat = self.admit(caller, internal.PULL, request)
+        holder = f"{len(seat.name)}:{seat.name}/{request.consumer}"
+        held = self.state.leases.held_by(holder)
+        if request.resume:
+            return [self._claim_of(message_id) for message_id in held]
+        room, size, claims = request.window - len(held), 0, list[m.Claim]()
+        while seat.inbox and len(claims) < room and size < _PUSH_BYTES_MAX and not seat.unwoken:
+            size += self.state.messages[seat.inbox[0][1]].size
+            claims.append(self._lease_oldest(seat, holder))
+        return claims or Wait(seat.name)
+
+    @handles(internal.ROUSE)
+    def rouse(self, caller: str, request: Nothing) -> None:
+        self._rouse(self.admit(caller, internal.ROUSE, request))
+
+    @handles(runs.RENEW)
+    def renew(self, caller: str, request: m.Renew) -> m.Renewed:
+        seat = self.admit(caller, runs.RENEW, request)
+        if not self._holds(seat, request):
+            self._refuse_fence(seat, runs.RENEW, request)
+        expires_at = self.now + self.profile.lease_seconds
+        self.record(facts.Renewed(request.message_id, seat.name, request.fence, expires_at))
+        return m.Renewed(expires_at)
+
+    @handles(runs.ACK)
+    def ack(self, caller: str, request: m.Ack) -> m.Recorded:
+        state, message_id, status = self.state, request.message_id, request.status
+        seat = self.admit(caller, runs.ACK, request)
+        if status not in m.ACK_STATUSES:
+            self.attempted(seat, runs.ACK, request)
+            raise Refused("unknown_status", unknown("status", status, m.ACK_STATUSES))
+        last = state.receipts.get(message_id)
+        if last and last.acked_fence == request.fence and (last.acked_status, last.to) == (status, seat.name):
+            self.attempted(seat, runs.ACK, request)
+            return _RECORDED
+        if not self._holds(seat, request):
+            self._refuse_fence(seat, runs.ACK, request)
+        if "lost_ack" in state.armed and status == "processed" and state.subject in (None, seat.name):
+            self.attempted(seat, runs.ACK, request)
+            self.record(facts.AckDropped(message_id, seat.name))
+            raise Refused("ack_lost")
+        message = state.messages[message_id]
+        self.record(facts.Acked(message_id, seat.name, request.fence, message.attempts, status, request.note))
+        if status == "retryable":
+            self._return_or_park(message_id)
+        elif "duplicate_delivery" in state.armed and status == "processed" and self._is_target(seat.name):
+            self.record(facts.Duplicated(message_id, message))
+        self.woken.add(seat.name)
+        return _RECORDED
+
+    def on_time(self) -> None:
+        while (due := self.state.leases.next_expiry())[0] <= self.now:
+            self.end_lease(due[1], revoked=False)
+
+    def due_at(self) -> float:
+        return self.state.leases.next_expiry()[0]
+
+    def end_lease(self, message_id: str, *, revoked: bool) -> None:
+        claimant = self.state.messages[message_id].to
+        self.record(facts.Expired(message_id, claimant, self.state.leases.live[message_id].fence, revoked))
+        self._return_or_park(message_id)
+        self.woken.add(claimant)
+
+    def _replay_or_refuse(self, seat: Seat, request: m.Send) -> m.Accepted:
+        message_id = request.message_id
+        self.attempted(seat, runs.SEND, request)
+        receipt = self.state.receipts.get(message_id)
+        if receipt is None:
+            self.observe("unknown_recipient_rejected", message_id, sender=seat.name, to=request.to)
+            raise Refused(
+                "unknown_recipient", unknown("recipient", request.to, self.state.seats), to=request.to
+            )
+        if receipt.content != content_of(seat.name, request.to, request.kind, request.body)[0]:
+            self.observe("identity_reuse_rejected", message_id, sender=seat.name)
+            raise Refused("identity_reuse", message_id=message_id)
+        self.observe("replay_returned", message_id, sender=seat.name)
+        return m.Accepted(message_id, receipt.accepted_at, True)
+
+    def _lease_oldest(self, seat: Seat, holder: str) -> m.Claim:
+        message_id = seat.inbox[0][1]
+        message, fence = self.state.messages[message_id], self.state.leases.next_fence()
+        expires_at = self.now + self.profile.lease_seconds
+        self.record(facts.Claimed(message_id, seat.name, holder, fence, message.attempts + 1, expires_at))
+        if message.duplicate:
+            self.observe("duplicate_offered", message_id, fault="duplicate_delivery", fence=fence)
+        return self._claim_of(message_id)
+
+    def _claim_of(self, message_id: str) -> m.Claim:
+        message, lease = self.state.messages[message_id], self.state.leases.live[message_id]
+        assert lease.expires_at is not None
+        return m.Claim(
+            message_id,
+            message.kind,
+            message.body,
+            message.sender,
+            message.attempts,
+            lease.fence,
+            lease.expires_at,
+            message.duplicate,
+        )
+
+    def _holds(self, seat: Seat, request: m.Ack | m.Renew) -> bool:
+        state, message_id = self.state, request.message_id
+        live = state.leases.holds(message_id, request.fence, self.now)
+        return live and state.messages[message_id].to == seat.name
+
+    def _refuse_fence(self, seat: Seat, operation: Operation[Any, Any], request: m.Ack | m.Renew) -> NoReturn:
+        self.attempted(seat, operation, request)
+        self.observe("stale_fence_rejected", request.message_id, participant=seat.name, fence=request.fence)
+        raise Refused("stale_fence", message_id=request.message_id)
+
+    def _return_or_park(self, message_id: str) -> None:
+        message = self.state.messages[message_id]
+        if message.attempts - message.attempts_before_requeue >= self.profile.attempts_max:
+            self.record(facts.Parked(message_id, message.to, message.attempts))
+        else:
+            self.record(facts.Returned(message_id))
+
+    def _rouse(self, seat: Seat) -> None:
+        if seat.unwoken:
+            self.record(facts.Roused(seat.name))
+            self.woken.add(seat.name)
+
+    def _is_target(self, name: str) -> bool:
+        subject = self.state.subject
+        return name == subject if subject else self.profile.roles[name] == "seller"

@@ -1,0 +1,86 @@
+"""The coordinator's front: it starts a scope's shard on first use, and passes calls to it."""
+
+import math
+from typing import Any, TypeVar
+
+import trio
+from msgspec import Struct
+
+from actors import ActorCrashed, ActorStopped, DeadlineExceeded, Ref, Restart, Supervisor
+from protocol.envelopes import Call, Reply
+from protocol.operations import Operation
+from protocol.refusals import Refused
+from town.coordinator.log import scope_of
+from town.coordinator.machine import Machine
+from town.coordinator.shard import Request, Shard
+from town.coordinator.stores import Store
+
+Q = TypeVar("Q", bound=Struct)
+A = TypeVar("A")
+
+_BATCH_DEADLINE_S = 120.0
+_TRIES = 3
+
+
+class Scopes:
+    """A shard that crashes is not restarted: the next call starts one from the log.
+
+    So one scope's failures cost that scope its calls, and no budget that other scopes share.
+    """
+
+    def __init__(self, store: Store, supervisor: Supervisor) -> None:
+        self.store = store
+        self._supervisor = supervisor
+        self._shards: dict[str, Ref[Request, list[Reply]]] = {}
+        self._starting = trio.Lock()
+
+    async def submit(
+        self, machine_type: type[Machine[Any]], name: str, caller: str, calls: list[Call]
+    ) -> list[Reply]:
+        """One reply for each call, once what they changed is on disk. The caller sets the deadline.
+
+        Raises `Refused`. If cancelled, the calls may still take effect.
+        """
+        scope = scope_of(machine_type, name)
+        for _ in range(_TRIES):
+            try:
+                shard = self._shards.get(scope) or await self._start(machine_type, name)
+                return await shard.ask(Request(caller, calls), timeout_s=math.inf)
+            except ActorStopped:
+                continue  # It never saw the calls.
+            except DeadlineExceeded:
+                break
+            except ActorCrashed:
+                raise Refused("internal_error") from None
+        raise Refused("unavailable")
+
+    async def call(
+        self,
+        machine_type: type[Machine[Any]],
+        name: str,
+        operation: Operation[Q, A],
+        request: Q,
+        caller: str = "",
+    ) -> A:
+        """One typed call, under its operation's deadline. Raises `Refused`."""
+        with trio.move_on_after(operation.deadline_s):
+            (reply,) = await self.submit(machine_type, name, caller, [operation.call(request)])
+            return operation.answer(reply)
+        raise Refused("deadline_exceeded")
+
+    async def _start(self, machine_type: type[Machine[Any]], name: str) -> Ref[Request, list[Reply]]:
+        scope = scope_of(machine_type, name)
+
+        def forget(shard: Shard) -> None:
+            if self._shards.get(scope) is shard.ref:
+                del self._shards[scope]
+
+        async with self._starting:
+            if scope not in self._shards:
+                self._shards[scope] = await self._supervisor.spawn(
+                    scope,
+                    lambda: Shard(self.store, machine_type, name, forget),
+                    restart=Restart.TEMPORARY,
+                    deadline_s=_BATCH_DEADLINE_S,
+                )
+            return self._shards[scope]

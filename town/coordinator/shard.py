@@ -1,0 +1,173 @@
+"""The actor that serves one scope: apply a batch, write it once, and only then reply."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import trio
+from msgspec import Raw, Struct
+
+from actors import BatchActor, Letter
+from protocol.envelopes import Call, Reply, encode
+from protocol.refusals import Refused
+from town.coordinator.log import Replica, scope_of
+from town.coordinator.machine import Machine, Wait
+from town.coordinator.stores import Store, StoreError
+
+IDLE_S = 30.0
+
+logger = logging.getLogger("town.coordinator")
+
+
+class Request(Struct, frozen=True, array_like=True):
+    """Calls by one caller, in order. A call that may wait comes alone. No calls is a look at the clock."""
+
+    caller: str
+    calls: list[Call]
+
+
+Mail = Letter[Request, list[Reply]]
+Answers = list[tuple[Mail, list[Reply]]]
+Waiting = dict[str, list[Mail]]
+
+
+class Shard(BatchActor[Request, list[Reply]]):
+    encoding = "json"
+    # Each call is held to its operation's limit. A batch of them has none of its own.
+    message_bytes_max = sys.maxsize
+
+    def __init__(
+        self, store: Store, machine_type: type[Machine[Any]], name: str, on_leave: Callable[[Shard], None]
+    ) -> None:
+        self._store = store
+        self._machine_type = machine_type
+        self._name = name
+        self._on_leave = on_leave
+        self._replica: Replica[Any] | None = None
+        self._announced_seq = 0
+        self._waiting: Waiting = {}
+        self._called_at = trio.current_time()
+        self._alarm = trio.CancelScope(relative_deadline=IDLE_S)
+
+    async def run(self) -> None:
+        with self._store.watching(scope_of(self._machine_type, self._name), self._on_append):
+            while True:
+                with self._alarm:
+                    await trio.sleep_forever()
+                self._alarm = trio.CancelScope()
+                await self.ref.tell(Request("", []))
+
+    async def on_stop(self) -> None:
+        self._on_leave(self)
+        self._replica = None
+
+    async def receive_batch(self, letters: list[Mail]) -> None:
+        in_hand = [letter for letter in letters if letter.message.calls]
+        if in_hand:
+            self._called_at = trio.current_time()
+        else:
+            self._forget_the_departed()
+        try:
+            replica, answers = await self._settle(in_hand)
+        except StoreError as error:
+            logger.error("%s: the store failed: %s", self.ref.name, error)
+            self._replica = None
+            refusal = Refused("unavailable", f"The town's store failed: {error}.")
+            for letter in [*in_hand, *self._take_waiting()]:
+                letter.reply([Reply.refusing(call, refusal) for call in letter.message.calls])
+            self._leave_if(True)
+            self._alarm.deadline = trio.current_time() + IDLE_S
+            return
+        for letter, replies in answers:
+            letter.reply(replies)
+        await replica.snapshot_if_due()
+        self._plan_next_turn(replica)
+
+    async def _settle(self, in_hand: list[Mail]) -> tuple[Replica[Any], Answers]:
+        """Decide a batch, again and again until the log agrees with the state that it was decided on."""
+        fresh = False
+        while True:
+            if self._replica is None:
+                self._replica, fresh = await Replica.load(self._store, self._machine_type, self._name), True
+            replica = self._replica
+            if self._announced_seq > replica.seq:
+                self._announced_seq = 0
+                fresh |= await replica.catch_up()
+            if fresh:
+                # Another writer may have brought what any of the waiting calls wants.
+                in_hand[:] = dict.fromkeys([*self._take_waiting(), *in_hand])
+            answers = self._decide(replica.machine, in_hand)
+            if not replica.machine.unwritten:
+                if fresh or not (fresh := await replica.catch_up()):
+                    return replica, answers
+            elif await replica.write():
+                return replica, answers
+            else:
+                self._replica = None
+
+    def _decide(self, machine: Machine[Any], in_hand: list[Mail]) -> Answers:
+        """The answers that are ready. Waiters that it wakes join `in_hand`, and so share the write."""
+        machine.now = max(machine.now, time.time())
+        machine.on_time()
+        answers: Answers = []
+        letters = in_hand.copy()
+        while letters or machine.woken:
+            for letter in letters:
+                outcome = _answer(machine, letter) if letter.awaited else []
+                if isinstance(outcome, Wait):
+                    self._waiting.setdefault(outcome.topic, []).append(letter)
+                else:
+                    answers.append((letter, outcome))
+            letters = [letter for topic in machine.woken for letter in self._waiting.pop(topic, ())]
+            machine.woken.clear()
+            in_hand += letters
+        return answers
+
+    def _plan_next_turn(self, replica: Replica[Any]) -> None:
+        idle_in_s = self._called_at + IDLE_S - trio.current_time()
+        self._leave_if(idle_in_s <= 0 or replica.seq == 0 or replica.machine.is_spent())
+        due_in_s = replica.machine.due_at() - time.time()
+        self._alarm.deadline = trio.current_time() + min(due_in_s, idle_in_s if idle_in_s > 0 else IDLE_S)
+
+    def _leave_if(self, unneeded: bool) -> None:
+        """A scope that nobody waits on can leave memory: its next call loads it, and time catches up then."""
+        if unneeded and not self._waiting and not self.ref.queued:
+            self._on_leave(self)
+            self.ref.exit()
+
+    def _on_append(self, seq: int) -> None:
+        if self._replica is None or seq > self._replica.seq:
+            self._announced_seq = max(self._announced_seq, seq)
+            self._alarm.cancel()
+
+    def _take_waiting(self) -> list[Mail]:
+        waiting, self._waiting = self._waiting, {}
+        return [letter for letters in waiting.values() for letter in letters]
+
+    def _forget_the_departed(self) -> None:
+        staying = {
+            topic: [letter for letter in letters if letter.awaited]
+            for topic, letters in self._waiting.items()
+        }
+        self._waiting = {topic: letters for topic, letters in staying.items() if letters}
+
+
+def _answer(machine: Machine[Any], letter: Mail) -> list[Reply] | Wait:
+    caller, calls = letter.message.caller, letter.message.calls
+    handle = machine.handle
+    replies = []
+    for call in calls:
+        try:
+            result = handle(caller, call)
+        except Refused as refusal:
+            replies.append(Reply.refusing(call, refusal))
+            continue
+        if type(result) is Wait:
+            assert len(calls) == 1, f"{call.op} waited in a batch"
+            return result
+        replies.append(Reply(call.id, Raw(encode(result))))
+    return replies

@@ -1,0 +1,107 @@
+"""A Track run's events, sorted by the message or the participant that they are about."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from protocol.records import Event
+from town.base.text import excerpt
+from town.evidence.evaluators.track.profile import TrackProfile
+
+_FINAL = ("processed", "rejected", "failed")
+
+
+@dataclass
+class Delivery:
+    """What became of one accepted message."""
+
+    accepted: Event
+    claims: list[Event] = field(default_factory=list)
+    acks: list[Event] = field(default_factory=list)
+    losses: list[Event] = field(default_factory=list)
+    parked: Event | None = None
+
+    @property
+    def id(self) -> str:
+        return self.accepted.subject
+
+    @property
+    def label(self) -> str:
+        return excerpt(self.id)
+
+    @property
+    def to(self) -> str:
+        return str(self.accepted.detail["to"])
+
+    @property
+    def final_acks(self) -> list[Event]:
+        return [ack for ack in self.acks if ack.detail["status"] in _FINAL]
+
+    @property
+    def processed_acks(self) -> list[Event]:
+        return [ack for ack in self.acks if ack.detail["status"] == "processed"]
+
+
+class History:
+    def __init__(self, profile: TrackProfile) -> None:
+        self.profile = profile
+        self.buyer = profile.player("buyer")
+        self.seller = profile.player("seller")
+        self.deliveries: dict[str, Delivery] = {}
+        self.requests: list[Delivery] = []
+        self.responses: list[Delivery] = []
+        self.unfinished: dict[str, Delivery] = {}
+        """Messages that wait or are leased."""
+        self._by_kind: defaultdict[str, list[Event]] = defaultdict(list)
+        self._kinds = {profile.asked.kind: self.requests, profile.wanted.kind: self.responses}
+
+    def add(self, event: Event) -> None:
+        self._by_kind[event.kind].append(event)
+        if event.kind == "message_accepted":
+            self.deliveries[event.subject] = self.unfinished[event.subject] = accepted = Delivery(event)
+            self._kinds.get(event.detail["kind"], []).append(accepted)
+        elif (delivery := self.deliveries.get(event.subject)) is not None:
+            self._add_to(delivery, event)
+
+    def _add_to(self, delivery: Delivery, event: Event) -> None:
+        match event.kind:
+            case "message_claimed":
+                delivery.claims.append(event)
+                self.unfinished[delivery.id] = delivery
+            case "claim_expired":
+                delivery.losses.append(event)
+            case "ack_recorded":
+                delivery.acks.append(event)
+                if event.detail["status"] in _FINAL:
+                    self.unfinished.pop(delivery.id, None)
+            case "message_parked":
+                delivery.parked = event
+                self.unfinished.pop(delivery.id, None)
+
+    def of(self, kind: str, subject: str | None = None) -> list[Event]:
+        return [event for event in self._by_kind.get(kind, ()) if subject in (None, event.subject)]
+
+    @property
+    def asked_of_seller(self) -> list[Delivery]:
+        return [request for request in self.requests if request.to == self.seller]
+
+    def fate(self, name: str) -> tuple[str, list[Event]]:
+        """What a participant that left work undone was last seen doing, with advice."""
+        joined = self.of("participant_joined", name)
+        if refused := self.of("harness_refused_grant", name):
+            return f"{name} tried its bare token. With --identity it must join with TOWN_GRANT.", refused
+        if exits := self.of("participant_exited", name):
+            when = "" if joined else " before it joined"
+            return f"{name} exited with code {exits[-1].detail['exit_code']}{when}.", exits
+        ended = self.of("run_cut_short")
+        waited = f" {ended[0].detail['reason']}" if ended else ""
+        if not joined:
+            return (
+                f"{name} never joined. It must POST its NAME and TOKEN to /runs/RUN_ID/join.{waited}",
+                ended,
+            )
+        return f"{name} joined and was still running.{waited}", [*ended, *joined]
+
+
+def flag(ack: Event, name: str) -> object:
+    """A key of an ack's note, or None."""
+    return ack.detail["note"].get(name)

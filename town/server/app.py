@@ -1,0 +1,23 @@
+"""The web app over a dispatcher. The daemon and the Track's runner both serve it."""
+
+from quart import Response
+from quart_trio import QuartTrio
+
+from actors import FRAME_BYTES_MAX
+from town.server.rest import json_response, rest_routes
+from town.server.websocket import websocket_routes
+from town.service.connection import HEARTBEAT_S
+from town.service.dispatcher import Dispatcher
+
+
+def build_app(dispatcher: Dispatcher, heartbeat_s: float = HEARTBEAT_S) -> QuartTrio:
+    app = QuartTrio("town", static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = FRAME_BYTES_MAX
+    app.register_blueprint(rest_routes(dispatcher))
+    app.register_blueprint(websocket_routes(dispatcher, heartbeat_s))
+
+    @app.get("/health")
+    async def health() -> Response:
+        return json_response({"ok": True})
+
+    return app

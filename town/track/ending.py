@@ -1,0 +1,52 @@
+"""When a Track run has shown all that it will."""
+
+import math
+
+from town.evidence.evaluators.track.history import History
+from town.track.plan import Plan
+
+PATIENCE_S = 20.0
+"""Unless a timeout was given, a run in which nothing happens for this long is ended."""
+# Long enough to catch a second response that follows the ack.
+_AFTERTHOUGHT_S = 0.3
+
+
+def quiet_allowed_s(plan: Plan, history: History) -> tuple[float, bool]:
+    """How long to wait for the next event, and whether it is a failure to finish if none comes."""
+    if history.of("harness_refused_grant"):
+        return 0.0, False
+    gone = {event.subject for event in history.of("participant_exited")}
+    if _is_work_due(plan, history, gone):
+        return _patience_s(plan, history), True
+    users = [name for name in plan.found.profile.roles if plan.connector(name).kind != "scripted"]
+    if all(name in gone for name in users):
+        return 0.0, False
+    acked_first = len(history.responses) < sum(bool(it.processed_acks) for it in history.requests)
+    if acked_first and history.seller not in gone:
+        return min(history.profile.lease_seconds, PATIENCE_S), False
+    return _AFTERTHOUGHT_S, False
+
+
+def _is_work_due(plan: Plan, history: History, gone: set[str]) -> bool:
+    if not history.requests:
+        return history.buyer not in gone
+    if any(delivery.to not in gone for delivery in history.unfinished.values()):
+        return True
+    if history.of("claim_withheld") and not history.of("stale_fence_rejected"):
+        return True
+    repeat_is_due = "duplicate_delivery" in history.profile.named_faults and plan.subject not in gone
+    return (
+        repeat_is_due
+        and not history.of("duplicate_offered")
+        and any(it.to == plan.subject and it.processed_acks for it in history.deliveries.values())
+    )
+
+
+def _patience_s(plan: Plan, history: History) -> float:
+    joined = {event.subject for event in history.of("participant_joined")}
+    waiting_on_a_person = any(
+        connector.kind == "external" and name not in joined for name, connector in plan.agents.items()
+    )
+    if plan.timeout_s or waiting_on_a_person:
+        return math.inf
+    return max(PATIENCE_S, 2 * history.profile.lease_seconds)

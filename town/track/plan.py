@@ -1,0 +1,66 @@
+"""What a Track run is asked to do, and how its record describes that."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from protocol.records import Json
+from town.agents.connectors import Connector
+from town.base.errors import InputError
+from town.base.text import unknown
+from town.track.profiles import Found
+
+Wire = Literal["memory", "ws", "http"]
+
+TIMEOUT_S = 45.0
+
+_WITHHELD = {"cmd": "COMMAND", "a2a": "URL"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    found: Found
+    agents: Mapping[str, Connector] = field(default_factory=dict)
+    """By participant name. The others are played as the profile says."""
+    wire: Wire = "ws"
+    """How Town's own agents reach the town. A user's agent picks for itself."""
+    identity: bool = False
+    model: str | None = None
+    timeout_s: float | None = None
+    """With none, the run gets `default_timeout_s`, and also ends once nothing has happened for a while."""
+    default_timeout_s: float = TIMEOUT_S
+
+    def __post_init__(self) -> None:
+        for name in self.agents:
+            if name not in self.found.profile.roles:
+                raise InputError(unknown("participant", name, self.found.profile.roles))
+
+    @property
+    def total_s(self) -> float:
+        return self.timeout_s or self.default_timeout_s
+
+    def connector(self, name: str) -> Connector:
+        return self.agents.get(name) or Connector(self.found.profile.runtimes.get(name, "scripted"))
+
+    @property
+    def subject(self) -> str:
+        """Whom the mailbox faults are aimed at: the seller, unless only the buyer is the user's."""
+        buyer, seller = self.found.profile.player("buyer"), self.found.profile.player("seller")
+        only_buyer = self.connector(seller).kind == "scripted" != self.connector(buyer).kind
+        return buyer if only_buyer else seller
+
+    def rerun(self) -> Json:
+        """The run's `rerun_command`. Commands and URLs may hold secrets, so they must be given again."""
+        file = self.found.file
+        words = ["town", "run", file.name if file else self.found.profile.name]
+        inputs = [f"{file.name} (this bundle's profile.json is a copy)"] if file else []
+        for name, connector in self.agents.items():
+            target = _WITHHELD.get(connector.kind, connector.target)
+            words += ["--agent", f"{name}={connector.kind}:{target}".removesuffix(":")]
+            inputs += [f"{name}'s {target}"] if connector.kind in _WITHHELD else []
+        words += ["--wire", self.wire] if self.wire != "ws" else []
+        words += ["--identity"] if self.identity else []
+        words += ["--model", self.model] if self.model else []
+        words += ["--timeout", f"{self.timeout_s:g}"] if self.timeout_s else []
+        return {"rerun_command": shlex.join(words), "rerun_required_inputs": inputs}

@@ -1,0 +1,35 @@
+"""Finding and reading Track profiles."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from town.base.documents import load_document
+from town.base.errors import InputError
+from town.base.places import bundled
+from town.base.text import unknown
+from town.evidence.evaluators.track.profile import TrackProfile
+
+DEFAULT_PROFILE = "quote-crash-restart"
+
+
+@dataclass(frozen=True)
+class Found:
+    profile: TrackProfile
+    file: Path | None = None
+    """The user's file, unless the profile is bundled."""
+
+
+def bundled_profiles() -> dict[str, Path]:
+    return bundled("track")
+
+
+def find_profile(target: str) -> Found:
+    """A bundled profile by name, or a file. Raises `InputError`."""
+    profiles = bundled_profiles()
+    if path := profiles.get(target.lower()):
+        return Found(load_document(path).convert(TrackProfile))
+    if not Path(target).exists():
+        if Path(target).suffix or "/" in target:
+            raise InputError(f"{target}: there is no such file.")
+        raise InputError(unknown("profile", target, profiles))
+    return Found(load_document(Path(target)).convert(TrackProfile), Path(target))
