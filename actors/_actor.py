@@ -27,6 +27,8 @@ class Actor(Generic[M, R]):
     message_bytes_max = MESSAGE_BYTES_MAX
     ref: Ref[M, R]
     """This actor's own address. It is set before `on_start`."""
+    failure: BaseException | None = None
+    """What crashed this instance, for `on_stop` to read."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -27,7 +27,7 @@ class State(Enum):
 
 
 class Child(ABC):
-    __slots__ = ("_closed", "_parent", "_restart", "name", "restarts", "state")
+    __slots__ = ("_closed", "_leaving", "_parent", "_restart", "name", "restarts", "state")
 
     def __init__(self, name: str, parent: Supervisor | None, restart: Restart) -> None:
         self.name = name
@@ -35,15 +35,21 @@ class Child(ABC):
         self.restarts = 0
         self._parent = parent
         self._restart = restart
+        self._leaving = False
         self._closed: trio.Event | None = None
 
     async def stop(self) -> None:
-        """End for good, after queued messages have had `shutdown_s` to finish. It is not cancellable."""
+        """End for good, after queued messages have had `shutdown_s` to finish.
+
+        It is not cancellable, and any number of tasks may call it. An actor that ends itself uses `exit`.
+        """
         with trio.CancelScope(shield=True):
-            if self._parent is None:
-                await self._retire()
+            if self._parent is None or self._leaving or self.state is State.RUNNING:
+                # No recovery has hold of it, so it can wind down without making its siblings wait.
+                await self._leave()
             else:
-                await self._parent._dismiss(self)
+                async with self._parent._changing:
+                    await self._leave()
 
     async def wait_closed(self) -> None:
         """Return once this has ended for good: stopped, or exited and not to be restarted."""
@@ -61,10 +67,18 @@ class Child(ABC):
 
     @abstractmethod
     async def _retire(self) -> None:
-        """Finish what is queued, halt and close."""
+        """Finish what is queued, and halt for good."""
 
-    def _close(self) -> None:
+    async def _leave(self) -> None:
+        """Retire and close. Later callers wait for the first."""
+        if self._leaving:
+            await self.wait_closed()
+            return
+        self._leaving = True
+        await self._retire()
         self.state = State.CLOSED
+        if self._parent is not None:
+            self._parent._children.pop(self, None)
         if self._closed is not None:
             self._closed.set()
 

@@ -1,6 +1,6 @@
 """Messages cross every boundary as bytes, so no two actors ever share a mutable object."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -15,13 +15,14 @@ Encoding = Literal["msgpack", "json"]
 class Codec:
     """Copies values of one type by encoding and decoding them, which also validates them."""
 
-    __slots__ = ("_bytes_max", "_decode", "_encode")
+    __slots__ = ("_bytes_max", "_decode", "_encode", "expected")
 
     def __init__(self, encoding: Encoding, expected: Any, bytes_max: int) -> None:
         module = getattr(msgspec, encoding)
         self._encode = module.Encoder().encode
         self._decode = module.Decoder(expected).decode
         self._bytes_max = bytes_max
+        self.expected = expected
 
     def copy(self, value: object) -> Any:
         try:
@@ -33,4 +34,4 @@ class Codec:
             raise BadMessage(str(error)) from error
 
 
-shared_codec = cache(Codec)
+shared_codec = lru_cache(256)(Codec)

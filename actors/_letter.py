@@ -12,45 +12,44 @@ R = TypeVar("R")
 
 
 class Letter(Generic[M, R]):
-    __slots__ = ("_answer", "_asker", "_error", "_replies", "message", "opened")
+    __slots__ = ("_answer", "_asker", "_error", "_replies", "awaited", "message", "opened")
 
     _answer: R
 
-    def __init__(self, message: M, replies: Codec) -> None:
+    def __init__(self, message: M, replies: Codec, *, awaited: bool) -> None:
         self.message = message
+        self.awaited = awaited
+        """False for a `tell`, once answered, and once the asker has given up."""
         self.opened = False
         self._replies = replies
         self._asker: trio.lowlevel.Task | None = None
         self._error: ActorError | None = None
 
-    @property
-    def awaited(self) -> bool:
-        """False for a `tell`, once answered, and once the asker has given up."""
-        return self._asker is not None
-
     def reply(self, answer: R) -> None:
         """Answer the asker, if one still waits. Raises `BadMessage` for an answer of the wrong type."""
-        if self._asker is not None:
+        if self.awaited:
             self._answer = self._replies.copy(answer)
-            self._wake(self._asker)
+            self._wake()
 
     def fail(self, error: ActorError) -> None:
         """Make the ask raise `error`, if the asker still waits."""
-        if self._asker is not None:
+        if self.awaited:
             self._error = error
-            self._wake(self._asker)
+            self._wake()
 
     async def wait(self) -> R:
-        self._asker = trio.lowlevel.current_task()
-        await trio.lowlevel.wait_task_rescheduled(self._abandon)
+        if self.awaited:
+            self._asker = trio.lowlevel.current_task()
+            await trio.lowlevel.wait_task_rescheduled(self._abandon)
         if self._error is not None:
             raise self._error
         return self._answer
 
-    def _wake(self, asker: trio.lowlevel.Task) -> None:
-        self._asker = None
-        trio.lowlevel.reschedule(asker)
+    def _wake(self) -> None:
+        asker, self._asker, self.awaited = self._asker, None, False
+        if asker is not None:
+            trio.lowlevel.reschedule(asker)
 
     def _abandon(self, _raise_cancel: object) -> trio.lowlevel.Abort:
-        self._asker = None
+        self._asker, self.awaited = None, False
         return trio.lowlevel.Abort.SUCCEEDED

@@ -14,6 +14,7 @@ import trio
 class ProcessGroup:
     def __init__(self, leader: trio.Process) -> None:
         self.leader = leader
+        self._ended = False
 
     @classmethod
     async def start(cls, argv: Sequence[str], **popen_options: Any) -> ProcessGroup:
@@ -36,11 +37,14 @@ class ProcessGroup:
                 with trio.move_on_after(grace_s):
                     await self.leader.wait()
             self.kill()
+            self._ended = True
             await self.leader.wait()
         assert self.leader.returncode is not None
         return self.leader.returncode
 
     def _signal(self, number: int) -> None:
+        if self._ended:
+            return  # Its id may belong to another group by now.
         # macOS answers PermissionError for a group that holds only zombies.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.leader.pid, number)

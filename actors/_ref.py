@@ -104,7 +104,7 @@ class Ref(Child, Generic[M, R]):
 
     def tell_nowait(self, message: M) -> None:
         """As `tell`, but raises `MailboxFull` in place of waiting."""
-        if len(self._queue) >= self._limits.mailbox_size:
+        if self._accepting and len(self._queue) >= self._limits.mailbox_size:
             raise MailboxFull(f"{self.name} has {len(self._queue)} messages waiting")
         self._enqueue(self._messages.copy(message))
 
@@ -114,15 +114,8 @@ class Ref(Child, Generic[M, R]):
         Raises `BadMessage`, `ActorStopped`, `ActorCrashed` or `DeadlineExceeded`. If cancelled or
         timed out, the message may still be handled.
         """
-        letter: Letter[M, R] = Letter(self._messages.copy(message), self._replies)
         with trio.move_on_after(timeout_s):
-            await self._wait_for_room()
-            self._enqueue(letter)
-            self._asks.add(letter)
-            try:
-                return await letter.wait()
-            finally:
-                self._asks.discard(letter)
+            return await self._collect(await self._post(message))
         raise DeadlineExceeded(f"{self.name} did not answer within {timeout_s:g} s")
 
     def kill(self) -> None:
@@ -134,6 +127,21 @@ class Ref(Child, Generic[M, R]):
         self._report(None)
 
     # The mailbox
+
+    async def _post(self, message: M) -> Letter[M, R]:
+        """The first half of an ask. The caller must `_collect` the letter."""
+        letter: Letter[M, R] = Letter(self._messages.copy(message), self._replies, awaited=True)
+        if len(self._queue) >= self._limits.mailbox_size:
+            await self._wait_for_room()
+        self._enqueue(letter)
+        self._asks.add(letter)
+        return letter
+
+    async def _collect(self, letter: Letter[M, R]) -> R:
+        try:
+            return await letter.wait()
+        finally:
+            self._asks.discard(letter)
 
     async def _wait_for_room(self) -> None:
         while self._accepting and len(self._queue) >= self._limits.mailbox_size:
@@ -149,6 +157,7 @@ class Ref(Child, Generic[M, R]):
             self._scheduled = True
             self._scheduler.submit(self)
 
+    @trio.lowlevel.disable_ki_protection
     async def _drain(self, shift: Shift) -> None:
         """Handle queued messages until one of them waits. Only the scheduler calls this."""
         actor, queue = self._actor, self._queue
@@ -171,7 +180,10 @@ class Ref(Child, Generic[M, R]):
             self._crash(error)
 
     def _open_all(self) -> list[Letter[M, R]]:
-        letters = [item if type(item) is Letter else Letter(item, self._replies) for item in self._queue]
+        letters = [
+            item if type(item) is Letter else Letter(item, self._replies, awaited=False)
+            for item in self._queue
+        ]
         self._queue.clear()
         for letter in letters:
             letter.opened = True
@@ -213,14 +225,22 @@ class Ref(Child, Generic[M, R]):
                 self._report(None)
         except Exception as error:
             self._crash(error)
+        except BaseException as error:
+            interrupts, _ = BaseExceptionGroup("", [error]).split((KeyboardInterrupt, SystemExit))
+            if interrupts is None:
+                raise
+            self._scheduler.interrupt(self, interrupts)
         finally:
-            self._background = None
+            if self._background is scope:
+                self._background = None
             if self._progress:
                 self._progress.unpark_all()
 
     def _crash(self, error: BaseException) -> None:
         crashed = ActorCrashed(f"{self.name} crashed: {error!r}")
         crashed.__cause__ = error
+        if self._actor is not None and self._actor.failure is None:
+            self._actor.failure = error
         self._fail_opened_asks(error if isinstance(error, DeadlineExceeded) else crashed)
         self._report(error)
         for scope in (self._waiting_turn, self._background):
@@ -248,15 +268,15 @@ class Ref(Child, Generic[M, R]):
 
     async def _retire(self) -> None:
         self._accepting = False
+        if self._room:
+            self._room.unpark_all()
         await self._wait_until(lambda: not self._scheduled, self._limits.shutdown_s)
         self.state = State.DOWN
         await self._end_instance()
         self._queue.clear()
         for letter in self._asks:
             letter.fail(ActorStopped(f"{self.name} has stopped"))
-        if self._room:
-            self._room.unpark_all()
-        self._close()
+        del self._factory  # An address may outlive its actor, and must not keep its state alive.
 
     async def _end_instance(self) -> None:
         actor, self._actor = self._actor, None

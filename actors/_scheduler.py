@@ -39,11 +39,16 @@ class Shift:
 
     async def work(self, turns: Coroutine[Any, Any, None]) -> None:
         """Run `turns`, which sets `self.ref` during each one, until it returns or a turn is cut short."""
-        with self.scope:
-            await self._watch(turns)
-        if (ref := self.ref) is not None:
-            ref._crash(DeadlineExceeded(f"{ref.name} took over {ref._limits.deadline_s:g} s on a message"))
-            ref._after_turns()
+        try:
+            with self.scope:
+                await self._watch(turns)
+            # In any other state, it was a kill or a stop that cut the turn short.
+            if (ref := self.ref) is not None and ref.state is State.RUNNING:
+                limit_s = ref._limits.deadline_s
+                ref._crash(DeadlineExceeded(f"{ref.name} took over {limit_s:g} s on a message"))
+        finally:
+            if self.ref is not None:
+                self.ref._after_turns()
 
     def disarm(self) -> bool:
         """End a turn that waited. False means that the scope is spent and the shift must end."""
@@ -72,8 +77,9 @@ class Shift:
 
 
 class Scheduler:
-    def __init__(self, nursery: trio.Nursery) -> None:
+    def __init__(self, nursery: trio.Nursery, on_interrupt: Callable[[BaseException], None]) -> None:
         self.nursery = nursery
+        self._on_interrupt = on_interrupt
         self._ready: deque[Ref[Any, Any]] = deque()
         self._staffed = False
         self._spare = trio.lowlevel.ParkingLot()
@@ -88,9 +94,24 @@ class Scheduler:
         if self._staffed and not self._spare.unpark():
             self.nursery.start_soon(self._work)
 
+    def interrupt(self, ref: Ref[Any, Any], group: BaseExceptionGroup[BaseException]) -> None:
+        """Hand a Ctrl-C or an exit to the tree's owner, so that the other actors can still wind down."""
+        first: BaseException = group
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        self._on_interrupt(first)
+        ref._crash(first)
+
+    @trio.lowlevel.enable_ki_protection
     async def _work(self) -> None:
         shift = Shift(on_wait=self._staff)
-        await shift.work(self._serve(shift))
+        try:
+            await shift.work(self._serve(shift))
+        except* (KeyboardInterrupt, SystemExit) as group:
+            assert shift.ref is not None, "only a handler can be interrupted"
+            self.interrupt(shift.ref, group)
+            if not shift.waited:
+                self._staff()
 
     async def _serve(self, shift: Shift) -> None:
         ready = self._ready
@@ -101,6 +122,7 @@ class Scheduler:
                 await ref._drain(shift)
                 shift.ref = None
                 ref._after_turns()
+                del ref  # A parked task must not keep its last actor alive.
                 if shift.waited:
                     break
             if shift.waited:

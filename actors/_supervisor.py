@@ -6,7 +6,7 @@ import logging
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import lru_cache
 from typing import TypeVar
 
 import trio
@@ -26,7 +26,7 @@ C = TypeVar("C", bound=Child)
 Observer = Callable[[Notice], object]
 
 logger = logging.getLogger("actors")
-_shared_limits = cache(Limits)
+_shared_limits = lru_cache(256)(Limits)
 
 
 def _log(notice: Notice) -> None:
@@ -52,7 +52,8 @@ class Supervisor(Child):
         self._scheduler = scheduler
         self._observer = observer
         self._clock = clock
-        self._children: dict[Child, None] = {}
+        # In order of start, each with the group that it was last taken down in.
+        self._children: dict[Child, list[Child] | None] = {}
         self._restart_times: deque[float] = deque()
         self._changing = trio.StrictFIFOLock()
         self._recoveries = 0
@@ -77,6 +78,8 @@ class Supervisor(Child):
         `deadline_s` bounds `on_start` and each message. A failure of this first start is raised
         here and not retried. Raises `ActorStopped` if this supervisor is not running.
         """
+        if mailbox_size < 1 or not deadline_s > 0 or not shutdown_s >= 0:
+            raise ValueError("mailbox_size and deadline_s must be positive, and shutdown_s not negative")
         limits = _shared_limits(mailbox_size, deadline_s, shutdown_s)
         return await self._adopt(Ref(name, self, factory, restart, limits))
 
@@ -102,38 +105,35 @@ class Supervisor(Child):
             await self._parent.settled()
 
     async def _adopt(self, child: C) -> C:
+        self._require_running()
         try:
             await child._start()
-            if self.state is not State.RUNNING:
-                raise ActorStopped(f"the supervisor {self.name} is not running")
+            self._require_running()
         except BaseException:
             with trio.CancelScope(shield=True):
-                await child._retire()
+                await child._leave()
             raise
         self._children[child] = None
         return child
 
-    async def _dismiss(self, child: Child) -> None:
-        if child.state is State.RUNNING and child in self._children:
-            # No recovery has hold of it, so it can wind down without making its siblings wait.
-            del self._children[child]
-            await child._retire()
-        async with self._changing:
-            if child in self._children:
-                await self._remove(child)
-        await child.wait_closed()
+    def _require_running(self) -> None:
+        if self.state is not State.RUNNING:
+            raise ActorStopped(f"the supervisor {self.name} is not running")
 
-    async def _remove(self, child: Child) -> None:
-        self._children.pop(child, None)
-        await child._retire()
+    def _notify(self, notice: Notice) -> None:
+        try:
+            self._observer(notice)
+        except Exception:
+            logger.exception("the observer of %s failed", self.name)
 
     # Recovery
 
     def _child_ended(self, child: Child, error: BaseException | None) -> None:
-        self._observer(Notice("exited" if error is None else "crashed", child.name, error))
+        self._notify(Notice("exited" if error is None else "crashed", child.name, error))
         self._recoveries += 1
         self._scheduler.nursery.start_soon(self._recover, child, error)
 
+    @trio.lowlevel.enable_ki_protection
     async def _recover(self, child: Child, error: BaseException | None) -> None:
         try:
             async with self._changing:
@@ -141,36 +141,38 @@ class Supervisor(Child):
             if group:
                 await trio.sleep(self._policy.delay_s(len(self._restart_times) - 1))
                 async with self._changing:
-                    await self._bring_up(group)
+                    # A later failure may have taken some of them into a group of its own.
+                    await self._bring_up([member for member in group if self._children.get(member) is group])
         finally:
             self._recoveries -= 1
             self._settled.unpark_all()
 
     async def _take_down(self, child: Child, error: BaseException | None) -> list[Child]:
         """Halt what this failure affects, and return what should be started again."""
-        if self.state is not State.RUNNING or child.state is not State.FAILING or child not in self._children:
+        if self.state is not State.RUNNING or child.state is not State.FAILING or child._leaving:
             return []
         if child._restart is Restart.TEMPORARY or (child._restart is Restart.TRANSIENT and error is None):
             await child._halt()
-            await self._remove(child)
+            await child._leave()
             return []
         if not self._spend_restart():
             self._give_up(child, error)
             return []
         group = self._group_of(child)
-        for member in reversed(group):
-            await member._halt()
-            if member._restart is Restart.TEMPORARY:
-                await self._remove(member)
+        self._children.update(dict.fromkeys(group, group))
+        await self._halt_in_reverse(group)
         return group
+
+    async def _halt_in_reverse(self, children: list[Child]) -> None:
+        for child in reversed(children):
+            if not child._leaving:
+                await child._halt()
+                if child._restart is Restart.TEMPORARY:
+                    await child._leave()
 
     async def _bring_up(self, group: list[Child]) -> None:
         for member in group:
-            if (
-                self.state is not State.RUNNING
-                or member.state is not State.DOWN
-                or member not in self._children
-            ):
+            if self.state is not State.RUNNING or member.state is not State.DOWN or member._leaving:
                 continue
             member.restarts += 1
             try:
@@ -181,7 +183,7 @@ class Supervisor(Child):
                 if self._policy.strategy is not Strategy.ONE_FOR_ONE:
                     return  # Those after it are in the group of its own recovery.
             else:
-                self._observer(Notice("restarted", member.name))
+                self._notify(Notice("restarted", member.name))
 
     def _group_of(self, child: Child) -> list[Child]:
         if self._policy.strategy is Strategy.ONE_FOR_ONE:
@@ -204,7 +206,7 @@ class Supervisor(Child):
             f"{child.name} needed more than {policy.restarts_max} restarts in {policy.window_s:g} s"
         )
         exhausted.__cause__ = error
-        self._observer(Notice("gave_up", child.name, exhausted))
+        self._notify(Notice("gave_up", child.name, exhausted))
         self._report(exhausted)
 
     # Being supervised
@@ -219,18 +221,13 @@ class Supervisor(Child):
     async def _halt(self) -> None:
         self.state = State.DOWN
         async with self._changing:
-            for child in reversed(self.children):
-                await child._halt()
-                if child._restart is Restart.TEMPORARY:
-                    await self._remove(child)
+            await self._halt_in_reverse(self.children)
 
     async def _retire(self) -> None:
         self.state = State.DOWN
         async with self._changing:
             for child in reversed(self.children):
-                if child in self._children:
-                    await self._remove(child)
-        self._close()
+                await child._leave()
 
 
 class _Root(Supervisor):
@@ -240,7 +237,8 @@ class _Root(Supervisor):
     failure: BaseException | None = None
 
     def _report(self, error: BaseException | None) -> None:
-        self.state = State.FAILING
+        if self.state is State.RUNNING:
+            self.state = State.FAILING
         self.failure = error
         self.block.cancel()
 
@@ -257,9 +255,11 @@ async def open_supervisor(
 
     However the block ends, even by cancellation, children stop in reverse order. If the budget
     runs out, the block is cancelled and `RestartsExhausted` is raised. `clock` times the budget.
+    A `KeyboardInterrupt` or `SystemExit` inside an actor ends the block in the same way.
     """
     async with open_shielded_background() as nursery:
-        root = _Root(name, None, Restart.TEMPORARY, policy, Scheduler(nursery), observer, clock)
+        scheduler = Scheduler(nursery, on_interrupt=lambda interrupt: root._report(interrupt))
+        root: _Root = _Root(name, None, Restart.TEMPORARY, policy, scheduler, observer, clock)
         await root._start()
         try:
             with trio.CancelScope() as root.block:

@@ -26,13 +26,18 @@ class WebSocketLink(Link):
         from trio_websocket import ConnectionClosed
 
         self._connection = connection
+        self._sending = trio.StrictFIFOLock()
         self._closed_error = ConnectionClosed
 
     async def _send(self, frame: bytes) -> None:
-        try:
-            await self._connection.send_message(frame.decode())
-        except self._closed_error as error:
-            raise LinkClosed from error
+        async with self._sending:
+            try:
+                await self._connection.send_message(frame.decode())
+            except self._closed_error as error:
+                raise LinkClosed from error
+            except trio.Cancelled:
+                await trio.aclose_forcefully(self._connection)  # Half a frame may be out.
+                raise
 
     async def _receive(self) -> bytes:
         try:

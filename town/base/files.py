@@ -8,7 +8,12 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    with _staged(path, data, 0o666) as staged:
+    """A file that exists keeps its permissions, and a link keeps pointing at it."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(data)  # A pipe or a device, such as /dev/null, must not be replaced.
+        return
+    path = path.resolve()
+    with _staged(path, data, path.stat().st_mode & 0o777 if path.exists() else 0o666) as staged:
         staged.replace(path)
 
 
@@ -17,6 +22,7 @@ def create_secret(path: Path, data: bytes) -> bytes:
     if not path.exists():
         with _staged(path, data, 0o600) as staged, suppress(FileExistsError):
             os.link(staged, path)
+        sync_folder(path.parent)
     return path.read_bytes()
 
 
@@ -31,7 +37,7 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def _staged(path: Path, data: bytes, mode: int) -> Iterator[Path]:
-    staged = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    staged = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(data)

@@ -99,14 +99,18 @@ def _parts(value: Any, shape: Any) -> Iterator[tuple[str | int, Any, Any]]:
                 yield field.encode_name, value[field.encode_name], field.type
     elif isinstance(value, dict) and get_origin(shape) is dict:
         yield from ((key, part, get_args(shape)[1]) for key, part in value.items())
-    elif isinstance(value, list) and get_origin(shape) is list:
+    elif isinstance(value, list) and _is_list_of_one_type(shape):
         yield from ((index, part, get_args(shape)[0]) for index, part in enumerate(value))
+
+
+def _is_list_of_one_type(shape: Any) -> bool:
+    return get_origin(shape) in (list, set, frozenset) or get_args(shape)[1:] == (...,)
 
 
 def _reword(message: str, value: object) -> str:
     if missing := re.match("Object missing required field `(.+?)`", message):
         return f'"{missing[1]}" is missing. Add it.'
-    if expected := re.match("Expected `(.+?)`([^,]*)", message):
+    if expected := re.match("Expected `(.+?)`(.*?)(, got `| - at `|$)", message):
         kinds = " or ".join(
             _TYPE_WORDS.get(kind, kind) for kind in expected[1].split(" | ") if kind != "null"
         )

@@ -4,9 +4,10 @@ Only `true`, `false`, `null` and plain decimal numbers are special, so `no` and 
 What could be read two ways, such as `010` or a repeated key, is refused.
 """
 
+import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import yaml
@@ -20,7 +21,10 @@ _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"[-+]?(?:(?P<whole>[0-9]+)|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
+_COLLECTION_TAGS = ("!", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq")
 _DIGITS_MAX = 300
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
+_ESCAPE = re.compile(rb"\\\\|(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 
 
 class YamlError(ValueError):
@@ -29,21 +33,27 @@ class YamlError(ValueError):
         self.line: int | None = None if mark is None else mark.line + 1
 
 
-def parse(data: bytes) -> Any:
-    """The one document in `data`, or None if there is none. Raises `YamlError`."""
+def parse(data: bytes, *, odd_scalars_as_text: bool = False) -> Any:
+    """The one document in `data`, or None if there is none. Raises `YamlError`.
+
+    With `odd_scalars_as_text`, for files that the user cannot fix, `010` and `!!binary x` stay text.
+    """
     try:
-        return _Reader(yaml.parse(data, Loader=yaml.CSafeLoader)).document()
+        events = yaml.parse(_with_yaml_escapes(data), Loader=yaml.CSafeLoader)
+        return _Reader(events, _scalar_or_text if odd_scalars_as_text else _scalar).document()
     except yaml.MarkedYAMLError as error:
         tab = " Indent with spaces, not tabs." if re.search(rb"^ *\t", data, re.MULTILINE) else ""
         problem = " ".join(filter(None, [error.problem, error.context]))
         raise YamlError(error.problem_mark, f"this is not valid YAML: {problem}.{tab}") from None
-    except yaml.YAMLError:
-        raise YamlError(None, "this is not UTF-8 text. Save it as UTF-8.") from None
+    except yaml.reader.ReaderError as error:
+        problem = f"this is not UTF-8 text: {error.reason}, at byte {error.position}. Save it as UTF-8."
+        raise YamlError(None, problem) from None
 
 
 def line_of(data: bytes, path: tuple[str | int, ...]) -> int:
     """The line of the key or item at `path`, or of its nearest parent that is written out."""
-    node = yaml.compose(data, Loader=yaml.CSafeLoader)
+    documents = yaml.compose_all(_with_yaml_escapes(data), Loader=yaml.CSafeLoader)
+    node: Any = next((node for node in documents if not isinstance(node, yaml.ScalarNode)), None)
     mark = node.start_mark if node else None
     for step in path:
         if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
@@ -56,8 +66,18 @@ def line_of(data: bytes, path: tuple[str | int, ...]) -> int:
     return mark.line + 1 if mark else 1
 
 
+def _with_yaml_escapes(data: bytes) -> bytes:
+    """JSON is YAML, except that it spells an emoji as two escapes, where YAML has one."""
+
+    def respell(found: re.Match[bytes]) -> bytes:
+        return rb"\U%08x" % ord(json.loads(b'"%b"' % found[0])) if found["pair"] else found[0]
+
+    return _ESCAPE.sub(respell, data) if _JSON_START.match(data) else data
+
+
 class _Reader:
-    def __init__(self, events: Iterator[Any]) -> None:
+    def __init__(self, events: Iterator[Any], read_scalar: Callable[[Any], Any]) -> None:
+        self._read_scalar = read_scalar
         self._events = events
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._size = 0
@@ -86,10 +106,13 @@ class _Reader:
         self._deepest = 0
         if isinstance(event, yaml.ScalarEvent):
             self._grow(event, len(event.value) + 1, depth - 1)
-            value = _scalar(event)
+            value = self._read_scalar(event)
         else:
+            _check_tag(event, _COLLECTION_TAGS)
             self._grow(event, 2, depth)
             value = self._items(depth) if isinstance(event, yaml.SequenceStartEvent) else self._pairs(depth)
+        if event.anchor in self._anchors:
+            raise YamlError(event.start_mark, f"the anchor &{event.anchor} is repeated. Rename one.")
         if event.anchor:
             self._anchors[event.anchor] = (value, self._size - size_before, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_before)
@@ -114,7 +137,7 @@ class _Reader:
         pairs: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         while not isinstance(key := next(self._events), yaml.MappingEndEvent):
-            if not isinstance(key, yaml.ScalarEvent):
+            if not isinstance(key, yaml.ScalarEvent) or key.anchor:
                 raise YamlError(key.start_mark, "a key must be plain text.")
             if key.value in pairs:
                 raise YamlError(key.start_mark, f"the key {excerpt(key.value)} is repeated. Keep one.")
@@ -126,14 +149,25 @@ class _Reader:
             for source in value if isinstance(value, list) else [value]:
                 if not isinstance(source, dict):
                     raise YamlError(key.start_mark, "<< merges mappings only.")
-                merged = source | merged
+                merged.update({name: item for name, item in source.items() if name not in merged})
         return merged | pairs if merged else pairs
+
+
+def _check_tag(event: Any, allowed: tuple[str, ...]) -> None:
+    if event.tag is not None and event.tag not in allowed:
+        raise YamlError(event.start_mark, f"the tag {excerpt(event.tag)} is not supported. Remove it.")
+
+
+def _scalar_or_text(event: Any) -> Any:
+    try:
+        return _scalar(event)
+    except YamlError:
+        return event.value
 
 
 def _scalar(event: Any) -> Any:
     text: str = event.value
-    if event.tag is not None and event.tag not in _TEXT_TAGS:
-        raise YamlError(event.start_mark, f"the tag {excerpt(event.tag)} is not supported. Remove it.")
+    _check_tag(event, _TEXT_TAGS)
     if event.style or event.tag:
         return text
     if text.lower() in _WORDS:

@@ -1,0 +1,227 @@
+"""The contract of every link, and of `tell` and `ask` across one."""
+
+import json
+from contextlib import asynccontextmanager, suppress
+
+import pytest
+import trio
+import trio_websocket
+from hypothesis import given
+from hypothesis import strategies as st
+from trio.testing import wait_all_tasks_blocked
+
+from actors import (
+    FRAME_BYTES_MAX,
+    ActorCrashed,
+    ActorStopped,
+    BadMessage,
+    DeadlineExceeded,
+    FrameTooLarge,
+    LinkClosed,
+    StreamLink,
+    WebSocketLink,
+    channel_pair,
+    expose,
+    open_background,
+    open_remote,
+    open_supervisor,
+    open_websocket_link,
+    pack_frames,
+)
+from tests.actors.cast import Puppet
+
+
+@asynccontextmanager
+async def channel():
+    yield channel_pair()
+
+
+@asynccontextmanager
+async def stream():
+    near, far = (StreamLink(trio.SocketStream(end)) for end in trio.socket.socketpair())
+    async with near, far:
+        yield near, far
+
+
+@asynccontextmanager
+async def websocket():
+    accepted, links = trio.open_memory_channel(1)
+
+    async def accept(request):
+        await accepted.send(WebSocketLink(await request.accept()))
+        await trio.sleep_forever()
+
+    listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    server = trio_websocket.WebSocketServer(accept, listeners, max_message_size=FRAME_BYTES_MAX)
+    async with open_background() as nursery:
+        await nursery.start(server.run)
+        async with open_websocket_link(f"ws://127.0.0.1:{server.port}") as near:
+            yield near, await links.receive()
+            nursery.cancel_scope.cancel()
+
+
+@pytest.fixture(params=[channel, stream, websocket])
+def pair(request):
+    return request.param
+
+
+async def send_all(link, frames):
+    for frame in frames:
+        await link.send(frame)
+
+
+async def test_frames_arrive_whole_and_in_order_both_ways(pair):
+    frames = [b"", "é😀".encode(), b"x" * 300_000, *(b"%d" % number for number in range(100))]
+    async with pair() as ends, trio.open_nursery() as nursery:
+        for sender, receiver in (ends, ends[::-1]):
+            nursery.start_soon(send_all, sender, frames)
+            assert [await receiver.receive() for _ in frames] == frames
+
+
+async def test_concurrent_senders_do_not_mix(pair):
+    frames = [bytes([letter]) * 200_000 for letter in b"abcde"]
+    async with pair() as (near, far), trio.open_nursery() as nursery:
+        for frame in frames:
+            nursery.start_soon(near.send, frame)
+        assert sorted([await far.receive() for _ in frames]) == frames
+
+
+async def test_a_frame_over_the_limit_is_refused_and_the_link_goes_on(pair):
+    async with pair() as (near, far):
+        with pytest.raises(FrameTooLarge):
+            await near.send(bytes(FRAME_BYTES_MAX + 1))
+        await near.send(b"small")
+        assert await far.receive() == b"small"
+
+
+async def test_a_reader_that_stalls_holds_the_sender_back(pair):
+    sent = 0
+
+    async def flood(link):
+        nonlocal sent
+        for sent in range(400):  # noqa: B007
+            await link.send(b"x" * 250_000)
+
+    async with pair() as (near, _), open_background() as nursery:
+        nursery.start_soon(flood, near)
+        await wait_all_tasks_blocked(0.05)
+        assert sent < 399
+
+
+async def test_a_cancelled_send_never_delivers_part_of_a_frame(pair):
+    frame = b"x" * 250_000
+    async with pair() as (near, far):
+        async with open_background() as nursery:
+            nursery.start_soon(send_all, near, [frame] * 400)
+            await wait_all_tasks_blocked(0.05)
+
+        async def finish():
+            with suppress(LinkClosed):
+                await near.send(frame)
+            await near.aclose()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(finish)
+            assert {received async for received in far} <= {frame}
+
+
+async def test_a_cancelled_receive_loses_nothing(pair):
+    async with pair() as (near, far):
+        with trio.move_on_after(0.01):
+            await far.receive()
+        await near.send(b"late")
+        assert await far.receive() == b"late"
+
+
+async def test_what_was_sent_before_a_close_arrives_and_then_both_ends_say_closed(pair):
+    async def send_and_close(link):
+        async with link:
+            await send_all(link, [b"1", b"2", b"3"])
+
+    async with pair() as (near, far):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(send_and_close, near)
+            assert [frame async for frame in far] == [b"1", b"2", b"3"]
+        for end in (near, far):
+            with pytest.raises(LinkClosed):
+                await end.send(b"4")
+            with pytest.raises(LinkClosed):
+                await end.receive()
+
+
+@asynccontextmanager
+async def remote_puppet(pair, log=None, **limits):
+    async with pair() as (near, far), open_supervisor(observer=lambda notice: None) as supervisor:
+        puppet = await supervisor.spawn("puppet", lambda: Puppet(log), shutdown_s=0, **limits)
+        async with open_background() as nursery:
+            nursery.start_soon(expose, puppet, far)
+            async with open_remote(near, returns=str) as remote:
+                yield remote, puppet, far
+
+
+async def test_remote_tells_and_asks_keep_their_order_through_a_full_mailbox(pair):
+    log = []
+    async with remote_puppet(pair, log, mailbox_size=1) as (remote, _, _), trio.open_nursery() as nursery:
+
+        async def ask(order, task_status):
+            task_status.started()
+            assert await remote.ask(order) == order
+
+        orders = [f"sleep 0.000{number:02}" for number in range(30)]
+        for number, order in enumerate(orders):
+            await (nursery.start(ask, order) if number % 3 else remote.tell(order))
+    assert log[1:-1] == [f"did {order}" for order in orders]
+
+
+async def test_a_remote_ask_fails_as_a_local_one_does(pair):
+    async with remote_puppet(pair) as (remote, puppet, _):
+        for bad in (5, object(), "x" * (1 << 20)):
+            with pytest.raises(BadMessage):
+                await remote.ask(bad)
+        with pytest.raises(ActorCrashed, match="told to crash"):
+            await remote.ask("crash")
+        for timeout_s in (0, 0.01):
+            with pytest.raises(DeadlineExceeded):
+                await remote.ask("sleep 0.2", timeout_s=timeout_s)
+        assert await remote.ask("still linked") == "still linked"
+        await puppet.stop()
+        with pytest.raises(ActorStopped):
+            await remote.ask("gone")
+
+
+async def test_a_broken_link_leaves_no_asker_waiting(pair):
+    async with remote_puppet(pair) as (remote, _, far), open_background() as nursery:
+
+        async def cut():
+            await wait_all_tasks_blocked(0.02)
+            await far.aclose()
+
+        nursery.start_soon(cut)
+        with pytest.raises(ActorCrashed, match="link closed"):
+            await remote.ask("sleep 600")
+        with pytest.raises(ActorStopped):
+            await remote.tell("more")
+
+
+async def test_a_peer_that_sends_nonsense_loses_its_link_and_the_actor_lives(pair):
+    async with pair() as (near, far), open_supervisor() as supervisor, open_background() as nursery:
+        puppet = await supervisor.spawn("puppet", Puppet)
+        nursery.start_soon(expose, puppet, far)
+        await near.send(b"{not json")
+        assert [frame async for frame in near] == []
+        assert await puppet.ask("alive") == "alive"
+
+
+async def test_dialling_a_port_that_does_not_listen_says_so():
+    with trio.socket.socket() as reserved:
+        await reserved.bind(("127.0.0.1", 0))
+        with pytest.raises(LinkClosed, match="could not connect"):
+            async with open_websocket_link(f"ws://127.0.0.1:{reserved.getsockname()[1]}"):
+                pass
+
+
+@given(st.lists(st.integers(0, 10**8)), st.integers(11, 60))
+def test_packed_frames_hold_every_envelope_within_the_limit(numbers, limit):
+    frames = list(pack_frames((b"%d" % number for number in numbers), limit))
+    assert all(len(frame) <= limit for frame in frames)
+    assert [number for frame in frames for number in json.loads(frame)] == numbers
