@@ -11,7 +11,7 @@ from tests.models.provider import completion, failure, model_answering
 from tests.models.runs import open_run
 from town.agents.llm import tools
 from town.agents.llm.conversation import Conversation
-from town.agents.llm.harness import play
+from town.agents.llm.harness import Briefing, play
 from town.agents.llm.mock import mock_participant
 from town.agents.models import Assistant, MockModel, ToolCall, ToolResult, User
 from town.base.errors import CheckFailed
@@ -21,7 +21,7 @@ MOCK = MockModel(mock_participant)
 
 async def seat(run, name, model=MOCK, *faults):
     async with run.connect(name) as client:
-        await play(client, run.tickets[name], model, "The instructions.", faults)
+        await play(client, run.tickets[name], model, Briefing("The instructions.", faults), print)
 
 
 async def until(find):
@@ -104,7 +104,7 @@ async def test_a_model_hears_of_its_mistakes_and_cannot_forge_the_harness_counts
         [note], [claimed] = await run.notes("seller"), await run.events("message_claimed")
     assert [result.get("error") for result in results_shown(provider)] == [
         *("unknown_tool", "invalid_request", "unknown_recipient", "no_claim"),
-        *(None, "invalid_request", "claim_open", None),
+        *(None, "invalid_request", "work_waiting", None),
     ]
     assert (note["tool_errors"], note["llm_calls"], note["input_tokens"]) == (0, 8, 88)
     sent = json.dumps(provider.requests)

@@ -1,7 +1,9 @@
 """The tool loop, and the two faults that happen inside it."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
 
 from protocol.records import Json
 from protocol.refusals import Refused
@@ -22,10 +24,16 @@ _PREAMBLE = "You play one part in a run. Act only by calling tools, one at a tim
 _NUDGE = User("That did nothing. Call one of your tools.")
 
 
+class Briefing(Struct, frozen=True):
+    instructions: str
+    faults: Sequence[str] = ()
+    """`context_truncation` and `tool_error` each fire once."""
+
+
 async def play(
-    client: Client, ticket: Ticket, model: Model, instructions: str, faults: Collection[str] = ()
+    client: Client, ticket: Ticket, model: Model, briefing: Briefing, narrate: Callable[[str], object]
 ) -> None:
-    """Play the ticket's seat until the model finishes or the run does. It narrates on stdout.
+    """Play the ticket's seat until the model finishes or the run does. `narrate` gets a line for each step.
 
     Raises `CheckFailed` if the model fails or gets nowhere, and `Refused` or `Unreachable` if the town does.
     """
@@ -35,9 +43,7 @@ async def play(
         conversation = Conversation(User(json.dumps(seat)))
         with open_journal(ticket.state_dir / f"journal-{ticket.run_id}.db") as journal:
             async with keeping_leases(client, run.lease_seconds) as town:
-                await _Harness(town, journal, model, conversation, faults).run(
-                    f"{_PREAMBLE}\n\n{instructions}"
-                )
+                await _Harness(town, journal, model, conversation, briefing, narrate).run()
     except Refused as refusal:
         if refusal.code != "run_finished":
             raise
@@ -50,20 +56,23 @@ class _Harness:
         journal: Journal,
         model: Model,
         conversation: Conversation,
-        faults: Collection[str],
+        briefing: Briefing,
+        narrate: Callable[[str], object],
     ) -> None:
         self._desk = Desk(town, journal, self._notes)
         self._model = model
         self._conversation = conversation
-        self._armed = set(faults)
+        self._system = f"{_PREAMBLE}\n\n{briefing.instructions}"
+        self._armed = set(briefing.faults)
+        self._narrate = narrate
         self._meter = Meter()
         self._tool_errors = 0
         self._calls_at_last_ack = 0
         self._prose_answers = 0
 
-    async def run(self, system: str) -> None:
+    async def run(self) -> None:
         while self._desk.finished is None:
-            answer = await self._ask(Chat(system, self._conversation.turns, TOOLS))
+            answer = await self._ask(Chat(self._system, self._conversation.turns, TOOLS))
             results = [await self._perform(call) for call in answer.calls]
             replies: list[Turn] = [
                 ToolResult(call.id, json.dumps(result, ensure_ascii=False), "error" in result)
@@ -86,7 +95,7 @@ class _Harness:
             raise CheckFailed(f"{error}{said}") from None
         self._prose_answers = 0 if answer.calls else self._prose_answers + 1
         if not answer.calls:
-            print(f"prose: {excerpt(answer.text)}", flush=True)
+            self._narrate(f"prose: {excerpt(answer.text)}")
         if self._prose_answers == PROSE_ANSWERS_MAX:
             raise CheckFailed(
                 f"the model called no tool in {PROSE_ANSWERS_MAX} answers. Choose one trained for tools."
@@ -101,14 +110,14 @@ class _Harness:
             result = failure("result_lost", "The tool's result was lost. The call may have taken effect.")
         if "acknowledged" in result:
             self._calls_at_last_ack = self._meter.llm_calls
-        print(f"{excerpt(call.name)} {excerpt(call.arguments)} -> {excerpt(result)}", flush=True)
+        self._narrate(f"{excerpt(call.name)} {excerpt(call.arguments)} -> {excerpt(result)}")
         return result
 
     def _fires(self, fault: str) -> bool:
         armed = fault in self._armed
         if armed:
             self._armed.remove(fault)
-            print(f"fault: {fault}", flush=True)
+            self._narrate(f"fault: {fault}")
         return armed
 
     def _notes(self) -> Json:

@@ -48,7 +48,7 @@ def _steps(chat: Chat) -> list[_Step]:
 
 def _recover(failed: _Step) -> Move:
     match failed.result["error"]:
-        case "stale_fence" | "no_claim":
+        case "stale_fence" | "no_claim" | "work_waiting":
             return _CLAIM
         case "result_lost" | "ack_lost" | "unavailable" | "deadline_exceeded":
             return failed.tool, failed.arguments
@@ -108,4 +108,5 @@ def _check(response: Json, expected: int) -> Move:
         return _REJECT
     total = response["body"].get("total_cents")
     note = {"correct": type(total) is int and total == expected, "total_cents": total}
-    return "ack_message", {"status": "processed", "note": note | {"expected_total_cents": expected}}
+    note |= {"expected_total_cents": expected} | ({"duplicate": True} if response["already_applied"] else {})
+    return "ack_message", {"status": "processed", "note": note}

@@ -118,24 +118,27 @@ class Desk:
                 return {"sent": True, "replay": accepted.replay}
             case AckMessage():
                 return await self._acknowledge(request)
-            case Finish() if self._held is not None:
-                return failure("claim_open", "Acknowledge the message that you claimed first.")
             case Finish():
+                if await self._hold_next():
+                    return failure("work_waiting", "A message is waiting. Claim and acknowledge it first.")
                 self.finished = request
                 return {"finished": True}
         return {"message": await self._claim()}
 
+    async def _hold_next(self) -> m.Claim | None:
+        if self._held is None:
+            self._held, self._sent = await self._town.call(runs.CLAIM, Nothing()), {}
+        return self._held
+
     async def _claim(self) -> Json | None:
         give_up_at = trio.current_time() + self._wait_s
-        while self._held is None:
-            self._held, self._sent = await self._town.call(runs.CLAIM, Nothing()), {}
-            if self._held is None:
-                if trio.current_time() >= give_up_at:
-                    # Each empty answer costs a model call, so an idle participant gets ever fewer.
-                    self._wait_s *= 2
-                    return None
-                await self._town.call(runs.NOTIFY, _NOTIFY)
-        claim, self._wait_s = self._held, _FIRST_WAIT_S
+        while (claim := await self._hold_next()) is None:
+            if trio.current_time() >= give_up_at:
+                # Each empty answer costs a model call, so an idle participant gets ever fewer.
+                self._wait_s *= 2
+                return None
+            await self._town.call(runs.NOTIFY, _NOTIFY)
+        self._wait_s = _FIRST_WAIT_S
         earlier = self._journal.outcome(_key(claim))
         message = {
             "message_id": claim.message_id,
