@@ -70,6 +70,8 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
         ("- a", "does not hold a mapping"),
         ("name: caf\xe9 noir".encode("latin-1"), "not UTF-8"),
         ("name: a\nfaults:\n\t- b", "line 3: this is not valid YAML.*not tabs"),
+        ("name:\xa0a\nwire: http", "no-break spaces"),
+        ("```yaml\nname: a\n```", "Remove the ``` lines"),
         ("name: a\nname: b", 'line 2: the key "name" is repeated'),
         ("name: a\n---\nname: b", "line 2: a second YAML document"),
         ("name: 010", "could be octal or decimal"),

@@ -23,6 +23,11 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _COLLECTION_TAGS = ("!", "tag:yaml.org,2002:map", "tag:yaml.org,2002:seq")
 _DIGITS_MAX = 300
+_HINTS = {
+    rb"(?m)^ *\t": "Indent with spaces, not tabs.",
+    rb"(?m)^```": "Remove the ``` lines.",
+    rb"\xc2\xa0": "Replace its no-break spaces with plain ones.",
+}
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 _ESCAPE = re.compile(rb"\\\\|(?P<pair>\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 
@@ -42,9 +47,9 @@ def parse(data: bytes, *, odd_scalars_as_text: bool = False) -> Any:
         events = yaml.parse(_with_yaml_escapes(data), Loader=yaml.CSafeLoader)
         return _Reader(events, _scalar_or_text if odd_scalars_as_text else _scalar).document()
     except yaml.MarkedYAMLError as error:
-        tab = " Indent with spaces, not tabs." if re.search(rb"^ *\t", data, re.MULTILINE) else ""
+        hint = next((f" {fix}" for pattern, fix in _HINTS.items() if re.search(pattern, data)), "")
         problem = " ".join(filter(None, [error.problem, error.context]))
-        raise YamlError(error.problem_mark, f"this is not valid YAML: {problem}.{tab}") from None
+        raise YamlError(error.problem_mark, f"this is not valid YAML: {problem}.{hint}") from None
     except yaml.reader.ReaderError as error:
         problem = f"this is not UTF-8 text: {error.reason}, at byte {error.position}. Save it as UTF-8."
         raise YamlError(None, problem) from None
