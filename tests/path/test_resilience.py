@@ -100,3 +100,11 @@ async def test_checks_cut_off_by_the_deadline_are_inconclusive_and_no_baseline_e
     assert having(bundle, "failed") == ["card_address"]
     assert having(bundle, "not_enough_evidence") == ["cancellation"]
     assert Baseline.of(tmp_path / "known.yaml", bundle.result.stages) is None
+
+
+@pytest.mark.parametrize("answer", [-32602, task("No.", state="rejected")])
+async def test_an_agent_that_refuses_the_request_is_pointed_to_its_own(tmp_path, answer):
+    async with Scripted(lambda call: answer).running() as agent:
+        bundle = await walk(tmp_path, agent.url, only(tmp_path, "card_address"))
+    assert f"town new path-profile --url {agent.url}" in note(bundle, "protocol_invocation")
+    assert ("card_address" in having(bundle, "not_tested")) is (answer == -32602)

@@ -34,6 +34,7 @@ def command(
     from town.base.http import HttpFailure, new_client
     from town.base.urls import bare_url, normalise_url
     from town.path.draft import draft_name, draft_profile
+    from town.path.probe import as_failure
 
     shown, auth = bare_url(normalise_url(url)), auth_headers(headers)
 
@@ -44,7 +45,8 @@ def command(
     try:
         card = Redactor(url, auth)(trio.run(fetch))
     except HttpFailure as failure:
-        raise CheckFailed(f"{shown}: expected an agent card; saw {failure}. {failure.fix}") from None
+        seen = as_failure(failure)
+        raise CheckFailed(f"{shown}: expected an agent card; saw {seen}. {seen.fix}") from None
     file = file or Path(draft_name(card))
     file = file if file.suffix else file.with_suffix(".yaml")
     if file.exists():

@@ -1,7 +1,7 @@
 """Looking an agent up in a local index file: `{"agents": {NAME: {"url": ..., "card_digest": ...}}}`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -16,17 +16,15 @@ class Entry(Struct, frozen=True):
     card_digest: Annotated[str, Meta(min_length=1)] | None = None
 
 
-class _Index(Struct, frozen=True):
-    agents: dict[str, Any]
-
-
 def look_up(index: Path, agent_name: str) -> Entry:
     """Raises `InputError`. Only the wanted entry has to be well formed."""
     document = load_document(index)
-    if agent_name not in (names := document.convert(_Index).agents):
+    # Shapes are checked here, so that no message quotes a URL that may hold credentials.
+    if not isinstance(names := document.value.get("agents"), dict):
+        raise InputError(f'{index}: write it as {{"agents": {{"NAME": {{"url": "http://HOST:PORT"}}}}}}.')
+    if agent_name not in names:
         raise document.error(("agents",), unknown("agent", agent_name, names))
     at = ("agents", agent_name)
-    # Checked here, so that no message quotes a URL that may hold credentials.
     if not isinstance(names[agent_name], dict) or not isinstance(names[agent_name].get("url"), str):
         raise document.error(at, 'write it as {"url": "http://HOST:PORT"}.')
     entry = document.convert(Entry, at)

@@ -14,15 +14,22 @@ from protocol.a2a.values import Answer, Message, Part, Task, output_of
 from protocol.canonical import fingerprint
 from protocol.records import Event, Intent, Json
 from town.agents.a2a.client import Client, RpcFailure, new_message
+from town.agents.a2a.credentials import HEADERS_VARIABLE
 from town.base.http import HttpFailure
 from town.base.urls import bare_url
-from town.evidence.evaluators.path.answers import text_of
+from town.evidence.answers import text_of
 from town.evidence.evaluators.path.observations import Card, Failure, Seen
 from town.evidence.evaluators.path.profile import PathProfile, with_nonce
 
 REQUESTER = "town-requester"
 
 _ABOUT_CHARACTERS, _INTERFACES_MAX = 4000, 20
+_CREDENTIALS_FIX = f"Give credentials that it accepts, with --header or in {HEADERS_VARIABLE}."
+_FIXES = {
+    "http_status_401": _CREDENTIALS_FIX,
+    "http_status_403": _CREDENTIALS_FIX,
+    "response_budget_exceeded": "Send less, or raise limits.max_response_bytes in a profile of your own.",
+}
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,7 @@ class Probe:
         nonce: str = "",
         kind: str = "protocol_exchange",
     ) -> None:
-        seen = Seen(step, client.version, bare_url(client.url), nonce=nonce)
+        seen = Seen(step, client.version, self.redact(bare_url(client.url)), nonce=nonce)
         if isinstance(outcome, HttpFailure):
             seen = replace(seen, failure=as_failure(outcome))
         elif outcome is not None:
@@ -117,8 +124,8 @@ class Probe:
 
     def _describe(self, seen: Seen, answer: Answer, *, with_output: bool) -> Seen:
         parts = output_of(answer)
-        output = text_of(parts) + msgspec.json.encode(parts).decode()
-        everything = output + msgspec.json.encode(answer).decode()
+        output = (text_of(parts) + msgspec.json.encode(parts).decode()).lower()
+        everything = output + msgspec.json.encode(answer).decode().lower()
         seen = replace(
             seen,
             nonces_in_output=[nonce for nonce in self.nonces if nonce in output],
@@ -135,5 +142,8 @@ class Probe:
 
 
 def as_failure(failure: HttpFailure) -> Failure:
+    fix = _FIXES.get(failure.category, failure.fix)
+    if "certificate" in str(failure):
+        fix += " To trust a private authority, pass --ca-file."
     code = failure.code if isinstance(failure, RpcFailure) else None
-    return Failure(f"a2a_{failure.category}", str(failure), failure.fix, code)
+    return Failure(f"a2a_{failure.category}", str(failure), fix, code)

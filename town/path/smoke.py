@@ -13,7 +13,7 @@ from town.agents.a2a.credentials import Redactor
 from town.agents.a2a.discovery import discover, first_answer
 from town.base.http import HttpFailure, new_client
 from town.base.urls import bare_url
-from town.evidence.evaluators.path.answers import value_of
+from town.evidence.answers import value_of
 from town.path.probe import as_failure
 
 
@@ -39,11 +39,12 @@ async def smoke_test(
             found.name, found.card_digest = redact(str(agent.card.get("name", ""))), agent.digest
             found.problems += [f"In the card, {problem}." for problem in card_problems(agent.card)]
             client, answer = await first_answer(agent.clients, lambda client: client.send(message))
-            found.endpoint, found.version = bare_url(client.url), client.version
+            found.endpoint, found.version = redact(bare_url(client.url)), client.version
             answer = await client.settle(answer)
         except HttpFailure as failure:
             wanted = "an answer" if found.card_digest else "an agent card"
-            found.problems.append(f"Expected {wanted}; saw {as_failure(failure)}. {failure.fix}")
+            seen = as_failure(failure)
+            found.problems.append(f"Expected {wanted}; saw {seen}. {seen.fix}")
             return found
     found.state = answer.status.state if isinstance(answer, Task) else "direct message"
     found.answer = redact(value_of(output_of(answer)))

@@ -11,7 +11,8 @@ from town.agents.a2a.credentials import Redactor, auth_headers
 from town.agents.a2a.discovery import discover, first_answer
 from town.agents.api import Agent, Context, Message, Reject
 from town.base.http import HttpFailure, new_client
-from town.evidence.evaluators.path.answers import value_of
+from town.base.text import excerpt
+from town.evidence.answers import value_of
 
 TIMEOUT_S = 30
 
@@ -32,13 +33,12 @@ class Bridge(Agent):
             answer = await self._ask(ctx, message, headers)
         except HttpFailure as failure:
             raise Reject(f"a2a_{failure.category}: Town saw {failure}. {failure.fix}") from None
+        body = Redactor(ctx.config["a2a_url"], headers, public=message.body)(value_of(output_of(answer)))
         if isinstance(answer, Task) and answer.status.state != "completed":
-            raise Reject(f"the A2A agent's task ended as {answer.status.state}, not completed")
-        body = value_of(output_of(answer))
+            raise Reject(f"the A2A agent's task ended as {answer.status.state}, saying {excerpt(body)}")
         if not isinstance(body, dict):
-            raise Reject("the A2A agent's answer is not one JSON object")
-        redact = Redactor(ctx.config["a2a_url"], headers, public=message.body)
-        await ctx.reply(message, ctx.config.get("response_kind", "quote_response"), redact(body))
+            raise Reject(f"the A2A agent's answer is not one JSON object: {excerpt(body)}")
+        await ctx.reply(message, ctx.config.get("response_kind", "quote_response"), body)
 
     async def _ask(self, ctx: Context, message: Message, headers: dict[str, str]) -> Answer:
         # A redelivery keeps its id, so an agent that deduplicates does the work once.

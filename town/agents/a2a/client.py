@@ -149,7 +149,7 @@ def new_message(content: Any, *, as_data: bool = False, context_id: str = "") ->
 
 
 async def _read_updates(stream: Stream, call_id: int) -> AsyncGenerator[Update, None]:
-    if not stream.headers.get("Content-Type", "").startswith("text/event-stream"):
+    if stream.status != 200 or not stream.headers.get("Content-Type", "").startswith("text/event-stream"):
         yield _result(await stream.read(), call_id, decode_update)
         return
     async with aclosing(event_data(stream.chunks)) as events:

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from protocol.canonical import canonical_bytes
 from town.base.errors import InputError
 from town.base.json_values import map_scalars
-from town.base.urls import WITHHELD, credentials_in, normalise_url
+from town.base.urls import WITHHELD, bare_url, credentials_in, normalise_url
 
 HEADERS_VARIABLE = "TOWN_A2A_HEADERS"
 
@@ -54,7 +54,7 @@ class Redactor:
         if parts.username or parts.password:
             pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
             found.add(base64.b64encode(pair.encode()).decode())
-        known = canonical_bytes(public).decode()
+        known = canonical_bytes([public, bare_url(parts.geturl())]).decode()
         found = {text for text in found if len(text) >= _SECRET_CHARACTERS_MIN and text not in known}
         # An answer is often JSON inside text, where a secret appears escaped.
         found |= {canonical_bytes(text).decode()[1:-1] for text in found}

@@ -1,5 +1,6 @@
 """From the address that a user typed to the agent's card and endpoint, without leaving that origin."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -17,6 +18,7 @@ from town.base.urls import normalise_url, same_origin
 T = TypeVar("T")
 
 _INTERFACES_MAX = 4
+_USABLE_PATH = re.compile(r"/[^\x00-\x1f\x7f-\x9f]{0,2000}")
 _NOTHING_HERE = ("http_status_404", "http_status_405", "http_status_410")
 
 
@@ -107,7 +109,7 @@ def reachable(interfaces: list[Interface], given_url: str) -> list[Interface]:
 def _on_given_origin(base: SplitResult, named_url: str) -> str:
     """The card's path at the user's origin. A proxy's prefix, which the agent may not know of, is kept."""
     named = _split(named_url)
-    path = named.path if named.path.startswith("/") else "/"
+    path = named.path if _USABLE_PATH.fullmatch(named.path) else "/"
     if not same_origin(named_url, base.geturl()) and not f"{path}/".startswith(f"{base.path}/"):
         path = base.path + path
     return base._replace(path=path, query=base.query or named.query).geturl()

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import msgspec
+import trio
 from quart import Blueprint, Response, request
 
 from protocol.a2a import rpc
@@ -18,6 +19,8 @@ from town.base.json_values import JsonError, parse_json
 from town.server.a2a import methods
 from town.server.a2a.handler import Denied
 from town.server.a2a.tasks import TaskBoard
+
+_BODY_DEADLINE_S = 30
 
 
 class Endpoint:
@@ -78,10 +81,13 @@ async def _read_call() -> Json:
     if not request.is_json:
         raise RpcError(Code.CONTENT_TYPE_NOT_SUPPORTED, "Send Content-Type: application/json.")
     body = bytearray()
-    async for chunk in request.body:
-        body += chunk
-        if len(body) > BODY_BYTES_MAX:
-            raise Denied(413, f"The body is over the limit of {BODY_BYTES_MAX:,} bytes.")
+    with trio.move_on_after(_BODY_DEADLINE_S) as reading:
+        async for chunk in request.body:
+            body += chunk
+            if len(body) > BODY_BYTES_MAX:
+                raise Denied(413, f"The body is over the limit of {BODY_BYTES_MAX:,} bytes.")
+    if reading.cancelled_caught:
+        raise Denied(408, f"The body did not arrive within {_BODY_DEADLINE_S} seconds.")
     try:
         call = parse_json(bytes(body))
     except JsonError as error:

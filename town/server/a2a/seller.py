@@ -7,7 +7,7 @@ from protocol.a2a.values import Message, Part
 from protocol.canonical import canonical_bytes
 from protocol.records import Json
 from town.base.text import excerpt
-from town.evidence.evaluators.path.answers import value_of
+from town.evidence.answers import value_of
 from town.server.a2a.handler import Handler, Unfinished
 
 # An enquiry takes a moment, so that there is something to cancel, overlap and hang up on.

@@ -16,9 +16,10 @@ VERSION = "town-path-1"
 
 def evaluate(document: Json, events: Iterable[Event]) -> list[Stage]:
     profile, trace = msgspec.convert(document, PathProfile), Trace(events)
-    contact = skip_after_break(journey.contact_stages(profile, trace))
-    stages = skip_after_break([*contact, *journey.answer_stages(profile, trace)])
-    broken = next((stage.name for stage in contact if stage.status == "failed"), None)
+    stages = skip_after_break(journey.stages(profile, trace))
+    # A wrong answer does not stop the checks. Having no answer does.
+    answered = (first := trace.outcome("first")) is not None and first.seen.failure is None
+    broken = None if answered else next((stage.name for stage in stages if stage.status == "failed"), None)
     stages += [
         not_tested(check, f"Not reached: {broken} broke first.") if broken else resilience.judge(check, trace)
         for check in profile.checks

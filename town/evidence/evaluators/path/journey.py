@@ -10,8 +10,8 @@ import msgspec
 from protocol.canonical import fingerprint
 from protocol.records import Event, Stage
 from town.base.text import counted, excerpt
+from town.evidence.answers import text_of, value_of
 from town.evidence.evaluators.path.addresses import misdirection
-from town.evidence.evaluators.path.answers import text_of, value_of
 from town.evidence.evaluators.path.observations import Failure, Seen, Trace, failure_of
 from town.evidence.evaluators.path.profile import PathProfile, with_nonce
 from town.evidence.expectations import Expectation, Mismatch
@@ -21,12 +21,10 @@ _MISMATCHES_SHOWN = 5
 _UNSEEN = "The record does not show this step."
 
 
-def contact_stages(profile: PathProfile, trace: Trace) -> list[Stage]:
-    return [_resolution(trace), _card_retrieval(trace), _descriptor(trace), _invocation(profile, trace)]
-
-
-def answer_stages(profile: PathProfile, trace: Trace) -> list[Stage]:
-    return [] if profile.expect is None else [_semantics(profile, trace), _duplicate(profile, trace)]
+def stages(profile: PathProfile, trace: Trace) -> Iterator[Stage]:
+    yield from (_resolution(trace), _card_retrieval(trace), _descriptor(trace), _invocation(profile, trace))
+    if profile.expect is not None:
+        yield from (_semantics(profile, trace), _duplicate(profile, trace))
 
 
 def answer_holds(profile: PathProfile, seen: Seen) -> bool:
@@ -81,10 +79,14 @@ def _invocation(profile: PathProfile, trace: Trace) -> Stage:
         if card.interfaces and not any(it.binding == "JSONRPC" for it in card.interfaces):
             fix = "Its card offers no JSON-RPC interface, the one binding that Town speaks."
         elif seen.failure.rpc_code is not None and seen.failure.category == "a2a_rpc_error":
-            fix = _other_trade(profile, trace, None) or fix
+            fix = _other_trade(profile, trace, None) or (_own_request(trace) if profile.checks else fix)
         expected = f"a task or a message from {seen.url} in A2A {seen.version}"
         return failed(name, expected=expected, seen=str(seen.failure), evidence=[event], fix=fix)
     note = f"{seen.url} answered in A2A {seen.version} with {'a task' if seen.state else 'a direct message'}."
+    if profile.expect is None and seen.state not in (None, "completed", "input-required"):
+        note += (
+            f" It ended as {seen.state}, so the checks meet only the agent's refusals. {_own_request(trace)}"
+        )
     if "card_address" not in profile.checks and (wrong := misdirection(card, seen.url)):
         note += f" The card names {wrong.named}; Town dials only the origin that it was given."
     listed = {it.dialect for it in card.interfaces}
@@ -174,10 +176,19 @@ def _other_trade(profile: PathProfile, trace: Trace, answer: Any) -> str | None:
     wanted = profile.expect.fields if profile.expect else {}
     if isinstance(answer, dict) and any(name in answer and name not in echoed for name in wanted):
         return None
-    url = shlex.quote(trace.kinds["resolution_hop"][0].detail["url"])
     return (
         f"This agent does not seem to do {profile.capability}s: its card offers none. "
-        f"To test it on its own task, run: town new path-profile --url {url}"
+        f"To test it on its own task, run: {_draft_command(trace)}"
+    )
+
+
+def _own_request(trace: Trace) -> str:
+    return f"To use a request that it takes, add `checks` to the profile drafted by: {_draft_command(trace)}"
+
+
+def _draft_command(trace: Trace) -> str:
+    return shlex.join(
+        ["town", "new", "path-profile", "--url", trace.kinds["resolution_hop"][0].detail["url"]]
     )
 
 

@@ -177,19 +177,23 @@ def _cancellation(name: str, trace: Trace) -> Stage:
 
 
 def _calls_after_cancel(name: str, trace: Trace) -> Stage:
-    if why := _why_no_cancel(trace):
-        return not_tested(name, why)
-    fix = "Let a cancel stop one task only, not the worker, lock or session that others need."
-    return _still_serves(name, trace, "call-after-cancel", "a cancel", fix)
+    why = _why_no_cancel(trace)
+    if "call-after-cancel" in trace.steps:
+        fix = "Let a cancel stop one task only, not the worker, lock or session that others need."
+        stage = _still_serves(name, trace, "call-after-cancel", "a cancel", fix)
+        if why is None or stage.status == "failed":
+            return stage
+    return not_tested(name, why or "No call followed the cancel.")
 
 
 def _bad_request_survival(name: str, trace: Trace) -> Stage:
     if not (bad := trace.family("bad-")):
         return not_tested(name, "The agent was already failing ordinary calls.")
     fix = "Answer a malformed request with a JSON-RPC error, and go on serving."
+    stage = _still_serves(name, trace, "call-after-bad", f"{len(bad)} malformed requests", fix)
     if unanswered := next((step for step in bad if _last(trace, step).failure), None):
-        fix += f" The first that got no answer was {unanswered}."
-    return _still_serves(name, trace, "call-after-bad", f"{len(bad)} malformed requests", fix)
+        return replace(stage, note=f"{stage.note} The first that got no answer was {unanswered}.")
+    return stage
 
 
 def _still_serves(name: str, trace: Trace, step: str, after: str, fix: str) -> Stage:
@@ -198,7 +202,7 @@ def _still_serves(name: str, trace: Trace, step: str, after: str, fix: str) -> S
         return not_tested(name, f"The next call got {seen.failure}.")
     if sick := sickness(seen, _last(trace, "first")):
         return _finding(name, RISK, f"an ordinary call to work after {after}", sick, evidence, fix)
-    return passed(name, f"An ordinary call worked after {after}.", evidence)
+    return passed(name, f"After {after}, an ordinary call was served as before.", evidence)
 
 
 _JUDGES: dict[Check, Callable[[str, Trace], Stage]] = {
