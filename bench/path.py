@@ -1,10 +1,11 @@
 """The Path, as whole commands against the reference seller on loopback."""
 
+import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
 
-from bench.measure import TOWN, Figure, command_seconds
+from bench.measure import TOWN, Figure, command_seconds, median_of, seconds
 
 _TARGETS_S = {"a2a-capability-fulfillment": 0.8, "a2a-resilience": 5.0}
 _NOTES = {"a2a-resilience": "the seller takes 0.3 s over each of its tasks"}
@@ -30,3 +31,18 @@ def run(quick: bool) -> Iterator[Figure]:
                 )
         finally:
             seller.terminate()
+        yield _overrun(out, 1 if quick else 5)
+
+
+def _overrun(out: str, repeats: int) -> Figure:
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        argv = [TOWN, "test-agent", "--url", url, "--timeout", "1", "--out", out]
+
+        def time_out() -> None:
+            assert b"a2a_timeout" in subprocess.run(argv, capture_output=True).stdout
+
+        over_s = median_of(repeats, lambda: seconds(time_out)) - 1
+    return Figure(
+        "Path run past its `--timeout`, on a silent agent", "s", over_s, target="1 s", met=over_s <= 1
+    )

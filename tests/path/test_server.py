@@ -9,6 +9,7 @@ import trio
 from quart_trio import QuartTrio
 
 from actors import open_background
+from protocol.a2a import rpc
 from protocol.a2a.cards import Identity, Skill, card_problems
 from protocol.a2a.values import VERSIONS, Part, output_of
 from town.agents.a2a.client import Connection, RpcFailure, new_message
@@ -152,3 +153,12 @@ async def test_the_card_has_the_old_fields_only_for_old_readers():
         ]
     assert (old["url"], old["securitySchemes"]["bearer"]["type"]) == (client.url, "http")
     assert "url" not in new
+
+
+async def test_an_old_style_call_needs_only_its_parts():
+    call = msgspec.json.encode(rpc.request("1", "message/send", {"message": {"parts": [{"text": "a"}]}}))
+    async with mounted("0.3") as (client, clerk):
+        for _ in range(2):
+            async with client.post(call) as stream:
+                assert (await stream.read()).json()["result"]["status"]["state"] == "completed"
+    assert clerk.done == ["a", "a"]

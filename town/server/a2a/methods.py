@@ -1,5 +1,6 @@
 """A2A's methods over a task board. The name of the method picks the version."""
 
+import uuid
 from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any
@@ -51,6 +52,9 @@ async def _send(
     board: TaskBoard, caller: str, version: Version, operation: Operation, params: Any
 ) -> Json | AsyncIterator[Json]:
     message = decode_message(field(params, "message", Json()))
+    if version == "0.3":
+        # Calls written by hand for 0.3 servers often leave these out, and those servers take them.
+        message = replace(message, id=message.id or str(uuid.uuid4()), role="user")
     if not (message.id and message.parts and message.role == "user"):
         raise WireError("the message needs a messageId, the user's role and at least one part")
     wanted = field(params, "configuration", Json())
