@@ -35,7 +35,7 @@ class CreateRun(Struct, frozen=True):
     profile: Json
     identities: dict[str, PinnedIdentity] | None = None
     subject: str | None = None
-    """The participant that faults are aimed at. Without it, they hit the sellers."""
+    """Whose wake-up or ack is dropped. Without it: a seller's wake-up, and anyone's ack."""
 
 
 class RunCreated(Struct, frozen=True):

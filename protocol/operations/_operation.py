@@ -39,6 +39,11 @@ class Route:
     path: str
     status: int = 200
 
+    @property
+    def takes_body(self) -> bool:
+        """Otherwise the request's fields go in the path and the query."""
+        return self.method == "POST" and "{" not in self.path.replace("{run_id}", "")
+
 
 @dataclass(frozen=True, eq=False)
 class Operation(Generic[Q, A]):

@@ -59,7 +59,7 @@ class Journal:
 
     def outcome(self, key: str) -> Outcome | None:
         row = self._db.execute("SELECT outcome FROM turns WHERE key = ?", (key,)).fetchone()
-        return row and msgspec.json.decode(row[0], type=Outcome)  # type: ignore[no-any-return]
+        return row and msgspec.json.decode(row[0], type=Outcome)
 
     def recall(self, key: str) -> bytes | None:
         row = self._db.execute("SELECT value FROM memory WHERE key = ?", (key,)).fetchone()
@@ -67,7 +67,7 @@ class Journal:
 
     def next_timer(self) -> Timer | None:
         row = self._db.execute("SELECT * FROM timers ORDER BY due_at, rowid LIMIT 1").fetchone()
-        return row and Timer(row[0], row[1], row[2], msgspec.json.decode(row[3]))  # type: ignore[no-any-return]
+        return row and Timer(row[0], row[1], row[2], msgspec.json.decode(row[3]))
 
     def unsent(self) -> list[str]:
         """Turns whose messages may not have gone out, and that no redelivery would bring back."""

@@ -69,9 +69,14 @@ def print_report(bundle: Bundle) -> None:
 
 
 def conclude(
-    bundle: Bundle, *, as_json: bool, junit: Path | None, extra: Mapping[str, object] = {}
+    bundle: Bundle,
+    *,
+    as_json: bool,
+    junit: Path | None,
+    extra: Mapping[str, object] = {},
+    exit_code: int | None = None,
 ) -> NoReturn:
-    """End a command that made a bundle: print its result and exit with the verdict's code."""
+    """End a command that made a bundle: print its result and exit, by default with the verdict's code."""
     if as_json:
         import msgspec
 
@@ -85,7 +90,7 @@ def conclude(
         from town.evidence.junit import render_junit
 
         write_output(junit, render_junit(bundle))
-    sys.exit(_EXIT_CODES[bundle.result.verdict])
+    sys.exit(_EXIT_CODES[bundle.result.verdict] if exit_code is None else exit_code)
 
 
 def write_output(path: Path, data: bytes) -> None:

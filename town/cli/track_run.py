@@ -13,7 +13,7 @@ from town.agents.ticket import Ticket
 from town.cli.output import say, short_path
 from town.evidence.bundle import STATE, Bundle
 from town.server.venue import open_venue
-from town.track.plan import Plan
+from town.track.plan import Plan, Wire
 from town.track.profiles import find_profile
 from town.track.runner import Hooks, output_file, run_track
 
@@ -23,9 +23,10 @@ _TAIL_COLUMNS = 300
 
 def plan_of(target: str, options: Mapping[str, Any]) -> Plan:
     """The plan that `run_options` spell. Raises `InputError`."""
-    agents = {name: parse_connector(text) for name, text in options["agent"].items()}
-    wire = options["wire"] or "ws"
-    return Plan(find_profile(target), agents, wire, options["identity"], options["model"], options["timeout"])
+    found = find_profile(target)
+    agents = {found.participant(name): parse_connector(text) for name, text in options["agent"].items()}
+    wire: Wire = options["wire"] or "ws"
+    return Plan(found, agents, wire, options["identity"], options["model"], options["timeout"])
 
 
 def run_plan(plan: Plan, out: Path, *, as_json: bool) -> Bundle:

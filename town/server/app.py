@@ -4,10 +4,12 @@ from quart import Response
 from quart_trio import QuartTrio
 
 from actors import FRAME_BYTES_MAX
+from protocol.openapi import openapi
 from town.server.rest import json_response, rest_routes
 from town.server.websocket import websocket_routes
 from town.service.connection import HEARTBEAT_S
 from town.service.dispatcher import Dispatcher
+from town.version import __version__
 
 
 def build_app(dispatcher: Dispatcher, heartbeat_s: float = HEARTBEAT_S) -> QuartTrio:
@@ -19,5 +21,9 @@ def build_app(dispatcher: Dispatcher, heartbeat_s: float = HEARTBEAT_S) -> Quart
     @app.get("/health")
     async def health() -> Response:
         return json_response({"ok": True})
+
+    @app.get("/openapi.json")
+    async def description() -> Response:
+        return json_response(openapi(dispatcher.operations.values(), __version__))
 
     return app

@@ -67,7 +67,7 @@ async def _read_call(operation: Operation[Any, Any], route: Route, path_fields: 
     if operation.request is Nothing:
         # Clients label even an empty body as JSON.
         return Call(0, operation.name)
-    if route.method == "POST" and not path_fields:
+    if route.takes_body:
         return Call.carrying(0, operation.name, await _read_body(operation))
     try:
         fields = msgspec.convert(request.args.to_dict() | path_fields, operation.request, strict=False)

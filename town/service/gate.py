@@ -23,6 +23,8 @@ from town.track.venue import Booking
 
 # The connection makes these on a subscriber's behalf. They are not the agent's requests.
 _NOT_THE_AGENTS = (internal.PULL.name, internal.ROUSE.name)
+# Leases run on the wall clock, and sleeps on another.
+_CLOCK_SLACK_S = 0.02
 
 
 class Gate:
@@ -132,8 +134,7 @@ class Gate:
             await self._record("claim_withheld", claim.message_id, {"claimant": name, "fence": claim.fence})
 
     async def _present_once_lapsed(self, name: str, claim: m.Claim) -> None:
-        while (left_s := claim.lease_expires_at - time.time()) >= 0:
-            await trio.sleep(left_s)
+        await trio.sleep(max(0.0, claim.lease_expires_at - time.time()) + _CLOCK_SLACK_S)
         await self._present(name, m.Renew(claim.message_id, claim.fence))
 
     async def _present(self, name: str, lease: m.Renew) -> None:

@@ -16,7 +16,7 @@ def quiet_allowed_s(plan: Plan, history: History) -> tuple[float, bool]:
     if history.of("harness_refused_grant"):
         return 0.0, False
     gone = {event.subject for event in history.of("participant_exited")}
-    if _is_work_due(plan, history, gone):
+    if _is_work_due(history, gone):
         return _patience_s(plan, history), True
     users = [name for name in plan.found.profile.roles if plan.connector(name).kind != "scripted"]
     if all(name in gone for name in users):
@@ -27,18 +27,18 @@ def quiet_allowed_s(plan: Plan, history: History) -> tuple[float, bool]:
     return _AFTERTHOUGHT_S, False
 
 
-def _is_work_due(plan: Plan, history: History, gone: set[str]) -> bool:
+def _is_work_due(history: History, gone: set[str]) -> bool:
     if not history.requests:
         return history.buyer not in gone
     if any(delivery.to not in gone for delivery in history.unfinished.values()):
         return True
     if history.of("claim_withheld") and not history.of("stale_fence_rejected"):
         return True
-    repeat_is_due = "duplicate_delivery" in history.profile.named_faults and plan.subject not in gone
+    repeat_is_due = "duplicate_delivery" in history.profile.named_faults and history.seller not in gone
     return (
         repeat_is_due
         and not history.of("duplicate_offered")
-        and any(it.to == plan.subject and it.processed_acks for it in history.deliveries.values())
+        and any(it.to == history.seller and it.processed_acks for it in history.deliveries.values())
     )
 
 

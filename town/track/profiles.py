@@ -18,6 +18,16 @@ class Found:
     file: Path | None = None
     """The user's file, unless the profile is bundled."""
 
+    def participant(self, word: str) -> str:
+        """The participant that a user means by a name or a role. Raises `InputError`."""
+        roles = self.profile.roles
+        meanings: dict[str, str] = {role: name for name, role in roles.items()} | {
+            name.lower(): name for name in roles
+        }
+        if word.lower() not in meanings:
+            raise InputError(unknown("role", word, meanings))
+        return meanings[word.lower()]
+
 
 def bundled_profiles() -> dict[str, Path]:
     return bundled("track")

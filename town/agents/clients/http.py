@@ -59,8 +59,7 @@ class HttpClient(Client):
         route = operation.route
         assert route is not None, f"{operation.name} has no route"
         fields: dict[str, Any] = {"run_id": self._run_id} if "{run_id}" in route.path else {}
-        in_body = route.method == "POST" and "{" not in route.path.replace("{run_id}", "")
-        fields |= {} if in_body else msgspec.to_builtins(request)
+        fields |= {} if route.takes_body else msgspec.to_builtins(request)
         path = route.path.format_map({key: quote(str(value), safe="") for key, value in fields.items()})
         query = {
             key: value
@@ -74,7 +73,7 @@ class HttpClient(Client):
             timeout_s=operation.deadline_s + 5,
             bytes_max=_RESPONSE_BYTES_MAX,
             headers=self._headers,
-            content=encode(request) if in_body else None,
+            content=encode(request) if route.takes_body else None,
         )
 
 

@@ -26,7 +26,7 @@ class Mailboxes(Admission):
         if message_id in state.receipts or to not in state.seats:
             return self._replay_or_refuse(seat, request)
         self.record(facts.Accepted(message_id, seat.name, to, request.kind, request.body))
-        if "drop_wakeup" in state.armed and self._is_target(to):
+        if "drop_wakeup" in state.armed and (to == state.subject if state.subject else self._sells(to)):
             self.record(facts.WakeupDropped(message_id, to))
         else:
             self.woken.add(to)
@@ -96,7 +96,7 @@ class Mailboxes(Admission):
         self.record(facts.Acked(message_id, seat.name, request.fence, message.attempts, status, request.note))
         if status == "retryable":
             self._return_or_park(message_id)
-        elif "duplicate_delivery" in state.armed and status == "processed" and self._is_target(seat.name):
+        elif "duplicate_delivery" in state.armed and status == "processed" and self._sells(seat.name):
             self.record(facts.Duplicated(message_id, message))
         self.woken.add(seat.name)
         return _RECORDED
@@ -174,6 +174,5 @@ class Mailboxes(Admission):
             self.record(facts.Roused(seat.name))
             self.woken.add(seat.name)
 
-    def _is_target(self, name: str) -> bool:
-        subject = self.state.subject
-        return name == subject if subject else self.profile.roles[name] == "seller"
+    def _sells(self, name: str) -> bool:
+        return self.profile.roles[name] == "seller"

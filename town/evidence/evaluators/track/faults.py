@@ -39,7 +39,8 @@ def _recovered_after_restart(history: History) -> Stage:
             fix=f"{fate} On starting, join again with the same TOKEN and STATE_DIR, and claim.",
         )
     done = request.processed_acks[0]
-    note = f"{seller} died holding {request.label}, was restarted, and finished attempt {done.detail['attempt']}."
+    attempt = done.detail["attempt"]
+    note = f"{seller} died holding {request.label}, was restarted, and finished it on attempt {attempt}."
     return passed(name, note, [*crashes, *request.losses, *restarts, done])
 
 
@@ -152,7 +153,7 @@ def _faults_survived(history: History) -> Stage:
             expected=f"the exchange to finish after {last['action']} at {last['at']} {last['nth']}",
             seen=f"{left[0].label} left unfinished",
             evidence=fired[::-1],
-            fix=f"{history.fate(left[0].to)[0]} Repeat a call whose connection broke, and resume from STATE_DIR.",
+            fix=f"{history.fate(left[0].to)[0]} Repeat a call that broke off; resume from STATE_DIR.",
         )
     if len(fired) + len(skipped := history.of("fault_skipped")) < len(planned):
         return inconclusive(name, f"Only {len(fired)} of {counted(len(planned), 'fault')} fired.", fired)

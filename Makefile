@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: run test lint bench schemas
+
+run: .venv/.runs
+	$(BIN)/town run
+
+# Tests that need a program that is not installed are skipped, unless CI is set.
+test: .venv/.tests
+	$(BIN)/pytest -n auto --dist worksteal -q
+
+lint: .venv/.tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.tests
+	$(INSTALL) -e '.[bench]'
+	$(BIN)/python -m bench
+
+schemas: .venv/.runs
+	$(BIN)/town schemas --out spec/schemas
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.runs: pyproject.toml | $(BIN)/python
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/.tests: pyproject.toml | $(BIN)/python
+	$(INSTALL) -e '.[test,lint]'
+	@touch $@ .venv/.runs

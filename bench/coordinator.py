@@ -1,0 +1,124 @@
+"""Durable send, claim and ack through a real daemon, beside Redis Streams with `appendfsync always`."""
+
+import json
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import count
+
+import redis
+import trio
+
+from bench._load import BODY, Cycles, daemon_on, drive_cycles
+from bench.measure import Figure
+
+_CYCLES = {1: 3_000, 64: 60_000, 256: 150_000}
+_streams = count()
+
+
+@contextmanager
+def redis_in(folder: str) -> Iterator[int]:
+    # Redis reads port 0 as "no TCP", so it is given one that the system has just called free.
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    settings = {
+        "bind": "127.0.0.1",
+        "port": port,
+        "dir": folder,
+        "appendonly": "yes",
+        "appendfsync": "always",
+    }
+    argv = [
+        "redis-server",
+        "--save",
+        "",
+        *(word for key, value in settings.items() for word in (f"--{key}", str(value))),
+    ]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            next(line for line in process.stdout if "Ready to accept" in line)
+            yield port
+        finally:
+            process.terminate()
+
+
+def _redis_lane(port: int, cycle_count: int, window: int) -> list[float]:
+    """Redis at its best: sends are pipelined, and one read and one XACK serve the whole window."""
+    stream = f"orders-{next(_streams)}"
+    producer, consumer = redis.Redis(port=port, protocol=2), redis.Redis(port=port, protocol=2)
+    consumer.xgroup_create(stream, "workers", mkstream=True)
+    latencies: list[float] = []
+    for first in range(0, cycle_count, window):
+        started = time.perf_counter()
+        sends = producer.pipeline(transaction=False)
+        for number in range(first, min(first + window, cycle_count)):
+            sends.xadd(stream, {"id": f"m-{number}", "kind": "order", "body": json.dumps(BODY)})
+        sends.execute()
+        ((_, entries),) = consumer.xreadgroup("workers", "consumer", {stream: ">"}, count=window)
+        bodies = [json.loads(fields[b"body"]) for _, fields in entries]
+        consumer.xack(stream, "workers", *(entry_id for entry_id, _ in entries))
+        latencies += [time.perf_counter() - started] * len(bodies)
+    producer.delete(stream)
+    return latencies
+
+
+def redis_cycles(port: int, cycle_count: int, in_flight: int, lanes: int) -> Cycles:
+    started = time.perf_counter()
+    with ThreadPoolExecutor(lanes) as threads:
+        done = [
+            threads.submit(_redis_lane, port, cycle_count // lanes, in_flight // lanes) for _ in range(lanes)
+        ]
+        latencies = [latency for lane in done for latency in lane.result()]
+    return Cycles(time.perf_counter() - started, latencies)
+
+
+def _typical(rounds: list[Cycles]) -> Cycles:
+    rate = statistics.median_low(cycles.rate for cycles in rounds)
+    return next(cycles for cycles in rounds if cycles.rate == rate)
+
+
+def _latency(cycles: Cycles) -> str:
+    return f"p50 {cycles.percentile_ms(50):.2f} ms, p99 {cycles.percentile_ms(99):.2f} ms"
+
+
+def run(quick: bool) -> Iterable[Figure]:
+    scale, repeats = (10, 1) if quick else (1, 3)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        redis_in(folder) as port,
+        daemon_on(f"{folder}/town.db") as daemon,
+    ):
+        for in_flight, cycle_count in _CYCLES.items():
+            ours, theirs = [], []
+            for _ in range(repeats):
+                ours.append(trio.run(drive_cycles, daemon.url, cycle_count // scale, in_flight))
+                tries = [
+                    redis_cycles(port, cycle_count // scale, in_flight, lanes)
+                    for lanes in {1, min(2, in_flight)}
+                ]
+                theirs.append(max(tries, key=lambda cycles: cycles.rate))
+            town, peer = _typical(ours), _typical(theirs)
+            judged = in_flight == max(_CYCLES)
+            yield Figure(
+                f"durable send, claim, ack over WebSocket, {in_flight} in flight",
+                "cycles/s",
+                town.rate,
+                {"Redis Streams": peer.rate},
+                "at least Redis Streams (goal: 2x)" if judged else "",
+                town.rate >= peer.rate if judged else None,
+                f"Town {_latency(town)}; Redis {_latency(peer)}",
+            )
+        over_http = _typical(
+            [trio.run(drive_cycles, daemon.url, 500 // scale, 1, "http") for _ in range(repeats)]
+        )
+        yield Figure(
+            "durable send, claim, ack over HTTP, 1 in flight",
+            "cycles/s",
+            over_http.rate,
+            note=_latency(over_http),
+        )

@@ -1,0 +1,36 @@
+"""The JSON Schemas and the OpenAPI document in `spec/schemas/`, generated from the types that Town runs on."""
+
+import pkgutil
+
+import msgspec
+
+from protocol.openapi import openapi
+from protocol.operations import OPERATIONS
+from protocol.records import Json
+from town.version import __version__
+
+_SHAPES = {
+    "track-profile": "town.evidence.evaluators.track.profile:TrackProfile",
+    "path-profile": "town.path:PathProfile",
+    "path-baseline": "town.path.baseline:BaselineFile",
+    "run": "protocol.records:RunRecord",
+    "intent": "protocol.records:Intent",
+    "event": "protocol.records:Event",
+    "result": "protocol.records:Result",
+    "manifest": "protocol.records:Manifest",
+    "grant": "protocol.grants:Grant",
+    "claim": "protocol.mailbox:Claim",
+    "subscribe": "protocol.mailbox:Subscribe",
+}
+NAMES = (*_SHAPES, "openapi")
+
+
+def schema(name: str) -> Json:
+    if name == "openapi":
+        return openapi(OPERATIONS.values(), __version__)
+    generated = msgspec.json.schema(pkgutil.resolve_name(_SHAPES[name]), schema_hook=lambda _: {})
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **generated}
+
+
+def file_name(name: str) -> str:
+    return "openapi.json" if name == "openapi" else f"{name}.schema.json"
