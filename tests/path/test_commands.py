@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.path.support import write
-from tests.support import TOWN, serving, town, town_json
+from tests.support import TOWN, serving, statuses, town, town_json
 from town.base.errors import InputError
 from town.cli.path_run import run_path
 
@@ -82,3 +82,17 @@ def test_a_seller_that_a_bad_request_kills_really_exits(tmp_path):
         bundle, _ = run_path(out=tmp_path, timeout_s=None, url=seller.url, path_profile=str(profile))
         assert (seller.wait(60), bundle.result.verdict) == (1, "failed")
         assert "has died" in seller.stderr.read()
+
+
+def test_the_whole_command_exits_by_the_verdict_or_the_baseline(repeater, tmp_path):
+    command = ("test-agent", "--url", repeater, "--junit", "junit.xml")
+    failed = town_json(*command, cwd=tmp_path, exits=1)
+    assert statuses(failed)["duplicate_request"] == "failed"
+    assert "VERIFIED" in town("verify", failed["bundle"]).stdout
+    known = write(tmp_path, "known_failures: [duplicate_request]")
+    assert "Known failures" in town(*command, "--baseline", known, cwd=tmp_path).stdout
+
+
+def test_an_a2a_agent_plays_the_seller_on_the_track(repeater, tmp_path):
+    result = town_json("run", "quote-crash-restart", "--agent", f"seller=a2a:{repeater}", cwd=tmp_path)
+    assert statuses(result)["correct"] == "passed"

@@ -108,3 +108,13 @@ async def test_an_agent_that_refuses_the_request_is_pointed_to_its_own(tmp_path,
         bundle = await walk(tmp_path, agent.url, only(tmp_path, "card_address"))
     assert f"town new path-profile --url {agent.url}" in note(bundle, "protocol_invocation")
     assert ("card_address" in having(bundle, "not_tested")) is (answer == -32602)
+
+
+async def test_what_one_check_breaks_is_not_blamed_on_the_next(tmp_path):
+    def dies_of_overlap(call):
+        return -32603 if any(seen["id"] == "town-overlap" for seen in agent.calls) else task("hi")
+
+    async with Scripted(dies_of_overlap).running() as agent:
+        bundle = await walk(tmp_path, agent.url, "a2a-resilience")
+    assert having(bundle, "failed") == ["request_isolation"]
+    assert "no longer served" in note(bundle, "bad_request_survival")

@@ -20,41 +20,49 @@ from town.evidence.evaluators.path.profile import Check
 from town.path.probe import Probe, as_failure
 
 _OVERLAPPING, _WITH_ONE_ID = 4, 3
-# An agent with one worker serves everything that overlaps in turn.
-_QUEUE_LENGTH = _OVERLAPPING + 3
 _CARD_REREADS = 2
 _CANCEL_TRIES = 2
 
 
-@dataclass(frozen=True)
+@dataclass
 class Exercises:
     probe: Probe
     agent: Discovered
     client: Client
     task_s: float
     """How long the run's first request took."""
+    _setbacks_cleared: int = 0
+    _broken: bool = False
 
     async def run(self, deadline: float) -> None:
-        """Harmless checks share the time. Those that may break the agent come last, one by one."""
+        """One at a time, so that each finding has one cause. The likeliest to break the agent come last."""
         with trio.move_on_at(deadline):
             await self._check(None, "card_address")
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._check, self._try_other_version, "card_versions")
-                nursery.start_soon(self._check, self._overlap, "request_isolation")
-                nursery.start_soon(self._check, self._resend, "message_deduplication")
             await self._check(self._reread_card, "card_stability")
+            await self._check(self._try_other_version, "card_versions")
+            await self._check(self._resend, "message_deduplication")
+            await self._check(self._overlap, "request_isolation")
             await self._check(self._hang_up, "caller_disconnect")
             await self._check(self._cancel, "cancellation", "calls_after_cancel")
             await self._check(self._send_bad_requests, "bad_request_survival")
 
     async def _check(self, exercise: Callable[[], Awaitable[None]] | None, *checks: Check) -> None:
         wanted = [check for check in checks if check in self.probe.profile.checks]
-        if wanted and exercise:
+        if wanted and exercise and await self._still_serving():
             await exercise()
         for check in wanted:
-            self.probe.record("check_ended", {"check": check})
+            self.probe.record("check_skipped" if self._broken else "check_ended", {"check": check})
+
+    async def _still_serving(self) -> bool:
+        """What one check broke must not be blamed on the next."""
+        if not self._broken and self.probe.setbacks > self._setbacks_cleared:
+            seen = await self.probe.ask("call-between-checks", self._patient(_OVERLAPPING))
+            self._broken = sickness(seen, self.probe.latest["first"]) is not None
+            self._setbacks_cleared = self.probe.setbacks
+        return not self._broken
 
     def _patient(self, queue_length: int = 0, client: Client | None = None) -> Client:
+        """A client that waits for one task, and for those that an agent with one worker would put first."""
         grace_s = self.probe.profile.limits.grace_seconds
         return (client or self.client).within(grace_s + (5 + queue_length) * self.task_s)
 
@@ -63,7 +71,7 @@ class Exercises:
         if version := next(iter(listed - {self.client.version}), None):
             step = f"version-{version}"
             request = self.probe.request(step)
-            clients = [self._patient(_QUEUE_LENGTH, it) for it in self.agent.clients if it.version == version]
+            clients = [self._patient(client=it) for it in self.agent.clients if it.version == version]
             try:
                 client, answer = await first_answer(clients, lambda it: it.send(request.message))
             except HttpFailure as failure:
@@ -73,14 +81,14 @@ class Exercises:
                 await self.probe.follow(step, client, answer)
 
     async def _overlap(self) -> None:
-        client = self._patient(_QUEUE_LENGTH)
+        client = self._patient(_OVERLAPPING)
         async with trio.open_nursery() as nursery:
             for n in range(_OVERLAPPING):
                 call_id = "town-overlap" if n < _WITH_ONE_ID else None
                 nursery.start_soon(partial(self.probe.ask, f"overlap-{n + 1}", client, call_id=call_id))
 
     async def _resend(self) -> None:
-        client, message = self._patient(_QUEUE_LENGTH), self.probe.request("original").message
+        client, message = self._patient(1), self.probe.request("original").message
         if original := await self.probe.call("original", client, client.send(message, wait=False)):
             self.probe.intend("resend_message", step="resent", message_id=message.id)
             resent = await self.probe.call("resent", client, client.send(message, wait=False))
@@ -125,10 +133,9 @@ class Exercises:
         context_id = f"town-{secrets.token_hex(8)}"
         message = self.probe.request("hang-up", context_id=context_id).message
         with trio.move_on_after(self.task_s / 2):
-            await self.probe.follow(
-                "hang-up", client, await self.probe.call("hang-up", client, client.send(message))
-            )
+            answer = await self.probe.call("hang-up", client, client.send(message))
         if "hang-up" in self.probe.latest:
+            await self.probe.follow("hang-up", client, answer)
             return None
         self.probe.record("caller_disconnected", {"during": "send"})
         with suppress(HttpFailure):
@@ -160,12 +167,6 @@ class Exercises:
         await self.probe.follow("after-cancel", client, task)
 
     async def _send_bad_requests(self) -> None:
-        first = self.probe.latest["first"]
-        # What an earlier check broke must not be blamed on this one.
-        if any(seen.failure or seen.state == "failed" for seen in self.probe.latest.values()) and sickness(
-            await self.probe.ask("call-before-bad", self._patient()), first
-        ):
-            return
         client = self._patient()
         for name, body in _bad_requests(client.version).items():
             self.probe.intend("send_bad_request", step=name, body=body.decode())

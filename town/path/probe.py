@@ -49,6 +49,7 @@ class Probe:
         self.intents: list[Intent] = []
         self.nonces: list[str] = []
         self.latest: dict[str, Seen] = {}
+        self.setbacks = 0
         self._run_id = run_id
 
     def record(self, kind: str, detail: object, *, observer: str = REQUESTER) -> None:
@@ -92,6 +93,7 @@ class Probe:
         elif outcome is not None:
             seen = self._describe(seen, outcome, with_output=kind == "fulfillment_observed")
         self.latest[step] = seen
+        self.setbacks += kind != "route_refused" and (seen.failure is not None or seen.state == "failed")
         self.record(kind, seen)
 
     async def call(

@@ -22,6 +22,8 @@ _DECLINED = (Code.TASK_NOT_CANCELABLE, Code.UNSUPPORTED_OPERATION, Code.METHOD_N
 
 
 def judge(check: Check, trace: Trace) -> Stage:
+    if any(event.detail["check"] == check for event in trace.kinds["check_skipped"]):
+        return not_tested(check, "After an earlier check, the agent no longer served ordinary calls.")
     if not any(event.detail["check"] == check for event in trace.kinds["check_ended"]):
         return inconclusive(check, "The run ended before this check did. Allow more time with --timeout.")
     return _JUDGES[check](check, trace)
@@ -126,7 +128,7 @@ def _message_deduplication(name: str, trace: Trace) -> Stage:
 
 def _caller_disconnect(name: str, trace: Trace) -> Stage:
     if not trace.kinds["caller_disconnected"]:
-        failure = _last(trace, "hang-up").failure
+        failure = trace.steps["hang-up"][0].seen.failure
         why = f"The call got {failure}" if failure else "The agent had answered"
         return not_tested(name, f"{why} before Town could hang up.")
     if "after-hang-up" not in trace.steps:
@@ -187,8 +189,7 @@ def _calls_after_cancel(name: str, trace: Trace) -> Stage:
 
 
 def _bad_request_survival(name: str, trace: Trace) -> Stage:
-    if not (bad := trace.family("bad-")):
-        return not_tested(name, "The agent was already failing ordinary calls.")
+    bad = trace.family("bad-")
     fix = "Answer a malformed request with a JSON-RPC error, and go on serving."
     stage = _still_serves(name, trace, "call-after-bad", f"{len(bad)} malformed requests", fix)
     if unanswered := next((step for step in bad if _last(trace, step).failure), None):
