@@ -50,7 +50,7 @@ async def test_each_defect_fails_exactly_its_stage(tmp_path, defect):
 async def test_a_pinned_card_must_not_change(tmp_path, defect, failed):
     async with seller(defect) as url:
         first = await walk(tmp_path, url)
-        digest = next(event for event in first.events() if event.kind == "card_retrieved").detail["digest"]
+        digest = first.run.config["figures"]["Card digest"]
         pinned = await walk(tmp_path, url, pin_card_digest=digest.upper())
     assert having(pinned, "failed") == failed
     assert bool(list(pinned.intents())) is not bool(failed), "a mismatch stops before any call"

@@ -136,6 +136,7 @@ def _type_of(error: BaseException) -> str:
 
 
 def _config(options: PathOptions, probe: Probe, entry: Entry | None) -> Json:
+    digests = [event.detail["digest"] for event in probe.events if event.kind == "card_retrieved"]
     return {
         "mode": "path",
         "subject": probe.subject,
@@ -156,6 +157,8 @@ def _config(options: PathOptions, probe: Probe, entry: Entry | None) -> Json:
             "client_ownership": "town",
             "total_deadline_seconds": options.total_s,
         },
+        # On a line of its own, where a narrow terminal does not cut it, since it is copied into a pin.
+        "figures": {"Card digest": digests[0]} if digests else {},
         "rerun_command": options.rerun_command(),
         "rerun_required_inputs": options.withheld_inputs(),
     }
