@@ -14,12 +14,12 @@ from protocol.atl.runtime.calls import Compiled
 from protocol.atl.runtime.failures import PROGRAM_FAILURES, explain
 from protocol.atl.runtime.jsonform import to_json
 from protocol.atl.runtime.state import Fetch, Finished, HostFailure, OnFact, Recall, State
-from protocol.atl.runtime.tags import EXACT, Conf, to_conf
+from protocol.atl.runtime.tags import EXACT, Conf
 from protocol.atl.runtime.values import preview
 from protocol.atl.syntax.tree import Program
 
 
-class Result(msgspec.Struct):
+class Result(msgspec.Struct, gc=False):
     value: Any
     """Strict JSON data, within `Limits.result_bytes` when encoded."""
     conf: Conf
@@ -75,16 +75,20 @@ class Interpreter:
         state = self._state
         try:
             entry = self._entries.get(name) or self._link(name)
-            value = entry.run(0, args, [EXACT] * len(args))
-            conf = to_conf(state.tag) if entry.signature.tagged else "x"
-            data = to_json(value, state.limits, "the result", lossy=True)
+            signature = entry.signature
+            complete = len(args) == len(signature.parameters)
+            value = entry.code(1, *args) if complete else entry.run(0, args, [EXACT] * len(args))
+            level = +state.tag if signature.tagged else EXACT
+            conf: Conf = level if type(level) is int else "x"
+            # Most tasks give one number, and converting it would take as long as they did.
+            is_small = (type(value) is float or type(value) is int) and -1e18 < value < 1e18
+            data = value if is_small else to_json(value, state.limits, "the result", lossy=True)
         except PROGRAM_FAILURES as error:
             failure = explain(state, error)
         except HostFailure as carrier:
             state.finish_call()
             raise carrier.error from None
         else:
-            state.note(f"D {name} = {preview(value)} (conf {conf})")
             return Result(data, conf, state.finish_call())
         # A new error, raised out here, lets go of the program's frames and all that they hold.
         failure = AtlError(failure.error_class, failure.message, failure.hint, failure.line)

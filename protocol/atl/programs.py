@@ -12,20 +12,21 @@ from protocol.atl.limits import DEFAULT_LIMITS, Limits
 from protocol.atl.syntax.parser import parse_program
 from protocol.atl.syntax.tree import Definition, Program
 
-# A tree takes a hundred times the memory of its source, so only small programs are worth keeping.
+# A tree takes a hundred times the memory of its source, so of large programs only the latest is kept.
 _CACHED_PROGRAMS = 256
 _CACHED_SOURCE_CHARS = 8_000
 _CACHED_NODES = 4_000
 _HOST_FRAMES_PER_LEVEL = 12
 
 _parse_cached = lru_cache(_CACHED_PROGRAMS)(parse_program)
+_parse_latest = lru_cache(1)(parse_program)
 _compile_cached = lru_cache(_CACHED_PROGRAMS)(compile_unit)
 
 
 def parse(source: str, limits: Limits = DEFAULT_LIMITS, *, authored: bool = False) -> Program:
     """Raises `AtlError`. In `authored` source, which a model wrote and can repair, a warning is an error."""
     _reserve_stack(limits)
-    program = (_parse_cached if len(source) <= _CACHED_SOURCE_CHARS else parse_program)(source, limits)
+    program = (_parse_cached if len(source) <= _CACHED_SOURCE_CHARS else _parse_latest)(source, limits)
     if authored and program.warnings:
         first = program.warnings[0]
         raise AtlError("syntax", first.message, first.hint, first.line)

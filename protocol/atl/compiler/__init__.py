@@ -1,6 +1,6 @@
 """From a checked tree to Python bytecode.
 
-No node of the program is passed to Python. The compiler writes a new function for each `fn`, one small
+No node of the program is passed to Python. The compiler writes a new function for each `fn`, a small
 step to a line, in which every variable is a generated name and every piece of the program's text is a
 string literal. That code sees no builtins, only the helpers that `unit` lists.
 

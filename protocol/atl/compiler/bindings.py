@@ -22,10 +22,10 @@ def traced(builder: Builder, statement: tree.Binding, letter: str) -> None:
 def stipulation(builder: Builder, statement: tree.Stipulation) -> None:
     out, name = builder.out, ascii(statement.name)
     label = ascii(f"#{statement.line} S {statement.name} = ")
-    value, tag = out.fresh(), out.fresh("c")
-    out.emit(
-        f"if {name} in rt.stipulations or rt.recalls({name}): {value}, {tag} = rt.reuse({label}, {name})"
-    )
+    value, tag, shown = out.fresh(), out.fresh("c"), out.fresh()
+    with out.block(f"if {name} in rt.stipulations or rt.recalls({name})"):
+        out.emit(f"{value}, {tag}, {shown} = rt.stipulations[{name}]")
+        builder.note(f"{label} + {shown}")
     with out.block("else"):
         first = builder.operand(statement.value)
         out.emit(f"{value}, {tag} = rt.stipulate({label}, {name}, {first.code}, {first.tag})")
@@ -62,9 +62,9 @@ def _new_value(builder: Builder, statement: tree.Binding) -> Value:
 
 
 def _trace(builder: Builder, statement: tree.Binding, letter: str, remark: str = "") -> None:
-    """`State.note`, written out so that a line past the limit is counted without being built."""
     value = builder.read(builder.scope[statement.name])
     label = ascii(f"#{statement.line} {letter} {statement.name} = ")
     shown = f"describe({value.code}, {value.tag})" if value.tags else f"preview({value.code})"
-    builder.out.emit("rt.room = room = rt.room - 1")
-    builder.out.emit(f"if room >= 0: rt.trace.append({label} + {shown}{remark})")
+    if value.shape.kind == "int" and not value.tags:
+        shown = f"(f'{{{value.code}}}' if {value.code}.bit_length() < 64 else {shown})"
+    builder.note(f"{label} + {shown}{remark}")

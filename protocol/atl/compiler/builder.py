@@ -16,6 +16,8 @@ from protocol.atl.limits import Limits
 from protocol.atl.runtime.calls import Signature
 from protocol.atl.runtime.library import library_for
 
+_INLINE_CHARS_MAX = 120
+
 
 class Value(NamedTuple):
     """A compiled expression. Its `tags` may be read only after `code` has been evaluated."""
@@ -103,6 +105,22 @@ class Builder:
     def operand(self, node: ast.expr) -> Value:
         return self.settle(self.value(node))
 
+    def operands(self, nodes: Iterable[ast.expr]) -> list[Value]:
+        """For code that evaluates each once, in order. One is stored only if a later one needs a line."""
+        slots = self.out.slots
+        compiled = [(len(slots), self.value(node), self.out.emit()) for node in nodes]
+        values, end, lines_follow = [], len(slots), False
+        for start, value, slot in reversed(compiled):
+            if value.settled:
+                values.append(value)
+            elif lines_follow or len(value.code) > _INLINE_CHARS_MAX:
+                values.append(value._replace(code=self.out.fresh(), settled=True))
+                slot.text = f"{values[-1].code} = {value.code}"
+            else:
+                values.append(value._replace(code=f"({value.code})"))
+            lines_follow, end = lines_follow or any(each.text for each in slots[start:end]), start
+        return values[::-1]
+
     def argument(self, node: ast.expr) -> Value:
         """An operand with its own true tag, whatever the enclosing expression needs."""
         with self.counting(frozenset()):
@@ -115,11 +133,13 @@ class Builder:
     def settle(self, value: Value) -> Value:
         return value if value.settled else value._replace(code=self.out.store(value.code), settled=True)
 
-    def returned(self, code: str) -> Value:
+    def returned(self, code: str, shape: Shape = ANY) -> Value:
         """The value of a call that leaves its tag in `rt.tag`."""
         if not self.wants_tags:
-            return Value(code)
-        return Value(self.out.store(code), ANY, (self.out.store("rt.tag"),), settled=True, keeps_origin=True)
+            return Value(code, shape)
+        return Value(
+            self.out.store(code), shape, (self.out.store("rt.tag"),), settled=True, keeps_origin=True
+        )
 
     def finish(self, value: Value) -> None:
         """Return `value` from the current function."""
@@ -132,6 +152,11 @@ class Builder:
         """Raise a copy of `error` if this point is reached."""
         self.out.emit(f"raise AtlError({error.error_class!a}, {error.message!a}, {error.hint!a})")
         return Value("None", settled=True)
+
+    def note(self, code: str) -> None:
+        """`State.note`, written out so that a line past the limit is counted without being built."""
+        self.out.emit("rt.room = room = rt.room - 1")
+        self.out.emit(f"if room >= 0: rt.trace.append({code})")
 
     def declare(self, name: str) -> Variable:
         variable = self.scope[name] = Variable(self.out.fresh("v"), self.out.fresh("c"))
@@ -169,7 +194,9 @@ class Builder:
     @contextmanager
     def function(self, name: str, parameters: list[Variable], extra: Iterable[str] = ()) -> Iterator[None]:
         """The body of a `fn` or lambda. `d` is its depth in the call stack."""
-        codes = [f"{each.code}, {each.tag}" if self.tagged else each.code for each in parameters]
+        codes = [each.code for each in parameters] + [
+            f"{each.tag}=EXACT" for each in parameters if self.tagged
+        ]
         with self.block(f"def {name}({', '.join(['d', *codes, *extra])})"), self.counting(frozenset()):
             with self.out.block(f"if d > {self.limits.call_depth}"):
                 message = f"calls are nested more than {self.limits.call_depth:,} deep"
@@ -218,9 +245,17 @@ class Lowest:
     def include(self, value: Value) -> Value:
         """Evaluate `value` and count it."""
         value = self._builder.settle(value)
-        counted = self._builder.counted
-        for tag in value.tags:
-            if counted is not None and tag not in counted and tag not in self._certain:
-                self._start.text = f"{self.name} = EXACT"
-                self._builder.out.emit(f"if {tag} < {self.name}: {self.name} = {tag}")
+        for tag in self._uncounted(value):
+            self._start.text = f"{self.name} = EXACT"
+            self._builder.out.emit(f"if {tag} < {self.name}: {self.name} = {tag}")
         return value
+
+    def condition(self, value: Value) -> str:
+        """As `include`, for a value that the caller tests at once. Python is faster if it is not stored."""
+        return (self.include(value) if self._uncounted(value) else value).code
+
+    def _uncounted(self, value: Value) -> list[str]:
+        counted = self._builder.counted
+        return (
+            [] if counted is None else [t for t in value.tags if t not in counted and t not in self._certain]
+        )

@@ -25,7 +25,6 @@ _RESULT_SHAPES = {
     "range": shapes.RANGE,
 }
 _UNCHECKED_RESULTS = {"upper", "lower", "split", "int", "sum"}
-_SHORT_SEPARATOR_CHARS = 16
 
 
 def call(builder: Builder, node: ast.Call) -> Value:
@@ -34,7 +33,8 @@ def call(builder: Builder, node: ast.Call) -> Value:
             if name in builder.callees:
                 return _call_fn(builder, builder.callees[name], node)
             if name in FETCHING_NAMES and not node.keywords:
-                return builder.returned(f"rt.{name}({_codes([builder.operand(arg) for arg in node.args])})")
+                code = f"rt.{name}({_codes([builder.operand(arg) for arg in node.args])})"
+                return builder.returned(code, shapes.LIST if name == "load_all" else shapes.ANY)
             if name in builder.library.functions and name not in TAKES_FUNCTION_FIRST and not node.keywords:
                 return _call_library(builder, name, node.args)
         case ast.Attribute(value=receiver, attr=name) if name in builder.library.methods:
@@ -44,46 +44,48 @@ def call(builder: Builder, node: ast.Call) -> Value:
 
 
 def _call_fn(builder: Builder, callee: Callee, node: ast.Call) -> Value:
-    arguments = _arguments(builder, node)
     try:
-        order = callee.signature.bind(len(arguments), _keywords(node))
+        order = callee.signature.bind(len(node.args) + len(node.keywords), _keywords(node))
     except AtlError as error:
+        _arguments(builder, node)
         return builder.fail(error)
+    with builder.counting(frozenset()):
+        arguments = _arguments(builder, node) if node.keywords else builder.operands(node.args)
     ordered = [Value("OMITTED") if index is None else arguments[index] for index in order]
-    codes = [f"{each.code}, {each.tag}" if builder.tagged else each.code for each in ordered]
+    codes = [each.code for each in ordered] + [each.tag for each in ordered if builder.tagged]
     return builder.returned(f"{callee.code}({', '.join(['d + 1', *codes])})")
 
 
 def _call_library(builder: Builder, name: str, nodes: list[ast.expr]) -> Value:
-    arguments = [
-        generator(builder, node)
-        if isinstance(node, ast.GeneratorExp) and _consumes(name, index, len(nodes))
-        else builder.operand(node)
-        for index, node in enumerate(nodes)
-    ]
+    lazy = [isinstance(node, ast.GeneratorExp) and _consumes(name, nodes, node) and node for node in nodes]
+    if any(lazy):
+        pairs = zip(lazy, nodes, strict=True)
+        arguments = [generator(builder, each) if each else builder.operand(node) for each, node in pairs]
+    else:
+        arguments = builder.operands(nodes)
     shape, tags = _RESULT_SHAPES.get(name, shapes.ANY), tags_of(arguments)
     if shortcut := _shortcut(name, nodes, arguments):
-        return size_checked(builder, Value(shortcut, shape, tags))
+        return Value(shortcut, shape, tags)
     native = builder.out.constant(builder.library.functions[name].native)
     result = Value(f"{native}({_codes(arguments)})", shape, tags)
     return size_checked(builder, result) if name in _UNCHECKED_RESULTS else result
 
 
 def _shortcut(name: str, nodes: list[ast.expr], arguments: list[Value]) -> str | None:
-    """Code for a call whose literal arguments show that its result cannot be far over the limit."""
+    """Code for a call whose literal arguments show that it makes its text no longer."""
     match name, nodes, arguments:
         case "join", [ast.Constant(value=str(separator)), _], [literal, words] if words.shape == shapes.WORDS:
-            return f"{literal.code}.join({words.code})" if len(separator) <= _SHORT_SEPARATOR_CHARS else None
+            return f"{literal.code}.join({words.code})" if len(separator) <= 1 else None
         case "replace", [_, ast.Constant(value=str(old)), ast.Constant(value=str(new))], _:
             return f"str.replace({_codes(arguments)})" if len(new) <= len(old) else None
     return None
 
 
-def _consumes(name: str, index: int, count: int) -> bool:
+def _consumes(name: str, arguments: list[ast.expr], argument: ast.expr) -> bool:
     """Whether the function only iterates over this argument, so that a generator cannot escape through it."""
     if name in ("min", "max"):
-        return count == 1
-    return name == "zip" or (index == 0 and name in ("any", "all", "sum", "contains"))
+        return len(arguments) == 1
+    return name == "zip" or (argument is arguments[0] and name in ("any", "all", "sum", "contains"))
 
 
 def _call_method(builder: Builder, receiver: Value, name: str, node: ast.Call) -> Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 
 from protocol.atl.compiler import shapes
 from protocol.atl.compiler.builder import Builder, Lowest, Value, Variable
@@ -68,9 +69,13 @@ def _loops(builder: Builder, node: Comprehension, source: Value, lowest: Lowest)
         for index, clause in enumerate(node.generators):
             iterable = lowest.include(builder.argument(clause.iter)) if index else source
             loops.enter_context(_loop(builder, clause.target, iterable))
-            for test in clause.ifs:
-                builder.out.emit(f"if not {lowest.include(builder.value(test)).code}: continue")
+            for test in chain.from_iterable(map(_conjuncts, clause.ifs)):
+                builder.out.emit(f"if not ({lowest.condition(builder.value(test))}): continue")
         yield
+
+
+def _conjuncts(test: ast.expr) -> list[ast.expr]:
+    return test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
 
 
 @contextmanager

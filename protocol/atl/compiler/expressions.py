@@ -45,7 +45,7 @@ def _constant(builder: Builder, node: ast.Constant) -> Value:
 
 
 def _sequence(builder: Builder, node: ast.List | ast.Tuple | ast.Set) -> Value:
-    items = [builder.operand(item) for item in node.elts]
+    items = builder.operands(node.elts)
     codes = "".join(f"{item.code}, " for item in items)
     if isinstance(node, ast.List):
         return Value(f"[{codes}]", shapes.LIST, tags_of(items))
@@ -60,7 +60,7 @@ def _dict(builder: Builder, node: ast.Dict) -> Value:
 
 
 def _subscript(builder: Builder, node: ast.Subscript) -> Value:
-    container, index = builder.operand(node.value), builder.operand(node.slice)
+    container, index = builder.operands([node.value, node.slice])
     is_text = container.shape == shapes.STR or (container.shape == shapes.WORDS and index.shape.is_number)
     return Value(
         f"{container.code}[{index.code}]", shapes.STR if is_text else shapes.ANY, tags_of((container, index))
@@ -86,8 +86,9 @@ def _attribute(builder: Builder, node: ast.Attribute) -> Value:
 
 def _tag(owner: Value, name: str) -> Value:
     code = f"read_tag({owner.code}, {owner.tag}, {name!a})"
-    if name == "conf" and not owner.keeps_origin:
-        code = f"{owner.code}.conf if type({owner.code}) is Fetched else {code}"
+    if name == "conf":
+        own_tag = f" and {owner.tag} is {owner.code}.tag" if owner.keeps_origin else ""
+        code = f"{owner.code}.conf if type({owner.code}) is Fetched{own_tag} else {code}"
     return Value(code)
 
 

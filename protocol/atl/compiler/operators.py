@@ -39,7 +39,9 @@ _CHECKED_AFTER = (ast.Add, ast.Mult, ast.BitOr, ast.BitXor)
 
 
 def binary(builder: Builder, node: ast.BinOp) -> Value:
-    return _operate(builder, node.op, builder.operand(node.left), builder.operand(node.right))
+    if isinstance(node.op, ast.Mod):  # Its code names each operand twice.
+        return _operate(builder, node.op, builder.operand(node.left), builder.operand(node.right))
+    return _operate(builder, node.op, *builder.operands([node.left, node.right]))
 
 
 def _operate(builder: Builder, operator: ast.operator, left: Value, right: Value) -> Value:
@@ -53,6 +55,8 @@ def _operate(builder: Builder, operator: ast.operator, left: Value, right: Value
     if isinstance(operator, ast.Mod) and not left.shape.is_number:
         code = f"percent({operands}) if type({left.code}) is str else {code}"
     result = Value(code, shape, tags)
+    if isinstance(operator, ast.Add) and (left.shape.is_word or right.shape.is_word):
+        return result  # No run is long enough to gain more than one bit this way.
     return size_checked(builder, result) if isinstance(operator, _CHECKED_AFTER) else result
 
 
@@ -89,7 +93,7 @@ def extend(builder: Builder, variable: Variable, operator: ast.operator, old: Va
 
 
 def unary(builder: Builder, node: ast.UnaryOp) -> Value:
-    operand = builder.operand(node.operand)
+    [operand] = builder.operands([node.operand])
     shape = operand.shape if operand.shape.is_number else shapes.NUMBER
     if shape.kind == "int":
         shape = shape._replace(bits=shape.bits + 1)
@@ -98,7 +102,8 @@ def unary(builder: Builder, node: ast.UnaryOp) -> Value:
 
 
 def comparison(builder: Builder, node: ast.Compare) -> Value:
-    left, right = builder.operand(node.left), builder.operand(node.comparators[0])
+    pair = node.left, node.comparators[0]
+    left, right = builder.operands(pair) if len(node.ops) == 1 else map(builder.operand, pair)
     first = Value(
         f"{left.code} {_SYMBOLS[type(node.ops[0])]} {right.code}", shapes.BOOL, tags_of((left, right))
     )

@@ -19,6 +19,10 @@ class Shape(NamedTuple):
         return self.kind in ("int", "float", "number")
 
     @property
+    def is_word(self) -> bool:
+        return self.kind == "int" and self.bits <= _WORD_BITS
+
+    @property
     def element(self) -> Shape:
         """What iterating gives."""
         return {"range": INT, "str": STR, "words": STR}.get(self.kind, ANY)
@@ -28,7 +32,7 @@ ANY, INT, FLOAT, NUMBER = Shape("any"), Shape("int"), Shape("float"), Shape("num
 STR, LIST, RANGE = Shape("str"), Shape("list"), Shape("range")
 BOOL, LENGTH = Shape("int", 1), Shape("int", _WORD_BITS)
 WORDS = Shape("words")
-"""What `split` gives: strings that together are no longer than one string may be."""
+"""What `split` gives: strings that, with one character between each, are no longer than the text was."""
 
 
 def of_constant(value: object) -> Shape:

@@ -9,6 +9,8 @@ from protocol.atl.runtime.failures import OpenObjection, Place
 from protocol.atl.syntax import tree
 from protocol.atl.syntax.checks import unresolved
 
+_NESTED_BRANCHES_MAX = 2
+
 
 class Statements:
     """Compiles one function's body. Which objections are open at each line is known without running it."""
@@ -61,7 +63,7 @@ class Statements:
     def _objection(self, statement: tree.Objection) -> None:
         flag = self._out.store(f"not not ({self._builder.condition(statement.test)})")
         label = f"#{statement.line} O:{statement.reason} "
-        self._out.emit(f"rt.note({label + 'triggered'!a} if {flag} else {label + 'not triggered'!a})")
+        self._builder.note(f"{label + 'triggered'!a} if {flag} else {label + 'not triggered'!a}")
         self._open = OpenObjection(statement, flag, self._open, self._open_count + 1)
 
     def _ruling(self, statement: tree.Ruling | tree.RulingDone) -> None:
@@ -70,7 +72,7 @@ class Statements:
         self._move_to(statement.line)
         with self._builder.block(f"if {flag}"):
             if isinstance(statement, tree.RulingDone):
-                self._out.emit(f"rt.note('#{statement.line} R D')")
+                self._builder.note(f"'#{statement.line} R D'")
                 self._done(statement)
             else:
                 bindings.traced(self._builder, statement, "R")
@@ -82,12 +84,15 @@ class Statements:
             self._builder.finish(self._builder.value(statement.value))
 
     def _conditional(self, statement: tree.If) -> None:
-        # A condition may take several lines, which `elif` cannot hold; a flag keeps long chains flat.
-        *earlier, last = statement.branches
-        if not earlier:
-            self._branch(last, statement.otherwise)
+        # A condition may take several lines, which `elif` cannot hold. A short chain nests instead, and a
+        # flag keeps a long one flat.
+        if len(statement.branches) <= _NESTED_BRANCHES_MAX:
+            first, *rest = statement.branches
+            self._branch(
+                first, [tree.If(rest[0].line, rest, statement.otherwise)] if rest else statement.otherwise
+            )
             return
-        undecided = self._out.store("True")
+        undecided, last = self._out.store("True"), statement.branches[-1]
         for branch in statement.branches:
             with self._builder.block(f"if {undecided}"):
                 self._branch(branch, statement.otherwise if branch is last else [], f"{undecided} = False")

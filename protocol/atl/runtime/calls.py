@@ -1,13 +1,15 @@
 """Calling a function that is only known at run time.
 
-Compiled code takes the call depth, then each argument followed by its tag, and leaves its result's tag
+Compiled code takes the call depth, its arguments and then their tags, and leaves its result's tag
 in `State.tag`. Code in which every value is exact takes and leaves no tags.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from protocol.atl.errors import AtlError, did_you_mean
 from protocol.atl.runtime.library import TAKES_FUNCTION_FIRST, TAKES_KEY, Builtin, Native
@@ -19,7 +21,7 @@ OMITTED = object()
 """Passed for a parameter whose default the callee must supply."""
 
 
-class Signature(NamedTuple):
+class Signature(msgspec.Struct, frozen=True):
     name: str
     parameters: tuple[str, ...]
     optional: frozenset[str]
@@ -64,9 +66,7 @@ class Compiled(Function):
             tags = [EXACT if index is None else tags[index] for index in order]
         if not signature.tagged:
             return self.code(depth + 1, *args)
-        paired = [*args, *tags]
-        paired[::2], paired[1::2] = args, tags
-        return self.code(depth + 1, *paired)
+        return self.code(depth + 1, *args, *tags)
 
 
 class Fetching(Function):

@@ -12,8 +12,6 @@ from protocol.atl.errors import AtlError, over_limit
 from protocol.atl.limits import Limits
 from protocol.atl.runtime.values import Set, preview, type_name
 
-_SMALL_INTEGER = 2**63
-
 
 def to_json(value: Any, limits: Limits, what: str, *, lossy: bool = False) -> Any:
     """A copy of `value` made only of JSON's types. Tuples become arrays.
@@ -21,9 +19,6 @@ def to_json(value: Any, limits: Limits, what: str, *, lossy: bool = False) -> An
     With `lossy`, so do sets and ranges, and scalar keys become strings. Raises `AtlError`, which
     calls the value `what`: class `runtime` if it has no JSON form, `limit` if it is too large.
     """
-    kind = type(value)
-    if (kind is float and math.isfinite(value)) or (kind is int and abs(value) < _SMALL_INTEGER):
-        return value
     converter = _Converter(limits, what, lossy)
     data = converter.convert(value, 1)
     try:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -32,7 +33,12 @@ def pack(value: Any, tag: Tag, limits: Limits) -> Packed | None:
     """`None` if plain JSON loses nothing. Raises `CannotPack`."""
     packer = _Packer(limits)
     parts, source = packer.pack(value, 0), tag.source if isinstance(tag, Origin) else None
-    return None if packer.plain and source is None else Packed(parts, to_conf(tag), source)
+    if packer.plain and source is None:
+        return None
+    with suppress(ValueError):
+        if len(msgspec.json.encode(parts)) <= limits.result_bytes:
+            return Packed(parts, to_conf(tag), source)
+    raise CannotPack
 
 
 def unpack(parts: Any) -> Any:
@@ -56,23 +62,31 @@ _BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
 class _Packer:
     def __init__(self, limits: Limits) -> None:
         self.plain = True
-        self._room_bytes = limits.result_bytes
-        self._depth_max = limits.nesting
+        self._limits = limits
+        self._least_bytes = 0
+        # A shared part is counted each time but packed once. It is held here so that its id stays its own.
+        self._done: dict[tuple[int, int], tuple[Any, list[Any], int]] = {}
 
     def pack(self, value: Any, depth: int) -> Any:
-        kind = type(value)
-        self._room_bytes -= (
-            len(value) + 3 if kind is str else value.bit_length() // 4 + 2 if kind is int else 3
-        )
-        if self._room_bytes < 0 or depth > self._depth_max:
-            raise CannotPack
-        if kind is str and not value.isascii() and value.encode(errors="ignore").decode() != value:
-            raise CannotPack
+        kind, key = type(value), (id(value), depth)
         if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
+            self._least_bytes += 1 + (
+                len(value) if kind is str else value.bit_length() // 4 if kind is int else 0
+            )
             return value
-        name, parts = _taken_apart(value)
-        self.plain &= kind is list or (kind is dict and all(type(key) is str for key in value))
-        return [name, *(self.pack(part, depth + 1) for part in parts)]
+        if depth > self._limits.nesting:
+            raise CannotPack
+        before = self._least_bytes
+        if key not in self._done:
+            name, parts = _taken_apart(value)
+            self.plain &= kind is list or (kind is dict and all(type(each) is str for each in value))
+            packed = [name, *(self.pack(part, depth + 1) for part in parts)]
+            self._done[key] = value, packed, self._least_bytes - before + 2
+        _, packed, size_bytes = self._done[key]
+        self._least_bytes = before + size_bytes
+        if self._least_bytes > self._limits.result_bytes:
+            raise CannotPack
+        return packed
 
 
 def _taken_apart(value: Any) -> tuple[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -65,7 +66,8 @@ class State:
         self.limits = limits
         self.library = library_for(limits)
         self.exhibits: dict[str, Any] = {}
-        self.stipulations: dict[str, tuple[Any, Tag]] = {}
+        self.stipulations: dict[str, tuple[Any, Tag, str]] = {}
+        """Each with its tag, and how the trace shows its reuse."""
         self.fleeting: list[str] = []
         """Stipulations that cannot be kept outside this process, and so end with the call."""
         self.tag = EXACT
@@ -73,13 +75,19 @@ class State:
         self.trace: list[str] = []
         self.room = limits.trace_lines
         """Trace lines left. Below zero, it counts the lines that were dropped."""
-        self._loaded: dict[str, tuple[Any, Tag]] = {}
+        self._loaded: dict[str, Any] = {}
+        self._tags: dict[str, Tag] = {}
+        self._levels: dict[str, Tag] = {}
+        """The same tags as plain numbers, which compare several times faster."""
         self._fetch, self._refetch, self._recall, self._on_fact = fetch, refetch, recall, on_fact
 
     def load(self, uri: Any, /) -> Any:
-        if type(uri) is not str or uri not in self._loaded:
+        try:
+            value = self._loaded[uri]
+        except (KeyError, TypeError):
             self._ensure([uri])
-        value, self.tag = self._loaded[uri]
+            value = self._loaded[uri]
+        self.tag = self._tags[uri]
         return value
 
     def load_all(self, uris: Any, /) -> list[Any]:
@@ -91,8 +99,8 @@ class State:
         except (KeyError, TypeError):
             self._ensure(uris)
             loaded = list(map(self._loaded.__getitem__, uris))
-        self.tag = with_origin(min([tag for _, tag in loaded], default=EXACT), "exhibit", None)
-        return [value for value, _ in loaded]
+        self.tag = with_origin(min(map(self._levels.__getitem__, uris), default=EXACT), "exhibit", None)
+        return loaded
 
     def refetch(self, uri: Any, /) -> Any:
         self._record_fetched(self._refetch, [_checked_uri(uri)])
@@ -104,7 +112,8 @@ class State:
             self._record_fetched(self._fetch, missing)
         for uri in distinct:
             if uri not in self._loaded:
-                self._loaded[uri] = tag_exhibit(uri, self.exhibits[uri])
+                self._loaded[uri], self._tags[uri] = tag_exhibit(uri, self.exhibits[uri])
+                self._levels[uri] = +self._tags[uri]
 
     def _record_fetched(self, fetch: Fetch, uris: list[str]) -> None:
         """Keep every success, then raise the first failure."""
@@ -138,21 +147,28 @@ class State:
             value, conf, source = unpack(packed.value), packed.conf, packed.source
         else:
             value, conf, source = fact.value["data"], fact.value["conf"], None
-        self.stipulations.setdefault(fact.name, (value, with_origin(from_conf(conf), "stipulation", source)))
+        if fact.name not in self.stipulations:
+            self._keep(fact.name, value, with_origin(from_conf(conf), "stipulation", source))
+
+    def _keep(self, name: str, value: Any, tag: Tag) -> None:
+        self.stipulations[name] = value, tag, f"{preview(value)} (reused)"
 
     def stipulate(self, label: str, name: str, value: Any, tag: Tag) -> tuple[Any, Tag]:
         if name in self.stipulations:  # A deeper call finished first.
-            return self.reuse(label, name)
+            value, tag, shown = self.stipulations[name]
+            self.note(label + shown)
+            return value, tag
         tag = recorded_as("stipulation", value, tag, tag)
         self.note(f"{label}{preview(value)} (conf {to_conf(tag)})")
-        try:
+        exported, packed = self._exported(name, value, tag), None
+        with suppress(CannotPack):
             packed = pack(value, tag, self.limits)
-        except CannotPack:
-            self.note(f"S {name} holds a function or is too large to keep, so it lasts for this call only")
-            self.fleeting.append(name)
+        if exported or packed:
+            _ask_host(self._on_fact, Finished("stipulation", name, exported, packed))
         else:
-            _ask_host(self._on_fact, Finished("stipulation", name, self._exported(name, value, tag), packed))
-        self.stipulations[name] = value, tag
+            self.note(f"S {name} cannot be kept, so it lasts for this call only")
+            self.fleeting.append(name)
+        self._keep(name, value, tag)
         return value, tag
 
     def _exported(self, name: str, value: Any, tag: Tag) -> dict[str, Any] | None:
@@ -161,11 +177,6 @@ class State:
         except AtlError as error:
             self.note(f"S {name} is left out of the transcript: {error.message}")
             return None
-
-    def reuse(self, label: str, name: str) -> tuple[Any, Tag]:
-        entry = self.stipulations[name]
-        self.note(f"{label}{preview(entry[0])} (reused)")
-        return entry
 
     def note(self, line: str) -> None:
         self.room -= 1
@@ -179,14 +190,21 @@ class State:
         trace = self.trace
         if self.room < 0:
             trace.append(f"... and {-self.room:,} more lines")
-        self.trace, self.room = [], self.limits.trace_lines
+        self.trace = []
+        self.room = self.limits.trace_lines
         return trace
 
 
 def describe(value: Any, tag: Tag) -> str:
     """A value as a trace line shows it."""
+    shown: str | None = getattr(tag, "shown", None)
+    if shown:
+        return shown
     if isinstance(tag, Origin) and tag.source is not None:
-        return f"{preview(value)} from {preview(tag.source)} (conf {to_conf(tag)})"
+        shown = f"{preview(value)} from {preview(tag.source)} (conf {to_conf(tag)})"
+        if tag.kind == "exhibit":  # Such a tag belongs to one value.
+            tag.shown = shown
+        return shown
     return preview(value) if tag == EXACT else f"{preview(value)} (conf {+tag})"
 
 

@@ -25,6 +25,8 @@ _CONF_WHEN_UNUSABLE = 0
 class Origin:
     kind: str
     source: str | None
+    shown: str
+    """An exhibit's description for the trace, once there has been one."""
 
 
 class _LevelOrigin(int, Origin):

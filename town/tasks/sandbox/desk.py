@@ -30,9 +30,10 @@ class Channel(Protocol):
 class Lane:
     """One agent's unfinished runs. They go in order, on one worker at a time."""
 
-    __slots__ = ("desk", "runs", "window")
+    __slots__ = ("desk", "key", "runs", "window")
 
-    def __init__(self) -> None:
+    def __init__(self, key: int) -> None:
+        self.key = key
         self.runs: deque[Run] = deque()
         self.desk: Desk | None = None
         self.window = 4

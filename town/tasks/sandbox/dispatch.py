@@ -19,7 +19,6 @@ from town.tasks.sandbox.run import Run
 
 _BATCH_RUNS = 256
 _BATCH_BYTES = 128 << 10
-_CROWDED_BYTES = 1 << 20
 
 
 def past_deadline(run: Run, hint: str | None = None) -> AtlError:
@@ -38,7 +37,7 @@ class Dispatcher:
     def submit(self, run: Run) -> None:
         lane = self.lanes.get(run.agent.key)
         if lane is None:
-            lane = self.lanes[run.agent.key] = Lane()
+            lane = self.lanes[run.agent.key] = Lane(run.agent.key)
             self._ready[lane] = None
         lane.runs.append(run)
         self.feed()
@@ -58,7 +57,8 @@ class Dispatcher:
         if lane is None or run not in lane.runs:
             return
         if (desk := lane.desk) and run in desk.sent:
-            self._replace(desk)
+            desk.channel.kill()
+            self._vacate(desk)
         elif desk and run in desk.suspended:
             desk.drop(run)
             lane.desk = None
@@ -66,7 +66,7 @@ class Dispatcher:
         if error and not run.cancelled:
             run.conclude(Done(None, None, [], (error.error_class, error.message, error.hint, error.line)))
         if lane.desk is None:
-            self._release(lane, run.agent.key)
+            self._release(lane)
 
     def patrol(self) -> None:
         """Call this often: it enforces deadlines, and frees runs from workers that are held up."""
@@ -101,8 +101,8 @@ class Dispatcher:
         elif type(reply) is Defined:
             run.defined = reply.functions
 
-    def lose(self, desk: Desk) -> None:
-        """A worker has died. What it was running may be innocent, so that gets one more try."""
+    def lose(self, desk: Desk, error: AtlError | None = None) -> None:
+        """A worker has failed. Other agents may be the cause, so what it was running gets one more try."""
         if desk not in self.desks:
             return
         running = desk.sent[0] if desk.sent else None
@@ -111,16 +111,13 @@ class Dispatcher:
             running.strikes += 1
             if running.strikes > 1:
                 hint = "It may need too much memory, or nest its values too deeply."
-                self.stop(running, AtlError("limit", "the task ended two worker processes", hint))
+                self.stop(running, error or AtlError("limit", "the task ended two worker processes", hint))
         self.feed()
 
     def _done(self, desk: Desk, run: Run, done: Done) -> None:
         if done.error and done.error[:2] == ("limit", OUT_OF_MEMORY):
-            crowded = desk.remembered_bytes > _CROWDED_BYTES or desk.suspended - {run}
-            self._replace(desk)
-            run.strikes += 1
-            if run.strikes > 1 or not crowded:
-                self.stop(run, AtlError(*done.error))
+            desk.channel.kill()
+            self.lose(desk, AtlError(*done.error))
             return
         desk.sent.popleft()
         desk.suspended.discard(run)
@@ -130,7 +127,7 @@ class Dispatcher:
         run.conclude(done)
         if not desk.sent or desk.sent[0].agent is not run.agent:
             lane.window = min(lane.window * 8, _BATCH_RUNS)
-            self._release(lane, run.agent.key)
+            self._release(lane)
 
     def _suspend(self, desk: Desk, run: Run, need: Need) -> None:
         while desk.sent and desk.sent[0].agent is run.agent:
@@ -174,12 +171,12 @@ class Dispatcher:
                     break
         return runs
 
-    def _release(self, lane: Lane, key: int = 0) -> None:
-        """Make a lane free for any worker, or forget it, by its `key`, if it has no runs left."""
+    def _release(self, lane: Lane) -> None:
+        """Make a lane free for any worker, or forget it if it has no runs left."""
         lane.desk = None
         if not lane.runs:
             self._ready.pop(lane, None)
-            del self.lanes[key]
+            del self.lanes[lane.key]
         elif not lane.runs[0].wanted:
             self._ready[lane] = None
 
@@ -207,10 +204,6 @@ class Dispatcher:
         for run in [run for run in desk.answered if now_s - desk.step_began_s > max(SLICE_S, run.spent_s)]:
             desk.drop(run)
             self._restart(run)
-
-    def _replace(self, desk: Desk) -> None:
-        desk.channel.kill()
-        self._vacate(desk)
 
     def _vacate(self, desk: Desk) -> None:
         self.desks.remove(desk)

@@ -155,7 +155,7 @@ class Run:
 
     def _change(self, trace: list[str], *, withdrawn: bool) -> Change | None:
         # Running one task over and over should not push everything else out of the transcript.
-        repeats = self.agent.facts.lines[-len(trace) :] == trace
+        repeats = not trace or self.agent.facts.lines[-len(trace) :] == trace
         if repeats and not (self._fetches or self.stipulations or self.defined):
             return None
         refetched = {fact.name: fact for fact in self._refetched if isinstance(fact, Fact)}

@@ -46,9 +46,9 @@ class Worker(Actor[None, None]):
         if not self._socket.recv(1):
             raise ConnectionError("a worker process could not confine itself")
         self._alive = True
+        self._dispatcher.desks.append(self.desk)
 
     async def run(self) -> None:
-        self._dispatcher.desks.append(self.desk)
         self._dispatcher.feed()
         async with open_background() as nursery:
             nursery.start_soon(self._send_backlog)

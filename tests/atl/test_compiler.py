@@ -1,0 +1,95 @@
+"""The compiler against a plain evaluator, and what its code can reach."""
+
+import dis
+import json
+import re
+from collections import Counter
+from types import CodeType
+
+import pytest
+
+from protocol.atl import DEFAULT_LIMITS, AtlError, Interpreter, check
+from protocol.atl.compiler.unit import compile_unit
+from tests.atl.plain_evaluator import EXACT, FAULTS, Evaluator, Tagged, Unresolved
+from tests.atl.random_programs import FACTS, Author
+
+
+def compiled_outcomes(source, arguments):
+    interpreter = Interpreter(lambda uris: FACTS)
+    interpreter.define(source)
+    for argument in arguments:
+        try:
+            result = interpreter.call("main", [argument])
+            yield json.dumps(result.value), result.conf
+        except AtlError as error:
+            yield error.error_class, error.line if error.error_class == "runtime" else None
+
+
+def plain_outcomes(source, arguments):
+    evaluator = Evaluator(check(source).functions, FACTS)
+    for argument in arguments:
+        try:
+            result = evaluator.run("main", [Tagged(argument)])
+            yield json.dumps(result.data), "x" if result.conf == EXACT else result.conf
+        except Unresolved:
+            yield "syntax", None
+        except FAULTS as fault:
+            yield "runtime", fault.line
+
+
+@pytest.mark.parametrize("first_seed", range(0, 200, 100))
+def test_compiled_program_agrees_with_the_plain_evaluator(first_seed):
+    endings = Counter()
+    for seed in range(first_seed, first_seed + 100):
+        source = Author(seed).program()
+        expected = list(plain_outcomes(source, [2, 0, -3]))
+        assert list(compiled_outcomes(source, [2, 0, -3])) == expected, f"seed {seed}:\n{source}"
+        endings.update(first if first in ("syntax", "runtime") else conf == "x" for first, conf in expected)
+    assert min(endings["runtime"], endings[True], endings[False]) > 15, endings
+
+
+def instructions(code):
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from instructions(constant)
+
+
+def test_no_name_in_a_program_becomes_a_name_in_its_code():
+    source = """fn secret_fn(secret_a, secret_b=secret_c):
+  S secret_d = secret_a.secret_e.secret_f(secret_g=lambda secret_h: [secret_i for secret_i in secret_h])
+  O:secret_j secret_a.upper(secret_k="'); secret_l(); ('")
+  R secret_m = secret_fn(secret_a=secret_n("\\n secret_o"))
+  try:
+    A secret_p = {"secret_q": sorted(secret_a, secret_r=1)}
+  except as secret_s:
+    D secret_s"""
+    link = compile_unit(list(check(source).functions.values()), DEFAULT_LIMITS)
+    named = {str(each.argval) for each in instructions(link.__code__) if "CONST" not in each.opname}
+    assert len(named) > 30
+    assert not [name for name in named if "secret" in name]
+    assert link.__globals__["__builtins__"] == {}
+
+
+VALUES = ["1", "1.5", "'s'", "[1]", "(1,)", "{1}", "{1: 2}", "range(1)", "None", "len", "main", "load"]
+VALUES += ["(lambda: 1)", "load('a')", "(1).conf", "'s'.upper", "(n for n in [1])"]
+
+
+@pytest.mark.parametrize("value", VALUES)
+def test_attributes_give_only_listed_methods_never_internals(value):
+    from protocol.atl.runtime import calls, library, tags, values
+
+    kinds = (int, float, str, list, dict, set, range, type, type(lambda: 0), type(n for n in ()))
+    ours = (calls.Compiled, calls.Fetching, library.Builtin, tags.Fetched, tags.Origin, values.Set)
+    names = {name for kind in kinds + ours for name in dir(kind) if not name.startswith("__")}
+    names -= {"conf", "source", "kind"}
+    interpreter = Interpreter(lambda uris: FACTS)
+    interpreter.define("".join(f"fn get_{name}(): \n  D str(({value}).{name})\n" for name in names))
+    interpreter.define("fn main():\n  D 1")
+    for name in names:
+        try:
+            shown = interpreter.call(f"get_{name}").value
+        except AtlError:
+            continue
+        assert re.fullmatch(rf"<fn (str|list|tuple|dict|set)\.{name}>", shown)
+        assert name not in ("format", "format_map", "append", "pop", "update", "encode", "translate")
