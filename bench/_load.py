@@ -108,18 +108,20 @@ async def drive_cycles(
         await call_all(consumer, runs.ACK, [m.Ack(it.message_id, it.fence, "processed") for it in claims])
         now = time.perf_counter()
         cycles.latencies_s += [now - sent_at.pop(claim.message_id) for claim in claims]
+        cycles.seconds = now - started
         room += len(claims)
         freed.unpark()
 
-    async with seated(url, run, "producer", wire) as producer:
-        async with seated(consumer_url or url, run, "consumer", wire) as consumer:
-            started, claimed = time.perf_counter(), 0
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(produce, producer)
-                while claimed < count:
-                    claims = await consumer.receive(in_flight)
-                    claimed += len(claims)
-                    nursery.start_soon(settle, consumer, claims)
-            cycles.seconds = time.perf_counter() - started
+    async with (
+        seated(url, run, "producer", wire) as producer,
+        seated(consumer_url or url, run, "consumer", wire) as consumer,
+        trio.open_nursery() as nursery,
+    ):
+        started, claimed = time.perf_counter(), 0
+        nursery.start_soon(produce, producer)
+        while claimed < count:
+            claims = await consumer.receive(in_flight)
+            claimed += len(claims)
+            nursery.start_soon(settle, consumer, claims)
     await finish_run(url, run.run_id)
     return cycles

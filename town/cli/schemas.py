@@ -1,4 +1,4 @@
-"""The JSON Schemas and the OpenAPI document in `spec/schemas/`, generated from the types that Town runs on."""
+"""What `spec/schemas/` holds, generated from the types that Town runs on."""
 
 import pkgutil
 

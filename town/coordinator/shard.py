@@ -102,7 +102,8 @@ class Shard(BatchActor[Request, list[Reply]]):
                 in_hand[:] = dict.fromkeys([*self._take_waiting(), *in_hand])
             answers = self._decide(replica.machine, in_hand)
             if not replica.machine.unwritten:
-                if fresh or not (fresh := await replica.catch_up()):
+                # An answer that wrote nothing is still checked against the log. A wait needs no check.
+                if fresh or not answers or not (fresh := await replica.catch_up()):
                     return replica, answers
             elif await replica.write():
                 return replica, answers
