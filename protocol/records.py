@@ -1,4 +1,4 @@
-"""The five records of an evidence bundle, and the manifest that binds them."""
+"""The five records of an evidence bundle, the manifest that binds them, and what is signed about them."""
 
 from typing import Any, Literal
 
@@ -76,3 +76,56 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
     evaluator_version: str
     format: int | None = None
     town_version: str | None = None
+
+
+class Signed(Struct, frozen=True):
+    """An attestation or a receipt on disk. The signature covers the canonical JSON of `payload`."""
+
+    payload: Json
+    signature: str
+    controller_public: str
+
+
+class Attestation(Struct, frozen=True):
+    """A key's commitment to a bundle and its verdict. NANDA Town's have no `format`."""
+
+    bundle_fingerprint: str
+    run_id: str
+    verdict: Verdict
+    evaluator_version: str
+    signer: str
+    signed_at: float
+    format: Literal[1] = 1
+
+
+class Claim(Struct, frozen=True):
+    """What a receipt says happened."""
+
+    run_id: str
+    mode: Mode
+    profile: str
+    subject: str
+    verdict: Verdict
+    evaluator_version: str
+
+
+class Window(Struct, frozen=True):
+    """When a run was observed, in Unix seconds."""
+
+    start: float
+    end: float
+
+
+class Receipt(Struct, frozen=True):
+    """A summary of a bundle that can be shared without it."""
+
+    format: Literal[1]
+    claim: Claim
+    release: str | None
+    """The observer's own label for what was tested."""
+    digests: dict[str, str]
+    observer: str
+    window: Window
+    coverage: dict[Status, list[str]]
+    limitations: list[str]
+    issued_at: float

@@ -33,6 +33,7 @@ class Plan(msgspec.Struct, forbid_unknown_fields=True):
     faults: list[Drop | Delay] = []
     prices: dict[str, int] = {}
     seeds: tuple[int, ...] = ()
+    format: Literal[1] = 1
 
 
 PLAN = "# A plan\nname: café\nfaults:\n  - action: drop\n    nth: 2\n"
@@ -72,6 +73,8 @@ def test_a_file_reads_the_same_however_it_was_saved(saved):
         ("name: a\nfaults:\n\t- b", "line 3: this is not valid YAML.*not tabs"),
         ("name:\xa0a\nwire: http", "no-break spaces"),
         ("```yaml\nname: a\n```", "Remove the ``` lines"),
+        ("name: a\nformat: '1'", 'format: expected a whole number, got "1"'),
+        ("name: a\nformat: 2", "format: expected 1, got 2"),
         ("name: a\nname: b", 'line 2: the key "name" is repeated'),
         ("name: a\n---\nname: b", "line 2: a second YAML document"),
         ("name: 010", "could be octal or decimal"),

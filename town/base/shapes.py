@@ -59,9 +59,11 @@ def _blame(value: Any, shape: Any, path: ValuePath, error: msgspec.ValidationErr
                 return _blame(part, part_shape, (*path, step), inner)
     if isinstance(cause := error.__cause__, ValueError):
         return Misfit(path + getattr(cause, "path", ()), str(cause))
-    words = [word for member in members if get_origin(member) is Literal for word in get_args(member)]
-    if words and isinstance(value, str):
-        return Misfit(path, unknown("value", value, map(str, words)))
+    choices = [choice for member in members if get_origin(member) is Literal for choice in get_args(member)]
+    if isinstance(value, str) and (words := [choice for choice in choices if isinstance(choice, str)]):
+        return Misfit(path, unknown("value", value, words))
+    if choices and str(error).startswith("Invalid enum value"):
+        return Misfit(path, f"expected {' or '.join(map(excerpt, choices))}, got {excerpt(value)}.")
     return Misfit(path, _reword(str(error), value))
 
 

@@ -14,6 +14,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def xml_text(text: str) -> str:
+    """As `printable`, without the two characters that XML forbids besides."""
+    return printable(text).replace("\ufffe", "").replace("\uffff", "")
+
+
 def excerpt(value: object) -> str:
     """A JSON value on one line; a long one is cut, and followed by its length."""
     text = printable(json.dumps(value, ensure_ascii=False, default=str))

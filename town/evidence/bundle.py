@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Manifest, Result, RunRecord
+from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Manifest, Mode, Result, RunRecord
 from town.base.errors import CheckFailed, InputError
 
 T = TypeVar("T")
@@ -20,8 +21,16 @@ RESULT = "result.json"
 RECORDS = (PROFILE, RUN, INTENTS, EVENTS, RESULT)
 MANIFEST = "manifest.json"
 REPORT = "report.md"
+ATTESTATION = "attestation.json"
+RECEIPT = "receipt.json"
+VIEWER = "town.html"
+BADGE = "badge.svg"
 STATE = "state"
 """The folder of what is private to the run, such as agents' output. It is not evidence."""
+RUN_ID_PREFIXES: dict[Mode, str] = {"track": "run", "lab": "sim", "path": "path"}
+LINE_BYTES_MAX = 64 << 20
+
+_BATCH_BYTES = 1 << 16
 
 
 class BadRecord(CheckFailed):
@@ -38,6 +47,11 @@ class Bundle:
     profile: Json
     run: RunRecord
     result: Result
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether another program wrote it, in the same layout."""
+        return "town" not in self.run.releases
 
     def events(self) -> Iterator[Event]:
         return read_lines(self.path / EVENTS, Event)
@@ -57,8 +71,13 @@ def open_bundle(path: Path) -> Bundle:
     )
 
 
+def is_bundle(path: Path) -> bool:
+    """Whether the folder is meant as one. It may be damaged."""
+    return any((path / name).exists() for name in (MANIFEST, *RECORDS))
+
+
 def read_manifest(path: Path) -> Manifest:
-    if not any((path / name).exists() for name in (MANIFEST, *RECORDS)):
+    if not is_bundle(path):
         raise InputError(
             f"{path}: this is not a bundle. Give the folder of one run, such as runs/run-1a2b3c."
         )
@@ -77,22 +96,41 @@ def read_record(path: Path, shape: type[T]) -> T:
 
 
 def read_lines(path: Path, shape: type[T]) -> Iterator[T]:
+    return chain.from_iterable(read_batches(path, shape))
+
+
+def read_batches(path: Path, shape: type[T]) -> Iterator[list[T]]:
+    """The records of a JSONL file, as many at a time as suit the processor's cache."""
     require_regular(path)
     decode = msgspec.json.Decoder(shape).decode
-    with path.open("rb", buffering=1 << 20) as lines:
-        for number, line in enumerate(lines, 1):
+    lines_before = 0
+    with path.open("rb") as file:
+        while block := file.read(_BATCH_BYTES):
+            rest = file.readline(LINE_BYTES_MAX)
+            lines = (block + rest).removesuffix(b"\n").split(b"\n")
+            if len(rest) == LINE_BYTES_MAX:
+                limit = LINE_BYTES_MAX >> 20
+                raise BadRecord(path.name, f"line {lines_before + len(lines)} is over {limit} MiB.")
+            records: list[T] = []
             try:
-                record = decode(line)
+                records.extend(map(decode, lines))
             except (ValueError, RecursionError) as error:
+                number = lines_before + len(records) + 1
                 raise BadRecord(path.name, f"line {number} cannot be read: {error}.") from None
-            yield record
+            lines_before += len(lines)
+            yield records
 
 
 def require_regular(path: Path) -> None:
-    if path.is_symlink() or not path.is_file():
-        raise BadRecord(
-            path.name, "is not a regular file." if path.is_symlink() or path.exists() else "is missing."
-        )
+    if path.is_symlink():
+        raise BadRecord(path.name, "is a symbolic link. A bundle holds its own files.")
+    if not path.is_file():
+        raise BadRecord(path.name, "is not a regular file." if is_present(path) else "is missing.")
+
+
+def is_present(path: Path) -> bool:
+    """A link to nothing is present too, so that it is refused and not passed over."""
+    return path.is_symlink() or path.exists()
 
 
 def spell_record(record: object) -> bytes:

@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from protocol.grants import PinnedIdentity
-from protocol.signing import Signer
+from protocol.signing import Signer, agent_id
 from town.base.errors import InputError
 from town.base.files import create_secret
 from town.base.places import home
@@ -56,6 +56,20 @@ def ensure_identity(name: str) -> Signer:
                 local_registry().add(name, controller)
                 create_secret(path, msgspec.json.encode(_KeyFile(1, controller.seed_hex)) + b"\n")
     return load_identity(name)
+
+
+def expected_signer(text: str) -> str:
+    """The identifier of a key that the user gave as an identifier, a public key or a local name."""
+    typed = text.strip()
+    if re.fullmatch("did:town:[0-9a-f]{24}", typed.lower()):
+        return typed.lower()
+    if re.fullmatch("[0-9a-f]{64}", typed.lower()):
+        return agent_id(typed.lower())
+    if not _NAME.fullmatch(typed):
+        raise InputError(
+            f"{excerpt(typed)} is not a did:town identifier, a public key or an identity's name."
+        )
+    return load_identity(typed).agent_id
 
 
 async def pin_identity(name: str) -> tuple[Signer, PinnedIdentity]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from protocol.records import Json, Result, Stage
-from town.base.text import printable
+from town.base.text import counted, printable
+from town.base.urls import withhold_in_text
 from town.evidence.bundle import Bundle
 from town.evidence.verdicts import STATUS_LABELS
 
@@ -51,6 +53,26 @@ def summarise(bundle: Bundle) -> Summary:
         notes=notes,
         rerun=str(config.get("rerun_command", "")),
     )
+
+
+def subject_of(bundle: Bundle) -> str:
+    """What the run put to the test, with the credentials of any URL withheld."""
+    participants = bundle.run.participants
+    if bundle.manifest.mode == "lab":
+        return counted(len(participants), "simulated agent")
+    if bundle.manifest.mode == "path":
+        named = (member.get("name") for member in participants if member.get("role") == "subject")
+        return withhold_in_text(str(bundle.run.config.get("subject") or next(named, "an unnamed endpoint")))
+    visitors = [member for member in participants if member.get("runtime", "scripted") != "scripted"]
+    described = ", ".join(f"{member.get('name')} ({member['runtime']})" for member in visitors)
+    return withhold_in_text(described) or "the stock agents"
+
+
+def spell_time(unix_seconds: float) -> str:
+    try:
+        return f"{datetime.fromtimestamp(unix_seconds, UTC):%Y-%m-%d %H:%M} UTC"
+    except (ValueError, OverflowError, OSError):
+        return f"Unix time {unix_seconds:g}"
 
 
 def stage_count(result: Result) -> str:

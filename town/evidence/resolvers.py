@@ -94,10 +94,10 @@ Resolver = FileRegistry | ChainRegistry
 
 def configured_resolver(config: Path | None) -> Resolver | None:
     """The resolver that this YAML file, or else the one in `TOWN_RESOLVER`, describes."""
-    from town.base.documents import load_document
-
     if not (named := config or os.environ.get("TOWN_RESOLVER")):
         return None
+    from town.base.documents import load_document
+
     resolver: Resolver = load_document(Path(named)).convert(Resolver)  # type: ignore[arg-type]
     if isinstance(resolver, FileRegistry):
         return FileRegistry(str(Path(named).parent / os.path.expanduser(resolver.path)))

@@ -18,18 +18,20 @@ from town.base.errors import InputError
 from town.base.files import sync_folder
 from town.evidence import bundle
 from town.evidence.bundle import Bundle
+from town.evidence.identity import OPERATOR, ensure_identity
 from town.evidence.report import render_markdown
+from town.evidence.signatures import attest
 from town.evidence.verdicts import verdict_of
 from town.version import __version__
 
 REDACTED = "[redacted]"
 
-_ID_PREFIXES: dict[Mode, str] = {"track": "run", "lab": "sim", "path": "path"}
+_UNSIGNED = "This bundle is unsigned: the operator's key is unusable. `town identity show operator` says why."
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def new_run_id(mode: Mode) -> str:
-    return f"{_ID_PREFIXES[mode]}-{secrets.token_hex(6)}"
+    return f"{bundle.RUN_ID_PREFIXES[mode]}-{secrets.token_hex(6)}"
 
 
 class _HashedFile:
@@ -99,11 +101,16 @@ class BundleWriter:
         evaluator_version: str,
         stages: Sequence[Stage],
     ) -> Bundle:
-        """Write the remaining records and the report, then the manifest, and move the bundle into place.
+        """Write the other records, the report, the attestation and the manifest, and put it all in place.
 
         Reports show these keys of `config`: `rerun_command` (required), `rerun_required_inputs` and
         `notes` (lists of text), and `figures` (label to text).
         """
+        try:
+            operator = ensure_identity(OPERATOR)
+        except (InputError, OSError):
+            # The run is over and its evidence is sound, so a bad keystore must not cost the bundle.
+            operator, config = None, config | {"notes": [*config.get("notes", ()), _UNSIGNED]}
         files = {bundle.EVENTS: self._events.seal(), bundle.INTENTS: self._intents.seal()}
         files[bundle.PROFILE] = self._write(bundle.PROFILE, bundle.spell_record(profile))
         profile = bundle.read_record(self._folder / bundle.PROFILE, Json)
@@ -132,6 +139,8 @@ class BundleWriter:
             bundle.read_record(self._folder / bundle.RESULT, Result),
         )
         self._write(bundle.REPORT, render_markdown(published).encode())
+        if operator is not None:
+            self._write(bundle.ATTESTATION, bundle.spell_record(attest(published, operator)))
         self._write(bundle.MANIFEST, bundle.spell_record(manifest))
         sync_folder(self._folder)
         self._folder.rename(published.path)

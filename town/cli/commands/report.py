@@ -14,10 +14,10 @@ SECTION = Section.EVIDENCE
 @json_option
 def command(bundle: Path, markdown: bool, as_json: bool) -> None:
     """Show a bundle's stages and verdict."""
-    from town.evidence.bundle import open_bundle
+    from town.evidence.digests import open_unchanged
     from town.evidence.report import render_markdown
 
-    opened = open_bundle(bundle)
+    opened = open_unchanged(bundle)
     if as_json:
         print_json(opened.result)
     elif markdown:

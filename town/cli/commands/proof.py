@@ -1,0 +1,58 @@
+import math
+import sys
+import time
+from pathlib import Path
+
+import click
+
+from town.base.errors import CheckFailed
+from town.cli.evidence_options import beside_records, signer_option, signing_identity
+from town.cli.options import Section, bundle_argument, json_option
+from town.cli.output import print_json, say, write_output
+
+SECTION = Section.EVIDENCE
+
+
+@click.command("proof", epilog="Example: town proof runs/run-1a2b3c4d5e6f --freshness-days 7")
+@bundle_argument
+@click.option("--freshness-days", default=30.0, show_default=True, help="How long a run stays fresh.")
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="[default: badge.svg in the bundle]"
+)
+@signer_option
+@json_option
+def command(bundle: Path, freshness_days: float, out: Path | None, signer: str | None, as_json: bool) -> None:
+    """Make the TOWN-TESTED badge from passed, fresh and complete evidence.
+
+    The badge rests on the bundle's receipt. If there is none, the operator signs one.
+    """
+    from town.evidence.bundle import BADGE, RECEIPT, spell_record
+    from town.evidence.proof import Badge, refusals
+    from town.evidence.receipts import check_receipt, draft_receipt
+    from town.evidence.signatures import sign
+    from town.evidence.verify import verify
+
+    if not 0 <= freshness_days < math.inf:
+        raise click.BadParameter("give a number of days, 0 or more.", param_hint="--freshness-days")
+    verified = verify(bundle, signer=signer)
+    try:
+        if not (reasons := list(refusals(verified, freshness_days=freshness_days, now=time.time()))):
+            if not (receipt := beside_records(bundle, RECEIPT)).exists():
+                operator = signing_identity(None)
+                write_output(
+                    receipt, spell_record(sign(draft_receipt(verified, operator.agent_id), operator))
+                )
+            badge = Badge(check_receipt(receipt, verified), freshness_days)
+    except CheckFailed as problem:
+        reasons = [f"Not verified: {problem}"]
+    if reasons:
+        if as_json:
+            print_json({"ok": False, "problems": reasons})
+        else:
+            say("\n".join([*reasons, "NO BADGE"]))
+        sys.exit(1)
+    write_output(path := out or beside_records(bundle, BADGE), badge.svg())
+    if as_json:
+        print_json({"ok": True, "sentence": badge.sentence, "expires_at": badge.expires_at, "badge": path})
+    else:
+        say(f"{badge.sentence}\nBadge: {path}")

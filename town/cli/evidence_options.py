@@ -1,0 +1,66 @@
+"""What the commands that check and sign evidence have in common."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from protocol.signing import Signer
+    from town.evidence.verify import Verification
+
+
+def _identifier(_ctx: click.Context, _param: click.Parameter, typed: str | None) -> str | None:
+    if typed is None:
+        return None
+    from town.evidence.identity import expected_signer
+
+    return expected_signer(typed)
+
+
+signer_option = click.option(
+    "--signer",
+    metavar="KEY",
+    callback=_identifier,
+    help="Demand this signer: a did:town identifier, a public key or a local identity's name.",
+)
+
+
+def signing_identity(name: str | None) -> Signer:
+    from town.evidence.identity import OPERATOR, ensure_identity, load_identity
+
+    return ensure_identity(OPERATOR) if name in (None, OPERATOR) else load_identity(str(name))
+
+
+def beside_records(bundle: Path, name: str) -> Path:
+    """Where a derived file goes by default. A bundle from elsewhere must not steer the write with a link."""
+    from town.evidence.bundle import is_present, require_regular
+
+    if is_present(bundle / name):
+        require_regular(bundle / name)
+    return bundle / name
+
+
+def provenance(verified: Verification) -> list[str]:
+    """Who vouches for a bundle that verified, and how far it was checked."""
+    from town.evidence.verify import NOT_REPLAYED
+
+    result = verified.require().result
+    return [
+        f"Signed by {verified.signer}." if verified.signer else "Unsigned: no key vouches for this run.",
+        f"VERIFIED: {result.evaluator_version} gives the recorded verdict, {result.verdict}."
+        if verified.replayed
+        else f"INTACT: {NOT_REPLAYED}; this Town lacks evaluator {result.evaluator_version}.",
+    ]
+
+
+def provenance_json(verified: Verification) -> dict[str, object]:
+    bundle = verified.bundle if verified.ok else None
+    return {
+        "replayed": verified.ok and verified.replayed,
+        "signer": verified.signer,
+        "fingerprint": bundle and bundle.manifest.bundle_fingerprint,
+        "verdict": bundle and bundle.result.verdict,
+    }

@@ -1,0 +1,109 @@
+"""Receipts: a signed summary of a verified bundle, small enough and clean enough to hand out."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from protocol.records import Claim, Receipt, Window
+from town.base.errors import CheckFailed
+from town.base.text import excerpt
+from town.base.urls import withhold_in_text
+from town.evidence.bundle import BadRecord, Bundle
+from town.evidence.report import SCOPE, spell_time, subject_of, summarise
+from town.evidence.signatures import read_signed
+from town.evidence.verdicts import STATUS_LABELS
+from town.evidence.verify import NOT_REPLAYED, Verification
+
+_SIGNATURE_SCOPE = (
+    "The signature shows that the observer's key committed to this receipt. "
+    "It does not show that the observation is true or that the agent is safe."
+)
+_NANDA_TOWN_EVALUATORS = {
+    "track": r"0\.[2-5]\.0",
+    "lab": r"lab-0\.2\.[0-6]",
+    "path": r"path-0\.[1-3]|path-quote-intent-0\.[12]",
+}
+
+
+def draft_receipt(
+    verified: Verification, observer: str, *, release: str | None = None, limitations: Iterable[str] = ()
+) -> Receipt:
+    """What `observer`, an identifier, is to sign. Raises `CheckFailed` unless the bundle verified."""
+    bundle = _fit_for_receipt(verified)
+    stated = [*_limitations(bundle, verified, observer), *limitations]
+    return Receipt(
+        format=1,
+        release=release and withhold_in_text(release),
+        observer=observer,
+        limitations=list(map(withhold_in_text, stated)),
+        issued_at=time.time(),
+        **_facts(bundle),
+    )
+
+
+def check_receipt(path: Path, verified: Verification | None = None, *, signer: str | None = None) -> Receipt:
+    """Check its shape and signature and, given its bundle, all that it says of it. Raises `CheckFailed`."""
+    receipt, signed_by = read_signed(path, Receipt)
+    if receipt.observer != signed_by:
+        raise BadRecord(
+            path.name, f"names the observer {excerpt(receipt.observer)}, but {signed_by} signed it."
+        )
+    if signer is not None and signed_by != signer:
+        raise BadRecord(path.name, f"is signed by {signed_by}, and {signer} must have signed.")
+    if verified is not None:
+        for part, actual in _facts(_fit_for_receipt(verified)).items():
+            if getattr(receipt, part) != actual:
+                raise BadRecord(path.name, f"is not about this bundle: the two differ in their {part}.")
+    return receipt
+
+
+def describe(receipt: Receipt) -> Iterator[str]:
+    claim = receipt.claim
+    yield f"Claim: {claim.profile} on {claim.subject}: {claim.verdict.upper()}"
+    if receipt.release:
+        yield f"Release: {receipt.release}"
+    yield f"Observer: {receipt.observer}"
+    yield f"Window: {spell_time(receipt.window.start)} to {spell_time(receipt.window.end)}"
+    for status, names in receipt.coverage.items():
+        if names:
+            yield f"{STATUS_LABELS[status]}: {', '.join(names)}"
+    yield from (f"Limitation: {limitation}" for limitation in receipt.limitations)
+
+
+def _fit_for_receipt(verified: Verification) -> Bundle:
+    bundle = verified.require()
+    version = bundle.result.evaluator_version
+    if not (verified.replayed or re.fullmatch(_NANDA_TOWN_EVALUATORS[bundle.manifest.mode], version)):
+        raise CheckFailed(
+            f"the bundle names the evaluator {excerpt(version)}, "
+            "which is neither this Town's nor NANDA Town's. If a newer Town made it, upgrade."
+        )
+    return bundle
+
+
+def _facts(bundle: Bundle) -> dict[str, Any]:
+    """The parts of a receipt that follow from its bundle."""
+    run, result, manifest = bundle.run, bundle.result, bundle.manifest
+    profile, subject = withhold_in_text(run.profile_name), subject_of(bundle)
+    return {
+        "digests": {"bundle": manifest.bundle_fingerprint, **manifest.files},
+        "claim": Claim(run.run_id, manifest.mode, profile, subject, result.verdict, result.evaluator_version),
+        # A simulated run may start at logical time zero.
+        "window": Window(run.created_at or result.evaluated_at, result.evaluated_at),
+        "coverage": {
+            status: [stage.name for stage in result.stages if stage.status == status]
+            for status in STATUS_LABELS
+        },
+    }
+
+
+def _limitations(bundle: Bundle, verified: Verification, observer: str) -> Iterator[str]:
+    yield from (SCOPE, _SIGNATURE_SCOPE)
+    if not verified.replayed:
+        yield NOT_REPLAYED
+    if verified.signer != observer:
+        attester = f"{verified.signer} attests the run" if verified.signer else "nobody attests the run"
+        yield f"The observer checked the bundle; {attester}."
+    yield from summarise(bundle).notes
