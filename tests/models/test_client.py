@@ -247,7 +247,7 @@ def test_a_choice_shows_no_secret_and_survives_a_trip_through_the_environment():
     assert choice.dependency() == {
         "model": "qwen2.5:7b",
         "mutable": True,
-        "endpoint": "http://[redacted]@127.0.0.1:1/v1",
+        "host": "127.0.0.1:1",
     }
     assert KEY not in repr(choice)
     assert "hunter2" not in repr(choice)

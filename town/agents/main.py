@@ -3,7 +3,8 @@
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NoReturn
 
 import trio
@@ -12,7 +13,7 @@ from actors import ActorError
 from protocol.records import Json
 from protocol.refusals import Refused
 from town.agents.api import Agent
-from town.agents.clients import Keys, Wire, connect
+from town.agents.clients import Client, Keys, Wire, connect
 from town.agents.host import host_agent
 from town.agents.ticket import Ticket
 from town.base.errors import UserFacingError
@@ -20,23 +21,30 @@ from town.base.text import printable
 
 OUT_OF_TIME = 5
 
+Seat = Callable[[Client, Ticket], Awaitable[None]]
+"""Plays a participant until it finishes or the run does."""
+
 
 def run_agent(make_agent: Callable[[], Agent], config: Json | None = None) -> NoReturn:
     """Play the seat that the environment names, then exit. `config` adds to the run's task.
 
     The exit code is 0 once the agent or the run has finished, 5 at `DEADLINE`, and 1 after an error.
     """
+    run_seat(partial(host_agent, make_agent, config=config))
+
+
+def run_seat(seat: Seat) -> NoReturn:
     try:
-        sys.exit(trio.run(_play, make_agent, config))
+        sys.exit(trio.run(_play, seat))
     except (UserFacingError, Refused, ActorError) as error:
         sys.exit(f"town: {printable(str(error))}")
 
 
-async def _play(make_agent: Callable[[], Agent], config: Json | None) -> int:
+async def _play(seat: Seat) -> int:
     ticket = Ticket.from_environment(os.environ)
     wire: Wire = "http" if os.environ.get("TOWN_WIRE") == "http" else "ws"
     with trio.move_on_after(ticket.deadline_s or math.inf):
         async with connect(ticket.url, Keys(ticket.run_id), wire) as client:
-            await host_agent(make_agent, client, ticket, config)
+            await seat(client, ticket)
             return 0
     return OUT_OF_TIME

@@ -1,20 +1,28 @@
 """Turning each participant's connector into a player."""
 
 import json
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 
 from protocol.records import Json
 from town.agents.bundled import CONFIG_VARIABLE, bundled_agent, bundled_command
+from town.agents.host import host_agent
 from town.agents.programs import bare_environment, require_program, users_environment
 from town.base.errors import InputError
+from town.base.urls import credentials_in, normalise_url
 from town.track.plan import Plan
 from town.track.players import Hosted, Player, Program
 from town.version import __version__
 
 # A user's own environment may hold a ticket from an earlier `--wait`.
 _TICKET_VARIABLES = ("TOKEN", "TOWN_GRANT")
+_UNRECORDED = {"recorded": False, "note": "The agent's own release was not recorded."}
+# Local servers take dummy keys such as "none", and blanking that word would spoil the record.
+_SECRET_CHARACTERS_MIN = 12
 
 
 @dataclass(frozen=True)
@@ -25,29 +33,30 @@ class Part:
     release: Json
     """What the record can say of the code that plays it."""
     secrets: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """For the report."""
 
 
 def cast(plan: Plan, name: str) -> Part:
     """Raises `InputError` for a connector that cannot play this part."""
     profile, connector = plan.found.profile, plan.connector(name)
     role = profile.roles[name]
-    unrecorded = {"recorded": False, "note": "The agent's own release was not recorded."}
     match connector.kind:
         case "external":
-            return Part(name, None, unrecorded)
+            return Part(name, None, _UNRECORDED)
         case "cmd":
             require_program(connector.argv)
             inherited = {
                 key: value for key, value in users_environment().items() if key not in _TICKET_VARIABLES
             }
             env = inherited | {"FAULT": profile.fault} | ({"TOWN_MODEL": plan.model} if plan.model else {})
-            return Part(name, Program(connector.argv, env), unrecorded)
+            return Part(name, Program(connector.argv, env), _UNRECORDED)
         case "a2a":
             if role != "seller":
                 raise InputError(f"an A2A agent only answers, so it cannot play {name}. Make it the seller.")
-            return Part(name, _bundled(plan, "a2a", {"a2a_url": connector.target}), unrecorded)
+            return _bridge(plan, name, normalise_url(connector.target))
         case "llm":
-            raise InputError("model participants are not available.")
+            return _model(plan, name, connector.target or plan.model)
         case "scripted":
             if role == "seller" and profile.response is not None and profile.response.example is None:
                 raise InputError(
@@ -57,7 +66,45 @@ def cast(plan: Plan, name: str) -> Part:
             return Part(name, _bundled(plan, role, {}), {"recorded": True, "town": __version__})
 
 
-def _bundled(plan: Plan, agent: str, extra: Json) -> Player:
+def _bridge(plan: Plan, name: str, url: str) -> Part:
+    from town.agents.a2a.credentials import HEADERS_VARIABLE, auth_headers
+
+    headers = auth_headers()
+    env = {HEADERS_VARIABLE: "\n".join(f"{header}: {value}" for header, value in headers.items())}
+    secrets = _withheld(url, (word for value in headers.values() for word in value.split()))
+    return Part(name, _bundled(plan, "a2a", {"a2a_url": url}, env), _UNRECORDED, secrets)
+
+
+def _model(plan: Plan, name: str, model: str | None) -> Part:
+    from town.agents.llm.harness import play_as
+    from town.agents.models import choose_model
+    from town.track.briefing import brief
+
+    choice = choose_model(model)
+    briefing, skills = brief(plan.found.profile, name, choice)
+
+    def narrate(line: str) -> None:
+        player.output.add(f"{line}\n".encode())
+
+    player = (
+        Hosted(partial(play_as, choice, briefing, narrate))
+        if plan.wire == "memory"
+        else _own_program(
+            plan, [sys.executable, "-P", "-m", "town.agents.llm"], briefing, choice.environment()
+        )
+    )
+    dependency = choice.dependency()
+    release = {"recorded": not dependency["mutable"], "town": __version__, **dependency}
+    release["skills"] = {skill.name: skill.fingerprint for skill in skills}
+    note = f"The model {choice.name} is a mutable dependency: its endpoint can change what that name means."
+    return Part(name, player, release, _withheld(choice.url, [choice.key]), (note,) * dependency["mutable"])
+
+
+def _withheld(url: str, keys: Iterable[str]) -> tuple[str, ...]:
+    return tuple(text for text in {*credentials_in(url), *keys} if len(text) >= _SECRET_CHARACTERS_MIN)
+
+
+def _bundled(plan: Plan, agent: str, extra: Json, env: Mapping[str, str] = {}) -> Player:
     profile = plan.found.profile
     config = {
         "seller": profile.player("seller"),
@@ -66,6 +113,10 @@ def _bundled(plan: Plan, agent: str, extra: Json) -> Player:
         "example": profile.wanted.example,
     } | extra
     if plan.wire == "memory":
-        return Hosted(bundled_agent(agent), config)
-    env = bare_environment() | {CONFIG_VARIABLE: json.dumps(config), "TOWN_WIRE": plan.wire}
-    return Program(bundled_command(agent), env)
+        return Hosted(partial(host_agent, bundled_agent(agent), config=config))
+    return _own_program(plan, bundled_command(agent), config, env)
+
+
+def _own_program(plan: Plan, argv: list[str], config: object, env: Mapping[str, str]) -> Player:
+    told = {CONFIG_VARIABLE: json.dumps(msgspec.to_builtins(config)), "TOWN_WIRE": plan.wire}
+    return Program(argv, {**bare_environment(), **env, **told})

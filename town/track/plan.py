@@ -1,5 +1,6 @@
 """What a Track run is asked to do, and how its record describes that."""
 
+import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -61,6 +62,11 @@ class Plan:
             inputs += [f"{name}'s {target}"] if connector.kind in _WITHHELD else []
         words += ["--wire", self.wire] if self.wire != "ws" else []
         words += ["--identity"] if self.identity else []
-        words += ["--model", self.model] if self.model else []
+        has_model = any(self.connector(name).kind == "llm" for name in self.found.profile.roles)
+        model = self.model or (has_model and os.environ.get("TOWN_MODEL"))
+        words += ["--model", model] if model else []
+        inputs += [
+            name for name in ("TOWN_MODEL_URL", "TOWN_MODEL_KEY") if has_model and os.environ.get(name)
+        ]
         words += ["--timeout", f"{self.timeout_s:g}"] if self.timeout_s else []
         return {"rerun_command": shlex.join(words), "rerun_required_inputs": inputs}

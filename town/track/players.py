@@ -9,11 +9,11 @@ import trio
 
 from actors import Actor, ProcessGroup
 from protocol.records import Json
-from town.agents.api import Agent
 from town.agents.clients import open_link_client
-from town.agents.host import host_agent
+from town.agents.main import Seat
 from town.agents.programs import Output, open_program
 from town.agents.ticket import Ticket
+from town.base.errors import UserFacingError
 from town.track.venue import Venue
 
 RESTART_ME = 3
@@ -67,10 +67,9 @@ class Program(Player):
 class Hosted(Player):
     """It speaks the WebSocket protocol over a link in memory. A kill cancels it wherever it stands."""
 
-    def __init__(self, make_agent: Callable[[], Agent], config: Json) -> None:
+    def __init__(self, seat: Seat) -> None:
         super().__init__()
-        self._make_agent = make_agent
-        self._config = config
+        self._seat = seat
         self._life = trio.CancelScope()
 
     async def play(self, ticket: Ticket, venue: Venue) -> int:
@@ -79,8 +78,11 @@ class Hosted(Player):
         try:
             with self._life:
                 async with open_link_client(venue.dial) as client:
-                    await host_agent(self._make_agent, client, ticket, self._config)
+                    await self._seat(client, ticket)
                 return 0
+        except UserFacingError as error:
+            self.output.add(f"town: {error}\n".encode())
+            return 1
         except Exception:
             self.output.add(traceback.format_exc().encode())
             return 1

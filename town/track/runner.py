@@ -70,12 +70,13 @@ async def run_track(plan: Plan, out: Path, open_venue: OpenVenue, hooks: Hooks =
                 output_file(writer.state_folder(), part.name).write_bytes(
                     writer.scrub(part.player.output.kept)
                 )
+        notes = sorted({note for part in parts for note in part.notes})
         return writer.publish(
             profile=profile.record(),
             profile_name=profile.name,
             created_at=created_at,
             participants=[_described(plan, part) for part in parts],
-            config={"mode": "track", "wire": plan.wire, **plan.rerun()},
+            config={"mode": "track", "wire": plan.wire, **plan.rerun()} | ({"notes": notes} if notes else {}),
             evaluator_version=evaluator.VERSION,
             stages=evaluator.evaluate(profile.record(), writer.events()),
         )
@@ -145,7 +146,7 @@ class _Run:
             state_dir = self._writer.state_folder() / name
             state_dir.mkdir()
             deadline_s = plan.total_s - (_DEADLINE_MARGINS_S[role] if plan.total_s >= _SHORT_RUN_S else 0)
-            if plan.connector(name).kind == "scripted":
+            if plan.connector(name).kind in ("scripted", "llm"):
                 deadline_s = plan.total_s + _SHORT_RUN_S  # The runner stops it. This is for a dead runner.
             token, grant = created.join_tokens[name], grants.get(name, "")
             tickets.append(Ticket(self._venue.url, run_id, name, state_dir, token, grant, deadline_s))

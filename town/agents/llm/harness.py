@@ -11,8 +11,21 @@ from town.agents.clients import Client
 from town.agents.journal import Journal, open_journal
 from town.agents.llm.conversation import Conversation
 from town.agents.llm.leases import HOLD_S, LeaseKeeper, keeping_leases
+from town.agents.llm.mock import mock_participant
 from town.agents.llm.tools import TOOLS, Desk, failure
-from town.agents.models import Assistant, Chat, Meter, Model, ModelError, ToolCall, ToolResult, Turn, User
+from town.agents.models import (
+    Assistant,
+    Chat,
+    Meter,
+    Model,
+    ModelChoice,
+    ModelError,
+    ToolCall,
+    ToolResult,
+    Turn,
+    User,
+    open_model,
+)
 from town.agents.ticket import Ticket
 from town.base.errors import CheckFailed
 from town.base.text import excerpt
@@ -23,6 +36,8 @@ PROSE_ANSWERS_MAX = 3
 _PREAMBLE = "You play one part in a run. Act only by calling tools, one at a time."
 _NUDGE = User("That did nothing. Call one of your tools.")
 
+Narrate = Callable[[str], object]
+
 
 class Briefing(Struct, frozen=True):
     instructions: str
@@ -30,9 +45,14 @@ class Briefing(Struct, frozen=True):
     """`context_truncation` and `tool_error` each fire once."""
 
 
-async def play(
-    client: Client, ticket: Ticket, model: Model, briefing: Briefing, narrate: Callable[[str], object]
+async def play_as(
+    choice: ModelChoice, briefing: Briefing, narrate: Narrate, client: Client, ticket: Ticket
 ) -> None:
+    async with open_model(choice, mock=mock_participant) as model:
+        await play(client, ticket, model, briefing, narrate)
+
+
+async def play(client: Client, ticket: Ticket, model: Model, briefing: Briefing, narrate: Narrate) -> None:
     """Play the ticket's seat until the model finishes or the run does. `narrate` gets a line for each step.
 
     Raises `CheckFailed` if the model fails or gets nowhere, and `Refused` or `Unreachable` if the town does.
@@ -57,7 +77,7 @@ class _Harness:
         model: Model,
         conversation: Conversation,
         briefing: Briefing,
-        narrate: Callable[[str], object],
+        narrate: Narrate,
     ) -> None:
         self._desk = Desk(town, journal, self._notes)
         self._model = model

@@ -4,11 +4,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from protocol.records import Json
 from town.base.errors import InputError
 from town.base.text import excerpt
-from town.base.urls import normalise_url, withhold_credentials
+from town.base.urls import normalise_url
 
 MOCK = "mock:v1"
 
@@ -42,7 +43,8 @@ class ModelChoice:
         """What a run records. Any endpoint can change the weights behind a name; only the mock is pinned."""
         if self.backend == "mock":
             return {"model": self.name, "mutable": False}
-        return {"model": self.name, "mutable": True, "endpoint": withhold_credentials(self.url)}
+        # Some gateways put a key in the path, so only the host is recorded.
+        return {"model": self.name, "mutable": True, "host": urlsplit(self.url).netloc.rpartition("@")[2]}
 
     def environment(self) -> dict[str, str]:
         """The variables with which another process makes the same choice."""
