@@ -14,6 +14,7 @@ from starlette.applications import Starlette
 from actors import open_background
 from tests.mcp.subject import TOKEN, Subject
 from tests.support import is_running, statuses, town, town_json
+from town.evidence.evaluators.mcp import schema_problem, value_problem
 from town.evidence.verify import verify
 from town.path.mcp.checks import Call
 from town.path.mcp.http import HttpTransport
@@ -128,6 +129,35 @@ async def test_each_defect_fails_exactly_its_stage(run, defect, call, stage, see
         found = failures(await run(url, call))
     assert list(found) == [stage]
     assert seen in found[stage]
+
+
+def test_schemas_are_read_in_their_own_dialect_and_fetch_nothing():
+    tuple_of_one = {"type": "array", "items": [{"type": "string"}]}
+    assert schema_problem(tuple_of_one)
+    assert schema_problem(tuple_of_one | {"$schema": "http://json-schema.org/draft-07/schema#"}) is None
+    assert schema_problem({"$schema": "http://["})
+    javascript = {"pattern": r"^\p{L}+$"}
+    assert (schema_problem(javascript), value_problem(javascript, "é")) == (None, None)
+    assert value_problem({"$ref": "urn:elsewhere"}, {}) == "a $ref that leads nowhere"
+
+
+async def test_the_command_sends_its_headers_and_keeps_a_tool_named_in_the_query(tmp_path):
+    manager, shown = StreamableHTTPSessionManager(Subject().server), set()
+
+    async def noting(scope, receive, send):
+        shown.update(value for name, value in scope["headers"] if name.startswith(b"x-"))
+        await manager.handle_request(scope, receive, send)
+
+    env = {"TOWN_MCP_HEADERS": "X-One: for-mcp", "TOWN_A2A_HEADERS": "X-Two: for-a2a"}
+    async with manager.run(), hosting(noting) as url:
+        words = ["--url", f"{url}?tools=delete_everything", "--call", "delete_everything", "--timeout", 120]
+        result = await trio.to_thread.run_sync(
+            lambda: town_json(
+                "mcp", "test", *words, "--header", "X-Three: typed", cwd=tmp_path, env=env, exits=1
+            )
+        )
+    assert shown == {b"for-mcp", b"typed"}
+    assert 'a result from "delete_everything"' in result["stages"][3]["note"]
 
 
 async def test_credentials_and_arguments_reach_no_file(run):

@@ -92,7 +92,7 @@ def test(
     transport = (
         StdioTransport(Connector("cmd", cmd or "").argv)
         if url is None
-        else HttpTransport(url, auth_headers(headers, "TOWN_MCP_HEADERS"))
+        else HttpTransport(url, auth_headers(headers, "TOWN_MCP_HEADERS"), [tool for tool, _ in calls])
     )
     named = [Call(*call) for call in calls]
     bundle = trio.run(partial(probe, transport, named, revision=revision, timeout_s=timeout, out=out))

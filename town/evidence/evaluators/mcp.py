@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -183,20 +184,28 @@ def schema_problem(schema: Json) -> str | None:
     import jsonschema
 
     try:
-        _dialect(schema).check_schema(schema)
+        # Patterns are JavaScript's, so one that Python cannot compile is not thereby wrong.
+        _dialect(schema).check_schema(schema, format_checker=None)  # type: ignore[call-arg]
+    except (ValueError, RecursionError):
+        return "a $schema that is no URI, or nesting too deep to check"
     except jsonschema.SchemaError as error:
         return f"{excerpt(error.instance)} at {excerpt(error.json_path)}"
     return None
 
 
 def value_problem(schema: Json, value: Any) -> str | None:
-    """Where a value breaks a valid schema, without quoting the value. No reference is fetched."""
+    """Where a value breaks a valid schema, without quoting the value. No reference is fetched.
+
+    A value that meets a pattern which Python cannot compile is given the benefit of the doubt.
+    """
     import referencing.exceptions
 
     try:
         error = next(_dialect(schema)(schema, registry=referencing.Registry()).iter_errors(value), None)
     except (referencing.exceptions.Unresolvable, RecursionError):
         return "a $ref that leads nowhere"
+    except re.error:
+        return None
     if error is None:
         return None
     if value is None:

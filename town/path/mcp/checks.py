@@ -80,14 +80,16 @@ class Checks:
         await self._client.connect(self._revision)
         session = self._client.session
         server = session.server_info and f"{session.server_info.name} {session.server_info.version}".strip()
-        self._record("mcp_connected", {"revision": session.protocol_version, "server": server})
+        self._record(
+            "mcp_connected", {"revision": session.protocol_version, "server": self._client.redact(server)}
+        )
 
     async def listing(self) -> None:
         if self._offers_tools:
             tools = await self._client.tools()
             self._tools = {tool.name: tool for tool in tools}
             listed = [{"name": t.name, "input": t.input_schema, "output": t.output_schema} for t in tools]
-            self._record("mcp_listed", {"tools": listed})
+            self._record("mcp_listed", {"tools": self._client.redact(listed)})
 
     async def tool_calls(self) -> None:
         for call in self._calls:
@@ -154,7 +156,9 @@ class Checks:
             detail |= {"nonce": nonce, "nonces_seen": [other for other in in_flight if other in text]}
             schema = self._tools[call.tool].output_schema
             if schema is not None and schema_problem(schema) is None:
-                detail["output_problem"] = value_problem(schema, answer.structured_content)
+                detail["output_problem"] = self._client.redact(
+                    value_problem(schema, answer.structured_content)
+                )
         self._record("mcp_call_answered", detail)
         return detail["outcome"] == "result" and not detail.get("output_problem")
 

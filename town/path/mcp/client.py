@@ -25,6 +25,7 @@ _PAGES_MAX = 100
 class Client:
     def __init__(self, session: ClientSession, transport: Transport) -> None:
         self.session = session
+        self.redact = transport.redact
         self._transport = transport
 
     async def ask(self, request: Callable[[], Awaitable[T]]) -> T | MCPError:
@@ -54,7 +55,7 @@ class Client:
         return answer
 
     def quote(self, text: str) -> str:
-        return excerpt(self._transport.redact(text))
+        return excerpt(self.redact(text))
 
     async def connect(self, revision: str | None) -> None:
         """With no revision, the current one if the server speaks it, and otherwise the handshake."""

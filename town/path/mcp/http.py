@@ -1,6 +1,6 @@
 """A server behind streamable HTTP, reached under Town's HTTP policy."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -23,11 +23,12 @@ _failures: ContextVar[list[Broken]] = ContextVar("failures")
 class HttpTransport(Transport):
     name = "http"
 
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str], tools: Sequence[str] = ()) -> None:
+        """The names in `tools` are no secret, even where the URL's query holds them."""
         self.url = normalise_url(url)
         self.has_headers = bool(headers)
         self._headers = headers
-        self._redactor = Redactor(self.url, headers)
+        self._redactor = Redactor(self.url, headers, public=list(tools))
 
     def watch(self) -> list[Broken]:
         _failures.set([])

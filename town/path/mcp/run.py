@@ -31,17 +31,17 @@ logging.getLogger("client").addHandler(logging.NullHandler())
 
 
 class _Record:
-    def __init__(self, run_id: str, transport: Transport) -> None:
+    def __init__(self, run_id: str) -> None:
         self.events: list[Event] = []
         self.stage: str | None = "handshake"
         """The stage in progress, which is the subject of each event."""
         self._run_id = run_id
-        self._transport = transport
 
     def add(self, kind: str, detail: Json) -> None:
-        safe = {key: self._transport.redact(value) for key, value in detail.items()}
         event_id, subject = f"ev-{len(self.events) + 1}", self.stage or "server"
-        self.events.append(Event(event_id, self._run_id, time.time(), "town-requester", kind, subject, safe))
+        self.events.append(
+            Event(event_id, self._run_id, time.time(), "town-requester", kind, subject, detail)
+        )
 
     def broke(self, broken: Broken) -> None:
         if self.stage is not None:
@@ -57,7 +57,7 @@ async def probe(
         raise InputError(unknown("MCP revision", revision, KNOWN_PROTOCOL_VERSIONS))
     profile = {"name": PROFILE, "transport": transport.name, "revision": revision}
     with open_writer(out, "path") as writer:
-        started, record = time.time(), _Record(writer.run_id, transport)
+        started, record = time.time(), _Record(writer.run_id)
         with trio.move_on_after(timeout_s):
             await _run_checks(transport, record, calls, revision)
         record.broke(Broken(f"none within the {timeout_s:g} s allowed", "Answer sooner, or raise --timeout."))
