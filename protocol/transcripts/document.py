@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import msgspec
 
+from protocol.plain import is_plain
 from protocol.transcripts.facts import Fact, Kind, Signature
-from protocol.transcripts.jcs import jcs
 
 ATP_VERSION = "0.1.0"
 SIGNATURES_PER_FACT_MAX = 64
@@ -66,16 +66,17 @@ def read_transcript(document: bytes | msgspec.Raw | dict[str, Any]) -> Transcrip
     try:
         value = document if isinstance(document, dict) else _parse(bytes(document))
         _check_version(value)
-        _check_depth(value)
+        if not is_plain(value, _DEPTH_MAX):
+            raise _not_plain()
         transcript = msgspec.convert(value, Transcript)
         transcript.stipulations = {
             name: _stipulation(name, entry) for name, entry in transcript.stipulations.items()
         }
-        jcs([value])
+        msgspec.json.encode(value)  # It refuses half of a surrogate pair.
     except TranscriptError:
         raise
     except RecursionError:
-        raise _too_deep() from None
+        raise _not_plain() from None
     except UnicodeError:
         raise TranscriptError("the transcript is not valid Unicode text in UTF-8") from None
     except (ValueError, TypeError) as error:
@@ -116,18 +117,9 @@ def _check_version(value: Any) -> None:
         raise TranscriptError(f"the transcript is of ATP {quoted(stated)}, and only major version 0 is known")
 
 
-def _check_depth(value: dict[str, Any]) -> None:
-    level: list[Any] = [value]
-    for _ in range(_DEPTH_MAX):
-        members = (each.values() if type(each) is dict else each for each in level)
-        level = [item for items in members for item in items if type(item) is dict or type(item) is list]
-        if not level:
-            return
-    raise _too_deep()
-
-
-def _too_deep() -> TranscriptError:
-    return TranscriptError(f"the transcript is nested more than {_DEPTH_MAX} levels deep")
+def _not_plain() -> TranscriptError:
+    problem = f"holds NaN, infinity or a value that is not JSON, or is nested over {_DEPTH_MAX} levels deep"
+    return TranscriptError(f"the transcript {problem}")
 
 
 def _stipulation(name: str, entry: dict[str, Any]) -> dict[str, Any]:

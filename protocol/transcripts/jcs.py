@@ -1,41 +1,48 @@
 """RFC 8785 JSON, except that integers are written in full however long they are.
 
 `protocol.canonical` spells numbers as Python does. This spelling is JavaScript's, so a fact keeps its
-signature after passing through a client that cannot tell `5.0` from `5`.
+signature after passing through a client that cannot tell `5.0` from `5`. msgspec's sorted output departs
+from it only in some floats, and in the order of some keys.
 """
 
-import math
 import re
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
+from protocol.plain import is_plain
+
+_DEPTH_MAX = 1000
+_ODD_FLOAT = re.compile(rb"\.0[],}]|e-?[0-9]+[],}]")
+# In UTF-16, and only there, the characters of the first range sort before those of the second.
+_ASTRAL, _LATE_BASIC = re.compile(rb"[\xf0-\xf4]"), re.compile(rb"[\xee\xef]")
+
+
+def _number(text: str) -> msgspec.Raw:
+    if "e" not in text:
+        return msgspec.Raw("0" if text == "-0.0" else text.removesuffix(".0"))
+    return msgspec.Raw(format(Decimal(text), "f" if 1e-6 <= abs(float(text)) < 1e21 else "e"))
+
+
 _encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
-# msgspec departs from the RFC only in whole floats, exponents, NaN (as null) and the order of astral keys.
-_MAY_DIFFER = re.compile(rb"\.0[],}]|e-?[0-9]+[],}]|null|[\xf0-\xf4]")
+_decode_respelling_floats = msgspec.json.Decoder(float_hook=_number).decode
 
 
 def jcs(values: list[Any]) -> bytes:
     """Raises `ValueError` for NaN, infinity or a lone surrogate."""
     spelled = _encode_sorted(values)
-    return _encode(_respelled(values)) if _MAY_DIFFER.search(spelled) else spelled
+    if b"null" in spelled and not is_plain(values, _DEPTH_MAX):  # msgspec spells NaN that way.
+        raise ValueError("only JSON data can be signed")
+    if not spelled.isascii() and _ASTRAL.search(spelled) and _LATE_BASIC.search(spelled):
+        return _encode(_in_utf16_order(_decode_respelling_floats(spelled)))
+    return _encode(_decode_respelling_floats(spelled)) if _ODD_FLOAT.search(spelled) else spelled
 
 
-def _respelled(value: Any) -> Any:
-    if isinstance(value, float):
-        return msgspec.Raw(_number(value))
+def _in_utf16_order(value: Any) -> Any:
     if isinstance(value, dict):
-        keys = sorted(value, key=lambda key: key.encode("utf-16-be"))
-        return {key: _respelled(value[key]) for key in keys}
-    return [_respelled(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _number(number: float) -> str:
-    if not math.isfinite(number):
-        raise ValueError(f"{number} is not a JSON number")
-    if number == 0:
-        return "0"
-    digits = Decimal(repr(number).removesuffix(".0"))
-    return format(digits, "f" if 1e-6 <= abs(number) < 1e21 else "e")
+        return {
+            key: _in_utf16_order(value[key]) for key in sorted(value, key=lambda k: k.encode("utf-16-be"))
+        }
+    return list(map(_in_utf16_order, value)) if isinstance(value, list) else value

@@ -2,6 +2,7 @@
 
 import dis
 import json
+import random
 import re
 from collections import Counter
 from types import CodeType
@@ -10,6 +11,7 @@ import pytest
 
 from protocol.atl import DEFAULT_LIMITS, AtlError, Interpreter, check
 from protocol.atl.compiler.unit import compile_unit
+from protocol.atl.runtime import calls, library, tags, values
 from tests.atl.plain_evaluator import EXACT, FAULTS, Evaluator, Tagged, Unresolved
 from tests.atl.random_programs import FACTS, Author
 
@@ -77,8 +79,6 @@ VALUES += ["(lambda: 1)", "load('a')", "(1).conf", "'s'.upper", "(n for n in [1]
 
 @pytest.mark.parametrize("value", VALUES)
 def test_attributes_give_only_listed_methods_never_internals(value):
-    from protocol.atl.runtime import calls, library, tags, values
-
     kinds = (int, float, str, list, dict, set, range, type, type(lambda: 0), type(n for n in ()))
     ours = (calls.Compiled, calls.Fetching, library.Builtin, tags.Fetched, tags.Origin, values.Set)
     names = {name for kind in kinds + ours for name in dir(kind) if not name.startswith("__")}
@@ -93,3 +93,35 @@ def test_attributes_give_only_listed_methods_never_internals(value):
             continue
         assert re.fullmatch(rf"<fn (str|list|tuple|dict|set)\.{name}>", shown)
         assert name not in ("format", "format_map", "append", "pop", "update", "encode", "translate")
+
+
+def misuse(chance):
+    """Any function, method or operator on any values, inside something that shows the result."""
+    known = library.library_for(DEFAULT_LIMITS)
+    odd = ["-3", "''", "'%s'", "[]", "[[1, 2]]", "['a']", "True", "1e999", "2 ** 80", "str", "(lambda n: n)"]
+    args = [f"({value})" for value in chance.choices(VALUES + odd, k=chance.choice([0, 1, 1, 1, 2, 2, 3]))]
+    if args and chance.random() < 0.15:
+        args[-1] = f"{chance.choice(['key', 'default', 'start', 'reverse', 'self'])}={args[-1]}"
+    left, right = chance.choices(VALUES + odd, k=2)
+    return chance.choice(
+        [
+            f"{chance.choice([*known.functions, 'load', 'load_all', 'refetch'])}({', '.join(args)})",
+            f"[{chance.choice(list(known.functions))}][0]({', '.join(args)})",
+            f"({left}).{chance.choice(list(known.methods))}({', '.join(args)})",
+            f"({left}) {chance.choice(['+', '-', '*', '/', '%', '**', '<<', '|', '&', '<', 'in'])} ({right})",
+            f"({left})[{right}]",
+        ]
+    )
+
+
+def test_misused_library_shows_nothing_of_python():
+    chance, interpreter, successes = random.Random(2), Interpreter(lambda uris: FACTS), 0
+    for _ in range(1500):
+        expression = misuse(chance)
+        interpreter.define(f"fn main():\n  D str([{expression}])")
+        try:
+            shown, successes = interpreter.call("main").value, successes + 1
+        except AtlError as error:
+            shown = error.message
+        assert not re.search(r" at 0x|<(class|built-in|locals|generator)|protocol\.", shown), expression
+    assert successes > 100

@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
-from protocol.atl import AtlError, Interpreter, Result
+from protocol.atl import DEFAULT_LIMITS, AtlError, Interpreter, Result
 from protocol.atl.cases import Case, difference
+from protocol.atl.runtime.library import library_for
 from tests.support import ROOT
 from town.tasks.sandbox.files import read_case_file
 
@@ -31,3 +34,14 @@ def test_published_case_passes(case):
 )
 def test_difference_says_what_was_expected(expected, outcome, report):
     assert difference(Case("case", "", **expected), outcome) == report
+
+
+def test_grammar_lists_exactly_the_functions_and_methods_there_are():
+    rows = re.findall(
+        r"^\| (\w+) \| `([a-z_ ]+)` \|$", (ROOT / "spec/atl/grammar.md").read_text(), re.MULTILINE
+    )
+    listed, library = {row: names.split() for row, names in rows}, library_for(DEFAULT_LIMITS)
+    functions = [name for row in ("numbers", "collections", "text") for name in listed.pop(row)]
+    assert sorted(functions) == sorted(library.functions)
+    methods = {(kind.__name__, name) for name, kinds in library.methods.items() for kind in kinds}
+    assert {(kind, name) for kind, names in listed.items() for name in names} == methods

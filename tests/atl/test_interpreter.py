@@ -101,6 +101,11 @@ def test_each_uri_is_fetched_once_and_a_failure_is_not_kept():
     assert finished == [Finished("exhibit", "a", 1), Finished("exhibit", "b", 2)]
 
 
+@pytest.mark.parametrize(("stated", "conf"), [(7.0, 7), ("x", "x"), (0.9, 0), ("7", 0), (True, 0), (-1, -1)])
+def test_fetched_conf_counts_only_if_it_is_whole_or_exact(stated, conf):
+    assert repr(run("D load('u')", fetch=lambda uris: {"u": {"conf": stated}}).conf) == repr(conf)
+
+
 def test_hosts_own_exception_is_not_the_programs_to_catch():
     with pytest.raises(KeyError):
         run("try:", "  D load('a')", "except:", "  D 0", fetch=lambda uris: {}["bug"])

@@ -45,6 +45,11 @@ def test_every_magnitude_of_float_is_spelled_as_the_rfc_says():
         assert jcs([{"n": number}]) == rfc8785.dumps([{"n": number}])
 
 
+def test_nan_is_not_signed_as_null():
+    with pytest.raises(ValueError, match="JSON data"):
+        jcs([{"n": float("nan")}])
+
+
 IN_JAVASCRIPT = """
 const crypto = require("crypto"), published = JSON.parse(require("fs").readFileSync(process.argv[1]));
 const spell = (v) => Array.isArray(v) ? `[${v.map(spell)}]` : v && typeof v === "object"

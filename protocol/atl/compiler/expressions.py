@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from protocol.atl.compiler import calls, comprehensions, operators, shapes
@@ -35,7 +35,7 @@ def _name(builder: Builder, node: ast.Name) -> Value:
         return builder.read(builder.scope[node.id])
     if function := function_named(builder, node.id):
         return function
-    known = [*islice(builder.scope, 100), *builder.library.functions, *FETCHING_NAMES]
+    known = [*islice(chain(*builder.scope.maps), 100), *builder.library.functions, *FETCHING_NAMES]
     hint = _FOREIGN_NAMES.get(node.id) or did_you_mean(node.id, known)
     return builder.fail(AtlError("runtime", f"the name {node.id!r} is not defined", hint))
 

@@ -11,6 +11,7 @@ import msgspec
 from protocol.atl.errors import AtlError, over_limit
 from protocol.atl.limits import Limits
 from protocol.atl.runtime.values import Set, preview, type_name
+from protocol.plain import is_plain
 
 
 def to_json(value: Any, limits: Limits, what: str, *, lossy: bool = False) -> Any:
@@ -20,14 +21,18 @@ def to_json(value: Any, limits: Limits, what: str, *, lossy: bool = False) -> An
     calls the value `what`: class `runtime` if it has no JSON form, `limit` if it is too large.
     """
     converter = _Converter(limits, what, lossy)
-    data = converter.convert(value, 1)
+    data = value if is_json(value, limits) else converter.convert(value, 1)
     try:
-        size_bytes = len(msgspec.json.encode(data))
+        encoded = msgspec.json.encode(data)
     except UnicodeEncodeError:
         raise converter.no_form("half of a surrogate pair") from None
-    if size_bytes > limits.result_bytes:
+    if len(encoded) > limits.result_bytes:
         raise converter.too_large()
-    return data
+    return msgspec.json.decode(encoded)
+
+
+def is_json(value: Any, limits: Limits) -> bool:
+    return is_plain(value, limits.nesting, limits.result_bytes, limits.integer_bits)
 
 
 class _Converter:

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from protocol.atl.limits import Limits
+from protocol.atl.runtime.jsonform import is_json
 from protocol.atl.runtime.tags import EXACT_CONF, ExactConf, Fetched, Origin, Tag, tag_exhibit, to_conf
 from protocol.atl.runtime.values import Set
 
@@ -31,10 +32,10 @@ class CannotPack(Exception):
 
 def pack(value: Any, tag: Tag, limits: Limits) -> Packed | None:
     """`None` if plain JSON loses nothing. Raises `CannotPack`."""
-    packer = _Packer(limits)
-    parts, source = packer.pack(value, 0), tag.source if isinstance(tag, Origin) else None
-    if packer.plain and source is None:
+    source = tag.source if isinstance(tag, Origin) else None
+    if source is None and is_json(value, limits):
         return None
+    parts = _Packer(limits).pack(value, 0)
     with suppress(ValueError):
         if len(msgspec.json.encode(parts)) <= limits.result_bytes:
             return Packed(parts, to_conf(tag), source)
@@ -61,7 +62,6 @@ _BUILDERS: dict[str, Callable[[list[Any]], Any]] = {
 
 class _Packer:
     def __init__(self, limits: Limits) -> None:
-        self.plain = True
         self._limits = limits
         self._least_bytes = 0
         # A shared part is counted each time but packed once. It is held here so that its id stays its own.
@@ -79,7 +79,6 @@ class _Packer:
         before = self._least_bytes
         if key not in self._done:
             name, parts = _taken_apart(value)
-            self.plain &= kind is list or (kind is dict and all(type(each) is str for each in value))
             packed = [name, *(self.pack(part, depth + 1) for part in parts)]
             self._done[key] = value, packed, self._least_bytes - before + 2
         _, packed, size_bytes = self._done[key]

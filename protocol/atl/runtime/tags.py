@@ -100,6 +100,8 @@ def tag_exhibit(uri: str, raw: Any) -> tuple[Any, Tag]:
     if type(raw) is not dict:
         return raw, with_origin(_CONF_WHEN_ABSENT, "exhibit", uri)
     stated = raw.get("conf", _CONF_WHEN_ABSENT)
+    if type(stated) is float and stated.is_integer():  # JSON does not tell 7.0 from 7, nor does a signature.
+        stated = int(stated)
     level = stated if type(stated) is int else EXACT if stated == "x" else _CONF_WHEN_UNUSABLE
     value = Fetched(raw)
     value.tag = with_origin(level, "exhibit", uri)

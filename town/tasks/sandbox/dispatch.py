@@ -64,7 +64,7 @@ class Dispatcher:
             lane.desk = None
         lane.runs.remove(run)
         if error and not run.cancelled:
-            run.conclude(Done(None, None, [], (error.error_class, error.message, error.hint, error.line)))
+            run.conclude(Done.failed(error))
         if lane.desk is None:
             self._release(lane)
 
@@ -151,18 +151,29 @@ class Dispatcher:
 
     def feed(self) -> None:
         """Send what is ready to workers that are idle."""
-        busy = sum([1 for desk in self.desks if desk.sent and not desk.held_up])
-        for desk in self.desks:
-            if not desk.sent:
-                starting = self._take_ready(desk) if self._ready and busy < self._parallel else []
-                if starting or desk.answered:
-                    desk.send(starting)
-                    busy += 1
+        idle = [desk for desk in self.desks if not desk.sent]
+        if not idle:
+            return
+        held_up = self.held_up
+        # Where there is one runaway there may be more. Spreading out finds twice as many with each slice.
+        room = self._parallel + held_up - (len(self.desks) - len(idle) - held_up)
+        lanes_max = len(self._ready) // len(idle) + 1 if held_up else _BATCH_RUNS
+        for desk in idle:
+            starting = self._take_ready(desk, lanes_max) if self._ready and room > 0 else []
+            if starting or desk.answered:
+                desk.send(starting)
+                room -= 1
 
-    def _take_ready(self, desk: Desk) -> list[Run]:
+    @property
+    def held_up(self) -> int:
+        return len([desk for desk in self.desks if desk.held_up and desk.sent])
+
+    def _take_ready(self, desk: Desk, lanes_max: int) -> list[Run]:
         runs: list[Run] = []
         size_bytes = 0
-        while self._ready and len(runs) < _BATCH_RUNS and size_bytes < _BATCH_BYTES:
+        for _ in range(min(lanes_max, len(self._ready))):
+            if len(runs) >= _BATCH_RUNS or size_bytes > _BATCH_BYTES:
+                break
             lane, _ = self._ready.popitem(last=False)
             lane.desk = desk
             for run in islice(lane.runs, lane.window):

@@ -5,11 +5,11 @@ It takes a batch's steps in order and ends each with `Done` or `Need`, so the ol
 reply is the one that is running. After a `Need`, it passes over that agent's other steps in the batch.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import msgspec
 
-from protocol.atl import Conf, ErrorClass, Finished, Limits
+from protocol.atl import AtlError, Conf, ErrorClass, Finished, Limits
 
 
 class _Message(msgspec.Struct, array_like=True, tag=True):
@@ -86,6 +86,10 @@ class Done(_Message):
     trace: list[str]
     error: tuple[ErrorClass, str, str | None, int | None] | None = None
     """The arguments of an `AtlError`."""
+
+    @classmethod
+    def failed(cls, error: AtlError) -> Self:
+        return cls(None, None, [*error.trace], (error.error_class, error.message, error.hint, error.line))
 
 
 class Yielded(_Message):

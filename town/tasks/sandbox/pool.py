@@ -137,8 +137,7 @@ class Sandbox:
 
     def _adjust_staff(self, nursery: trio.Nursery) -> None:
         """A worker that is held up does not count, so that one caller's long task never delays another's."""
-        held_up = sum(bool(desk.sent) and desk.held_up for desk in self._dispatcher.desks)
-        wanted = max(min(self._parallel + held_up, WORKERS_MAX), self._parallel)
+        wanted = max(min(self._parallel + 2 * self._dispatcher.held_up, WORKERS_MAX), self._parallel)
         for _ in range(wanted - len(self._supervisor.children) - self._hiring):
             self._hiring += 1
             nursery.start_soon(self._hire_extra)

@@ -15,6 +15,7 @@ import trio
 from protocol.atl import AtlError, Conf, Finished, Limits
 from protocol.atl.errors import over_limit
 from protocol.atl.runtime.jsonform import to_json
+from protocol.plain import is_plain
 from protocol.transcripts import Fact
 from town.tasks.sandbox.messages import Answer, Call, Done, Need, Program, encode
 from town.tasks.sandbox.state import AgentState, Change
@@ -25,6 +26,8 @@ data, which the agent then signs, or an exhibit's verified `Fact`, which it keep
 
 FETCHES_AT_ONCE = 16
 FETCHED_BYTES_MAX = 64 << 20
+
+_SIGNED_INLINE_BYTES = 64 << 10
 
 
 class FetchError(Exception):
@@ -127,7 +130,7 @@ class Run:
         try:
             found = await fetch(uri, fresh)
             if not isinstance(found, Fact):
-                found = self.agent.sign("exhibit", uri, to_json(found, limits, "the fetched value"))
+                found = await self._signed(uri, found, limits)
         except FetchError as error:
             return str(error).encode(errors="backslashreplace").decode()
         except AtlError as error:
@@ -138,6 +141,14 @@ class Run:
         if self._fetched_bytes > FETCHED_BYTES_MAX:
             raise over_limit("what one task fetches", FETCHED_BYTES_MAX, "bytes")
         return found
+
+    async def _signed(self, uri: str, value: Any, limits: Limits) -> Fact:
+        def sign() -> Fact:
+            return self.agent.sign("exhibit", uri, to_json(value, limits, "the fetched value"))
+
+        if is_plain(value, limits.nesting, _SIGNED_INLINE_BYTES):
+            return sign()
+        return await trio.to_thread.run_sync(sign, abandon_on_cancel=True)
 
     def _exhibit(self, uri: str) -> Fact | None:
         return self._loaded.get(uri) or self.agent.facts.exhibits.get(uri)

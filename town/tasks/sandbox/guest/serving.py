@@ -50,9 +50,15 @@ class Replica:
         try:
             return self._run(call)
         except AtlError as error:
-            if call.authored:
-                self.interpreter.rollback(before)
-            return Done(None, None, error.trace, (error.error_class, error.message, error.hint, error.line))
+            done = Done.failed(error)
+        except MemoryError:
+            raise
+        except Exception as error:  # A worker has no other way to tell anyone.
+            message = f"the interpreter failed with {error!r:.200}"
+            done = Done.failed(AtlError("runtime", message, "This is a bug in Town. Please report it."))
+        if call.authored:
+            self.interpreter.rollback(before)
+        return done
 
     def _run(self, call: Call) -> Done:
         if call.source is not None:
@@ -126,7 +132,7 @@ class Server:
             try:
                 done = self._replicas[step.agent].run(step)
             except MemoryError:
-                done = Done(None, None, [], ("limit", OUT_OF_MEMORY, None, None))
+                done = Done.failed(AtlError("limit", OUT_OF_MEMORY))
             self._send(done)
             del done
             self._spare = getcurrent()
