@@ -1,0 +1,86 @@
+"""One self-contained HTML page for any bundle. It makes no request, and its policy forbids any."""
+
+import base64
+import hashlib
+import html
+import json
+from collections import defaultdict
+from importlib.resources import files
+
+import msgspec
+
+from protocol.records import Json
+from town.base.text import printable
+from town.evidence.bundle import Bundle
+from town.evidence.report import SCOPE, spell_time, stage_count, subject_of, summarise
+from town.evidence.verdicts import STATUS_LABELS
+from town.evidence.verify import Verification
+from town.evidence.viewer.chunks import Chunks, pack
+from town.evidence.viewer.overview import Overview
+
+_SCRIPTS = ("dom.js", "store.js", "meaning.js", "diagram.js", "overview.js", "main.js")
+
+
+def render_viewer(bundle: Bundle, verified: Verification) -> bytes:
+    """Read the events once. Raises `BadRecord` if they cannot be read."""
+    roles = {str(member.get("name")): str(member.get("role")) for member in bundle.run.participants}
+    overview = Overview(roles)
+    chunks = Chunks({event_id for stage in bundle.result.stages for event_id in stage.evidence})
+    for events in chunks.split(bundle.events()):
+        overview.add(events)
+        chunks.add(events)
+    names_by_role = defaultdict(list)
+    for name, role in roles.items():
+        names_by_role[role].append(name)
+    run = _heading(bundle, verified) | overview.to_json() | {"chunks": chunks.index}
+    blocks = {
+        # With no `<` in it, no record can close the element that it sits in.
+        "run": json.dumps(run).replace("<", "\\u003c"),
+        "roles": pack(msgspec.json.encode(list(names_by_role.items()))),
+        **chunks.packed,
+    }
+    return _page(summarise(bundle).title, blocks).encode()
+
+
+def _heading(bundle: Bundle, verified: Verification) -> Json:
+    summary, result = summarise(bundle), bundle.result
+    facts = summary.figures | {
+        "Run": result.run_id,
+        "Ended": spell_time(result.evaluated_at),
+        "Evaluator": result.evaluator_version,
+        "Signed by": verified.signer or "nobody",
+        "Fingerprint": bundle.manifest.bundle_fingerprint,
+        "Rerun": summary.rerun,
+    }
+    return {
+        "profile": bundle.run.profile_name,
+        "mode": bundle.manifest.mode,
+        "subject": subject_of(bundle),
+        "verdict": result.verdict,
+        "stageCount": stage_count(result),
+        "stages": [
+            msgspec.to_builtins(stage) | {"label": STATUS_LABELS[stage.status]} for stage in result.stages
+        ],
+        "problems": verified.problems,
+        "replayed": verified.replayed,
+        "facts": list(facts.items()),
+        "notes": [*summary.notes, SCOPE],
+    }
+
+
+def _page(title: str, blocks: dict[str, str]) -> str:
+    assets = files(__name__)
+    style = (assets / "style.css").read_text("utf-8")
+    script = "\n".join((assets / name).read_text("utf-8") for name in _SCRIPTS)
+    policy = f"default-src 'none'; base-uri 'none'; style-src {_allow(style)}; script-src {_allow(script)}"
+    data = "\n".join(
+        f'<script type="text/plain" id="{name}">{text}</script>' for name, text in blocks.items()
+    )
+    template = (assets / "page.html").read_text("utf-8")
+    return template.format(
+        policy=policy, title=html.escape(printable(title)), style=style, data=data, script=script
+    )
+
+
+def _allow(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
