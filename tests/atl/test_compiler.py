@@ -123,5 +123,7 @@ def test_misused_library_shows_nothing_of_python():
             shown, successes = interpreter.call("main").value, successes + 1
         except AtlError as error:
             shown = error.message
-        assert not re.search(r" at 0x|<(class|built-in|locals|generator)|protocol\.", shown), expression
+        assert not re.search(
+            r" at 0x|<(class|built-in|locals|generator)|protocol\.|Compiled|Builtin", shown
+        ), expression
     assert successes > 100

@@ -22,7 +22,7 @@ SOURCE_MAP = "source_map"
 
 _MESSAGE_CHARS = 300
 _WRONG_RECEIVER = re.compile(r"descriptor '(\w+)' for 'str' objects doesn't apply to a '(\w+)' object")
-_OUR_QUALIFIER = re.compile(r"^[\w.]*(?:<locals>\.<lambda>|<locals>\.\w+|Guards\.\w+|State\.\w+)\(\)")
+_OUR_QUALIFIER = re.compile(r"^[\w.<>]*(?:<locals>|Guards|State)\.[\w<>]+\(\)")
 
 
 class OpenObjection(NamedTuple):

@@ -15,6 +15,9 @@ class Function:
     __slots__ = ("name",)
     name: str
 
+    def __init_subclass__(cls) -> None:
+        cls.__name__ = "function"  # Python's own error messages quote it to the program's author.
+
     def __repr__(self) -> str:
         return f"<fn {self.name}>"
 
@@ -59,7 +62,7 @@ def _set_order(member: Any) -> tuple[str, Any]:
 
 
 def type_name(value: object) -> str:
-    return "function" if isinstance(value, Function) else type(value).__name__
+    return type(value).__name__
 
 
 def preview(value: Any) -> str:
