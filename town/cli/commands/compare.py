@@ -1,0 +1,120 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from town.cli.options import Seconds, Section, assignments, json_option, out_option
+from town.cli.output import print_json, print_table, say, short_path
+
+if TYPE_CHECKING:
+    from protocol.records import Event
+    from town.lab.comparison import Comparison
+
+SECTION = Section.TEST
+
+
+@click.command("compare", epilog="Example: town compare capability_spoofing --swap auth=plain.v1")
+@click.argument("target", metavar="NAME or FILE")
+@click.option(
+    "--swap",
+    "swaps",
+    multiple=True,
+    required=True,
+    callback=assignments,
+    metavar="LAYER=PLUGIN",
+    help="The rule to change in the second run.",
+)
+@click.option(
+    "--layer",
+    "layers",
+    multiple=True,
+    callback=assignments,
+    metavar="LAYER=PLUGIN",
+    help="A rule for both runs.",
+)
+@click.option(
+    "--plugin", "plugins", multiple=True, type=click.Path(path_type=Path), help="Load this plugin file."
+)
+@click.option("--seed", type=int, help="The seed of both runs.")
+@click.option("--timeout", type=Seconds(), help="The time that each run may take.")
+@out_option
+@json_option
+def command(
+    target: str,
+    swaps: dict[str, str],
+    layers: dict[str, str],
+    plugins: tuple[Path, ...],
+    seed: int | None,
+    timeout: float | None,
+    out: Path,
+    as_json: bool,
+) -> None:
+    """Run a scenario under two sets of rules, and show what changed."""
+    from town.lab.comparison import compare
+    from town.lab.runs import Request
+
+    comparison = compare(Request(target, seed, layers, plugins, timeout_s=timeout), swaps, out)
+    if not as_json:
+        _show(comparison)
+        return
+    sides = {"baseline": comparison.baseline, "swapped": comparison.swapped}
+    difference = comparison.first_difference()
+    print_json(
+        {
+            **{
+                label: {
+                    "verdict": side.result.verdict,
+                    "bundle": side.path,
+                    "trace_digest": side.run.config["trace_digest"],
+                }
+                for label, side in sides.items()
+            },
+            "swaps": comparison.swaps,
+            "stages": comparison.rows,
+            "changed": [row.name for row in comparison.rows if row.baseline != row.swapped],
+            "first_difference": difference and dict(zip(sides, difference, strict=True)),
+        }
+    )
+
+
+def _show(comparison: Comparison) -> None:
+    from town.evidence.verdicts import STATUS_LABELS
+
+    left, right = (
+        ", ".join(f"{layer}={pair[side]}" for layer, pair in comparison.swaps.items()) for side in (0, 1)
+    )
+    notes = {stage.name: stage.note for stage in comparison.swapped.result.stages}
+    rows = [
+        (
+            row.name,
+            *(STATUS_LABELS[status] if status else "-" for status in (row.baseline, row.swapped)),
+            notes.get(row.name, "") if row.baseline != row.swapped else "",
+        )
+        for row in comparison.rows
+    ]
+    verdicts = (
+        "Verdict",
+        comparison.baseline.result.verdict.upper(),
+        comparison.swapped.result.verdict.upper(),
+        "",
+    )
+    print_table(("Stage", left, right, "What changed"), [*rows, verdicts])
+    changed = [row.name for row in comparison.rows if row.baseline != row.swapped]
+    say(f"\nThe swap changed: {', '.join(changed) or 'no stage'}.")
+    if difference := comparison.first_difference():
+        say("The first event that differs:")
+        for label, event in zip((left, right), difference, strict=True):
+            say(f"  {label}: {_line(event)}")
+    else:
+        say("The two traces are the same.")
+    say(f"Bundles: {short_path(comparison.baseline.path)} {short_path(comparison.swapped.path)}")
+
+
+def _line(event: Event | None) -> str:
+    from town.base.text import excerpt
+
+    if event is None:
+        return "the trace has ended"
+    return f"{event.event_id} at {event.at:g} s, {event.kind} {event.subject} {excerpt(event.detail)}"

@@ -1,0 +1,248 @@
+"""One run: supervised agents take turns, one at a time, in the order of a virtual timeline."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import trio
+
+from actors import (
+    BadMessage,
+    DeadlineExceeded,
+    Notice,
+    Policy,
+    Ref,
+    RestartsExhausted,
+    open_supervisor,
+    take_turns,
+)
+from actors._watchdog import Stalled
+from town.agents.api import Agent, Message
+from town.lab.context import Commons, LabContext
+from town.lab.errors import RunStopped
+from town.lab.faults import Crash
+from town.lab.layers.interfaces import Envelope
+from town.lab.layers.privacy import Redactor
+from town.lab.loading import Setup
+from town.lab.plugins import describe
+from town.lab.post import Post
+from town.lab.recorder import Sink
+from town.lab.seat import Resident, Seat, Turn
+from town.lab.values import snapshot
+from town.lab.world import World
+
+CRASHES_MAX = 100
+_BALANCES_AN_EVENT = 1000
+_TURNS_BETWEEN_BOUND_CHECKS = 256
+_FAILURES = (Exception, SystemExit, Stalled, RunStopped)
+
+Guests = Mapping[str, Callable[[], Agent]]
+"""Agents that are played from elsewhere: for each name, what builds its stand-in."""
+
+
+class AgentCrashed(Exception):
+    """Its text says what the agent raised, and where."""
+
+
+class Engine:
+    def __init__(self, setup: Setup, sink: Sink, guests: Guests) -> None:
+        self.world = World(setup.scenario, sink)
+        self.post = Post(self.world, guard_records=setup.has_plugin_layers)
+        self.stop: RunStopped | None = None
+        self._setup = setup
+        self._guests = guests
+        self._residents: dict[str, Resident] = {}
+        self._steps = 0
+        self._limit_s = setup.scenario.turn_timeout
+
+    async def run(self, deadline: float = math.inf) -> None:
+        """Play the scenario to its end, or to `deadline` on Trio's clock. Failures go in the trace."""
+        self._limit_s = min(self._limit_s, max(deadline - trio.current_time(), 0.01))
+        with self._setup.catalog.watch(self._limit_s, lambda: (self._steps, self.world.recorder.count)):
+            self._attempt(self._found_town)
+            if self.stop is None:
+                with trio.move_on_at(deadline) as limit:
+                    await self._play()
+                if limit.cancelled_caught:
+                    self._halt(RunStopped("timeout", "--timeout", "the run used up its --timeout"))
+            self._close()
+
+    def redact(self, value: Any) -> Any:
+        """The value as the privacy layer would export it."""
+        redact = self.world.recorder.redact
+        return value if redact is None else redact(value)
+
+    def _found_town(self) -> None:
+        world = self.world
+        world.build_layers(self._setup.layers)
+        if world.scenario.redact_fields:
+            world.recorder.redact = world.layers.privacy.redact
+        commons = Commons(world, self.post, self._residents)
+        for entry in world.scenario.agents:
+            role = self._setup.roles[entry.role]
+            for name in entry.names:
+                context = LabContext(name, snapshot(entry.config), commons)
+                self._residents[name] = Resident(context, self._guests.get(name, role))
+                world.layers.identity.create(name)
+                world.layers.payments.open_account(name, entry.config.get("balance_cents", 0))
+                world.timeline.add(0, (name, None))
+        for index, fault in enumerate(world.scenario.faults):
+            if isinstance(fault, Crash):
+                for name in world.scenario.members(fault.agent):
+                    world.schedule(fault.at, partial(self._crash, name, index))
+                    if fault.restart is not None:
+                        world.schedule(fault.restart, partial(self._restart, name))
+
+    async def _play(self) -> None:
+        scenario = self.world.scenario
+        planned = sum(len(scenario.members(f.agent)) for f in scenario.faults if isinstance(f, Crash))
+        policy = Policy(restarts_max=CRASHES_MAX + planned, window_s=math.inf, backoff_s=0)
+        try:
+            async with open_supervisor(
+                policy, observer=self._observe, clock=lambda: self.world.now
+            ) as supervisor:
+                for name, resident in self._residents.items():
+                    seat = partial(Seat, resident, self)
+                    resident.ref = await supervisor.spawn(name, seat, deadline_s=scenario.turn_timeout)
+                await take_turns(self._turns())
+        except RestartsExhausted:
+            pass  # `_observe` has put it on record.
+        except BadMessage as error:
+            self._halt(error)
+
+    def _turns(self) -> Iterator[tuple[Ref[Any, None], Turn]]:
+        world, residents, admit = self.world, self._residents, self.post.admit
+        try:
+            for item in world.timeline.until(world.scenario.max_time):
+                self._steps += 1
+                if not self._steps % _TURNS_BETWEEN_BOUND_CHECKS:
+                    world.recorder.check_bound()
+                if type(item) is Envelope:
+                    resident = residents.get(item.to)
+                    if resident is None or resident.outages or resident.context._finished:
+                        self.post.drop(item, "the recipient is not running")
+                    elif admit(item):
+                        resident.context._conversation = item.conversation
+                        yield resident.ref, Message(item.message_id, item.sender, item.kind, item.body)
+                elif type(item) is not tuple:
+                    item()
+                elif (resident := residents[item[0]]).outages:
+                    resident.overdue.append(item[1])
+                elif not resident.context._finished:
+                    resident.context._conversation = None
+                    yield resident.ref, item[1]
+                if self.stop is not None:
+                    return
+        except _FAILURES as error:
+            self._halt(error)
+
+    # Crashes
+
+    def _crash(self, name: str, fault: int) -> None:
+        resident = self._residents[name]
+        resident.outages += 1
+        self.world.record("town", "agent_killed", name, {"faults": [fault]})
+        resident.ref.kill()
+
+    def _restart(self, name: str) -> None:
+        resident = self._residents[name]
+        resident.outages -= 1
+        if not resident.outages:
+            self.world.record("town", "agent_restarted", name, {})
+            for timer in resident.overdue:
+                self.world.timeline.add(0, (name, timer))
+            resident.overdue.clear()
+
+    def _observe(self, notice: Notice) -> None:
+        name, error = notice.name, notice.error
+        if notice.kind == "gave_up":
+            self._halt(RunStopped("agent", name, f"agents crashed more than {CRASHES_MAX} times"))
+        elif isinstance(error, DeadlineExceeded):
+            self._halt(RunStopped("agent", name, f"a turn took over {self.world.scenario.turn_timeout:g} s"))
+        elif isinstance(error, AgentCrashed):
+            self._attempt(partial(self.world.record, "town", "agent_crashed", name, {"error": str(error)}))
+
+    def rejected(self, name: str, turn: Turn, reason: str) -> None:
+        during = turn.id if isinstance(turn, Message) else "start" if turn is None else turn[0]
+        self._attempt(partial(self.world.emit, name, "turn_rejected", during, {"reason": reason[:300]}))
+
+    def failed(self, name: str, error: BaseException) -> Exception | None:
+        if isinstance(error, AgentCrashed):
+            return error
+        culprit = self._setup.catalog.blame(error)
+        all_ours = not (self._setup.catalog.sources or self._guests)
+        if isinstance(error, Stalled | RunStopped) or (culprit.layer if culprit else all_ours):
+            self._halt(error, name)
+            return None
+        return AgentCrashed(self._setup.catalog.explain(error))
+
+    # The end
+
+    def _attempt(self, work: Callable[[], object]) -> None:
+        try:
+            work()
+        except _FAILURES as error:
+            self._halt(error)
+
+    def _halt(self, error: BaseException, agent: str = "") -> None:
+        """End the run, with the blame where it belongs. Only the first reason counts."""
+        if self.stop is not None:
+            return
+        culprit = self._setup.catalog.blame(error)
+        if isinstance(error, RunStopped):
+            self.stop = error
+        elif isinstance(error, OSError) and culprit is None:
+            raise error  # The bundle cannot be written.
+        elif culprit is None and not self._setup.has_plugin_layers:
+            self.stop = RunStopped("town", "engine", describe(error))
+        else:
+            problem = (
+                f"no progress for {self._limit_s:.3g} s" if isinstance(error, Stalled) else describe(error)
+            )
+            layer = culprit.layer if culprit else None
+            subject = layer or agent or ", ".join(self._setup.plugin_layers)
+            problem += f" in {culprit.where}" if culprit else ""
+            self.stop = RunStopped("agent" if agent and not layer else "plugin", subject, problem)
+
+    def _close(self) -> None:
+        world, recorder = self.world, self.world.recorder
+        recorder.steps_max = math.inf
+        if self.stop is None:
+            self._attempt(self._audit)
+            self._attempt(recorder.flush)
+        if self.stop is None:
+            world.record("town", "run_finished", world.scenario.name, {"pending": len(world.timeline)})
+            self._attempt(recorder.flush)
+        if self.stop is not None:
+            self._distrust_privacy_plugin()
+            world.record(
+                "town",
+                "run_stopped",
+                self.stop.subject,
+                {"cause": self.stop.cause, "problem": str(self.stop)},
+            )
+            recorder.flush()
+
+    def _audit(self) -> None:
+        """Put on record what the payments layer holds, for the checks to compare with what it reported."""
+        payments, names = self.world.layers.payments, iter(self._residents)
+        while batch := list(islice(names, _BALANCES_AN_EVENT)):
+            self.world.emit(
+                "town",
+                "balances_audited",
+                "payments",
+                {"balances": [[n, payments.balance(n)] for n in batch]},
+            )
+        self.world.emit("town", "total_audited", "payments", {"cents": payments.total()})
+
+    def _distrust_privacy_plugin(self) -> None:
+        """It may be what broke the run, and the rest of the record must still get out, redacted."""
+        recorder, fields = self.world.recorder, self.world.scenario.redact_fields
+        if fields and (recorder.redact is None or self._setup.layers["privacy"] is not Redactor):
+            fallback = Redactor(self.world)
+            fallback.configure(fields)
+            recorder.redact = fallback.redact

@@ -1,0 +1,122 @@
+"""Checks that plugins bring: functions over an indexed trace."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from actors._watchdog import Stalled
+from protocol.records import Event, Json, Stage
+from town.evidence import verdicts
+from town.lab.values import encode_sorted
+
+if TYPE_CHECKING:
+    from town.lab.loading import Setup
+    from town.lab.plugins import Invariant
+    from town.lab.scenario import Scenario
+
+_OWN_FIELDS = ("subject", "observer")
+_ABSENT = object()
+
+
+class Violation(Exception):
+    """Raise this from an invariant that does not hold. The first event is where it shows."""
+
+    def __init__(self, *events: Event, expected: str, seen: str, fix: str = "") -> None:
+        super().__init__(f"expected {expected}; saw {seen}")
+        self.events, self.expected, self.seen, self.fix = events, expected, seen, fix
+
+
+class Trace:
+    """A run's events, in order. The first query of each shape builds an index; later ones are look-ups."""
+
+    def __init__(self, scenario: Scenario, events: Iterable[Event]) -> None:
+        self.scenario = scenario
+        self._kinds: defaultdict[str, list[Event]] = defaultdict(list)
+        self._events = list(events)
+        for event in self._events:
+            self._kinds[event.kind].append(event)
+        self._indexes: dict[tuple[str, ...], dict[bytes, list[Event]]] = {}
+        self._consulted: list[Event] = []
+
+    def __iter__(self) -> Iterator[Event]:
+        self._consult(self._events)
+        return iter(self._events)
+
+    def find(self, event_kind: str, /, **where: Any) -> list[Event]:
+        """Events of one kind. `subject` and `observer` match the event's own; other keys, its detail.
+
+        `sender` stands for the detail's `from`, which Python cannot spell as a keyword.
+        """
+        found = self._kinds.get(event_kind, [])
+        if where:
+            index = self._indexes.get((event_kind, *where))
+            if index is None:
+                index = self._indexes[event_kind, *where] = defaultdict(list)
+                for event in found:
+                    values = [_field(event, key) for key in where]
+                    if _ABSENT not in values:
+                        index[encode_sorted(values)].append(event)
+            found = index.get(encode_sorted(list(where.values())), [])
+        self._consult(found)
+        return list(found)
+
+    def sent(self, kind: str, /, **where: Any) -> list[Event]:
+        """Messages of one kind as they were sent. The detail has `from`, `to` and `body`."""
+        return self.find("message_sent", kind=kind, **where)
+
+    def delivered(self, kind: str, /, **where: Any) -> list[Event]:
+        """Messages of one kind as they arrived, once for each copy."""
+        return self.find("message_delivered", kind=kind, **where)
+
+    def agents(self, role: str) -> dict[str, Json]:
+        """Each agent of a role, and its config."""
+        return {
+            name: entry.config for entry in self.scenario.agents if entry.role == role for name in entry.names
+        }
+
+    def _consult(self, events: list[Event]) -> None:
+        self._consulted += events[: verdicts.EVIDENCE_IDS_MAX - len(self._consulted)]
+
+
+def _field(event: Event, key: str) -> Any:
+    if key in _OWN_FIELDS:
+        return getattr(event, key)
+    return event.detail.get("from" if key == "sender" and key not in event.detail else key, _ABSENT)
+
+
+def judge_invariants(setup: Setup, events: Iterable[Event]) -> Iterator[tuple[Stage, str]]:
+    """Each invariant's stage and mark."""
+    reads = [invariant.reads for invariant in setup.invariants.values()]
+    if None not in reads:
+        kinds = set(chain.from_iterable(filter(None, reads)))
+        events = (event for event in events if event.kind in kinds)
+    trace = Trace(setup.scenario, events)
+    for name, invariant in setup.invariants.items():
+        yield _judge(setup, name, invariant, trace), invariant.mark
+
+
+def _judge(setup: Setup, name: str, invariant: Invariant, trace: Trace) -> Stage:
+    trace._consulted = []
+    # A check may have to read a long trace, so it gets more time than a turn does.
+    limit_s = setup.scenario.turn_timeout * (1 + len(trace._events) / 100_000)
+    try:
+        with setup.catalog.watch(limit_s, lambda: None):
+            note: object = invariant.check(trace)
+    except Violation as broken:
+        evidence = [event for event in broken.events if isinstance(event, Event)]
+        return verdicts.failed(
+            name, expected=broken.expected, seen=broken.seen, evidence=evidence, fix=broken.fix
+        )
+    except (Exception, SystemExit, Stalled) as error:
+        seen = setup.catalog.explain(error)
+        return verdicts.failed(
+            name, expected="the invariant to hold and return", seen=seen, evidence=[], fix=""
+        )
+    if note is not None and not isinstance(note, str):
+        return verdicts.inconclusive(name, "The invariant must return a note or None, or raise Violation.")
+    if not trace._consulted:
+        return verdicts.inconclusive(name, "None of the invariant's queries found an event to judge.")
+    return verdicts.passed(name, note or "It holds.", trace._consulted)

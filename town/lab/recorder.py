@@ -1,0 +1,111 @@
+"""The run's record on its way out: batched, redacted, numbered and hashed."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
+
+import msgspec
+
+from actors._virtual import Timeline
+from protocol.records import Event, Intent, Json
+from town.lab.errors import RunStopped
+
+_BATCH = 1024
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class Sink(Protocol):
+    """Where records go. A bundle's writer is one."""
+
+    run_id: str
+
+    def add_events(self, events: Iterable[Event]) -> None: ...
+
+    def add_intents(self, intents: Iterable[Intent]) -> None: ...
+
+    def events(self) -> Iterable[Event]: ...
+
+
+class MemorySink:
+    """Keeps the events, and lets the intents go."""
+
+    run_id = "sim-memory"
+
+    def __init__(self) -> None:
+        self._events: list[Event] = []
+
+    def add_events(self, events: Iterable[Event]) -> None:
+        self._events += events
+
+    def add_intents(self, intents: Iterable[Intent]) -> None:
+        pass
+
+    def events(self) -> list[Event]:
+        return self._events
+
+
+class Recorder:
+    def __init__(self, timeline: Timeline[Any], sink: Sink, steps_max: int) -> None:
+        self.redact: Callable[[Any], Any] | None = None
+        self.steps_max: float = steps_max
+        self._timeline = timeline
+        self._sink = sink
+        self._events: list[tuple[float, str, str, str, Json]] = []
+        self._intents: list[tuple[float, str, str, Json]] = []
+        self._events_out = 0
+        self._intents_out = 0
+        self._hash = hashlib.sha256()
+
+    @property
+    def count(self) -> int:
+        return self._events_out + len(self._events)
+
+    @property
+    def trace_digest(self) -> str:
+        """Of each event's time, observer, kind, subject and detail, as one JSON array a line."""
+        return f"sha256:{self._hash.hexdigest()}"
+
+    def event(self, observer: str, kind: str, subject: str, detail: Json) -> None:
+        """Raises `RunStopped` once the run is past its bound."""
+        events = self._events
+        events.append((self._timeline.now, observer, kind, subject, detail))
+        if len(events) >= _BATCH:
+            self.flush()
+            self.check_bound()
+
+    def intent(self, actor: str, action: str, payload: Json) -> None:
+        intents = self._intents
+        intents.append((self._timeline.now, actor, action, payload))
+        if len(intents) >= _BATCH:
+            self.flush()
+            self.check_bound()
+
+    def check_bound(self) -> None:
+        if max(self.count, self._intents_out) + self._timeline.added > self.steps_max:
+            raise RunStopped("steps", "max_steps", f"the run passed its bound of {self.steps_max:,} steps")
+
+    def flush(self) -> None:
+        """If the privacy layer fails, nothing of the batch is exported and all of it stays here."""
+        events, intents = self._events, self._intents
+        if self.redact is not None:
+            shown = self.redact([[row[3:] for row in events], [row[3] for row in intents]])
+            events = [(*row[:3], *end) for row, end in zip(events, shown[0], strict=True)]
+            intents = [(*row[:3], payload) for row, payload in zip(intents, shown[1], strict=True)]
+        self._hash.update(_encode_lines(events))
+        run_id = self._sink.run_id
+        self._sink.add_events(
+            [
+                Event(f"ev-{number}", run_id, at, observer, kind, subject, detail)
+                for number, (at, observer, kind, subject, detail) in enumerate(events, self._events_out + 1)
+            ]
+        )
+        self._sink.add_intents(
+            Intent(f"in-{number}", run_id, at, actor, action, payload)
+            for number, (at, actor, action, payload) in enumerate(intents, self._intents_out + 1)
+        )
+        self._events_out += len(events)
+        self._intents_out += len(intents)
+        self._events, self._intents = [], []

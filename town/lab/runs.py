@@ -1,0 +1,174 @@
+"""A run that leaves a bundle."""
+
+from __future__ import annotations
+
+import gc
+import math
+import shlex
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import trio
+
+from protocol.records import Json
+from town.agents.connectors import Connector
+from town.agents.programs import require_program
+from town.base.errors import InputError
+from town.base.text import counted, unknown
+from town.evidence.bundle import Bundle
+from town.evidence.evaluators.lab import VERSION
+from town.evidence.writer import BundleWriter, open_writer
+from town.lab.engine import Engine
+from town.lab.loading import Setup, load
+from town.lab.simulation import Outcome, play_into
+
+_PERCENTILES = (50, 95, 99)
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `town run` was asked for."""
+
+    target: str
+    seed: int | None = None
+    layers: Mapping[str, str] = field(default_factory=dict)
+    plugins: Sequence[Path] = ()
+    agents: Mapping[str, Connector] = field(default_factory=dict)
+    wire: str = "memory"
+    timeout_s: float | None = None
+    announce: Callable[[Mapping[str, str]], object] = print
+    """Shows the variables that an external agent joins with."""
+
+    @property
+    def outsiders(self) -> dict[str, Connector]:
+        return {name: connector for name, connector in self.agents.items() if connector.kind != "scripted"}
+
+    def load(self) -> Setup:
+        """Raises `InputError`."""
+        setup = load(self.target, seed=self.seed, layers=self.layers, plugins=self.plugins)
+        if self.wire not in ("memory", "ws"):
+            raise InputError(f"--wire {self.wire}: the Lab runs on memory or ws.")
+        names = {name for entry in setup.scenario.agents for name in entry.names} if self.agents else set()
+        for name, connector in self.agents.items():
+            if name not in names:
+                raise InputError(f"--agent: {unknown('agent', name, names)}")
+            if connector.kind not in ("scripted", "cmd", "external"):
+                raise InputError(
+                    f"--agent {name}: the Lab takes scripted, cmd:COMMAND or external, not {connector.kind}."
+                )
+            if connector.kind == "cmd":
+                require_program(connector.argv)
+        return setup
+
+    def rerun_command(self, seed: int) -> str:
+        words = [
+            "town",
+            "run",
+            self.target,
+            "--seed",
+            str(seed),
+            *(["--wire", "ws"] if self.wire == "ws" else []),
+        ]
+        words += [word for path in self.plugins for word in ("--plugin", str(path))]
+        words += [word for layer, name in self.layers.items() for word in ("--layer", f"{layer}={name}")]
+        for name, connector in self.outsiders.items():
+            words += ["--agent", f"{name}={'cmd:COMMAND' if connector.kind == 'cmd' else 'external'}"]
+        return shlex.join(words)
+
+
+def run(request: Request, out: Path, setup: Setup | None = None) -> Bundle:
+    """Raises `InputError`. The bundle's `run.config` holds `messages` and `trace_digest`."""
+    setup = setup or request.load()
+    with open_writer(out, "lab") as writer, _fewer_collections():
+        started_at = time.time()
+        outcome, engine = trio.run(_play, request, setup, writer)
+        outsiders = request.outsiders
+        participants = [
+            {"name": name, "role": entry.role}
+            | ({"connector": outsiders[name].kind} if name in outsiders else {})
+            for entry in setup.scenario.agents
+            for name in entry.names
+        ]
+        return writer.publish(
+            profile=outcome.profile,
+            profile_name=setup.scenario.name,
+            created_at=started_at,
+            participants=participants,
+            config=_config(request, setup, outcome, engine),
+            evaluator_version=VERSION,
+            stages=outcome.stages,
+        )
+
+
+async def _play(request: Request, setup: Setup, writer: BundleWriter) -> tuple[Outcome, Engine]:
+    deadline = trio.current_time() + (request.timeout_s or math.inf)
+    if request.wire == "memory" and not request.outsiders:
+        return await play_into(setup, writer, {}, deadline)
+    from town.lab.wire.hosting import open_guests
+
+    async with open_guests(
+        setup,
+        request.outsiders,
+        writer,
+        everyone=request.wire == "ws",
+        announce=request.announce,
+        deadline=deadline,
+    ) as guests:
+        return await play_into(setup, writer, guests, deadline)
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A run makes few cycles, and a large town is costly to search for them."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) -> Json:
+    scenario, post = setup.scenario, engine.post
+    latencies = sorted(post.latencies)
+    percentiles = {
+        f"p{p}": round(latencies[math.ceil(len(latencies) * p / 100) - 1], 6)
+        for p in _PERCENTILES
+        if latencies
+    }
+    notes = list(outcome.profile["adaptations"])
+    if engine.stop is None and (pending := len(engine.world.timeline)):
+        notes.append(
+            f"Stopped at max_time, {scenario.max_time:g} s, with {counted(pending, 'step')} to come."
+        )
+    if scenario.expect_verdict != "passed":
+        notes.append(f"This scenario is meant to come out {scenario.expect_verdict}.")
+    return {
+        "mode": "lab",
+        "seed": scenario.seed,
+        "wire": request.wire,
+        "layers": scenario.layers,
+        "plugins": [{"file": path.name, "digest": digest} for path, digest in setup.catalog.files.items()],
+        "logical_time": engine.world.now,
+        "messages": outcome.messages,
+        "deliveries": len(latencies),
+        "latency_s": percentiles,
+        "trace_digest": outcome.trace_digest,
+        "rerun_command": request.rerun_command(scenario.seed),
+        "rerun_required_inputs": [
+            f"the command of {name}" for name, c in request.outsiders.items() if c.kind == "cmd"
+        ],
+        "notes": notes,
+        "figures": {
+            "Town": f"{counted(scenario.population, 'agent')}, seed {scenario.seed}",
+            "Logical time": f"{engine.world.now:g} s",
+            "Messages": f"{outcome.messages:,} sent, {len(latencies):,} delivered",
+            "Latency": ", ".join(f"{name} {seconds:.3g} s" for name, seconds in percentiles.items())
+            or "none measured",
+            "Trace digest": outcome.trace_digest,
+        },
+    }

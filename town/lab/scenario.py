@@ -1,0 +1,64 @@
+"""A scenario: who lives in the town, under which rules, and what goes wrong."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from protocol.records import Json
+from town.evidence.evaluators.lab.plan import names_of
+from town.lab.faults import TIME_MAX, Fault
+
+AGENTS_MAX = 1_000_000
+_STEPS_AT_LEAST = 500_000
+_STEPS_PER_AGENT = 1_000
+
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+Duration = Annotated[float, Meta(gt=0, le=TIME_MAX)]
+
+
+class AgentEntry(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One agent or, with `count`, that many: NAME-1 to NAME-N."""
+
+    name: Name
+    role: Name
+    count: Annotated[int, Meta(ge=1, le=AGENTS_MAX)] | None = None
+    config: Json = {}
+
+    @property
+    def names(self) -> list[str]:
+        return names_of(self.name, self.count)
+
+
+class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A Lab scenario file."""
+
+    format: Literal[1] = 1
+    name: Name
+    description: str = ""
+    seed: int = 42
+    agents: Annotated[list[AgentEntry], Meta(min_length=1)]
+    layers: dict[str, str] = {}
+    faults: list[Fault] = []
+    redact_fields: list[Name] = []
+    validator: str | None = None
+    invariants: list[str] = []
+    expect_fail: list[str] = []
+    expect_verdict: Literal["passed", "failed", "incomplete"] = "passed"
+    plugin_files: list[str] = []
+    adaptations: list[str] = []
+    max_time: Duration = 1000.0
+    max_steps: Annotated[int, Meta(ge=1)] | None = None
+    turn_timeout: Duration = 10.0
+
+    @property
+    def population(self) -> int:
+        return sum(entry.count or 1 for entry in self.agents)
+
+    @property
+    def steps_max(self) -> int:
+        """How many events, deliveries and timers the run may have in all."""
+        return self.max_steps or _STEPS_AT_LEAST + _STEPS_PER_AGENT * self.population
+
+    def members(self, name: str) -> list[str]:
+        """The agents that a fault means by a name: all of an entry with a `count`, or else that one."""
+        return next((entry.names for entry in self.agents if entry.count and entry.name == name), [name])
