@@ -35,7 +35,7 @@ def stipulation(builder: Builder, statement: tree.Stipulation) -> None:
 def assertion(builder: Builder, statement: tree.Assertion) -> None:
     out, variable = builder.out, builder.scope[statement.name]
     old = builder.read(variable) if statement.adds else None
-    stated = builder.operand(statement.value) if old else _new_value(builder, statement)
+    stated = builder.operands([statement.value])[0] if old else _new_value(builder, statement)
     value, remark = stated, ""
     if statement.conf is not None and builder.tagged:
         stated, level = builder.settle(stated), out.constant(statement.conf)
@@ -57,7 +57,7 @@ def _new_value(builder: Builder, statement: tree.Binding) -> Value:
     match statement.value:
         case ast.BinOp(ast.Name(id=statement.name), ast.Add() | ast.BitOr() as operator, extra):
             variable = builder.scope[statement.name]
-            return extend(builder, variable, operator, builder.read(variable), builder.operand(extra))
+            return extend(builder, variable, operator, builder.read(variable), *builder.operands([extra]))
     return builder.value(statement.value)
 
 
@@ -65,6 +65,7 @@ def _trace(builder: Builder, statement: tree.Binding, letter: str, remark: str =
     value = builder.read(builder.scope[statement.name])
     label = ascii(f"#{statement.line} {letter} {statement.name} = ")
     shown = f"describe({value.code}, {value.tag})" if value.tags else f"preview({value.code})"
-    if value.shape.kind == "int" and not value.tags:
-        shown = f"(f'{{{value.code}}}' if {value.code}.bit_length() < 64 else {shown})"
-    builder.note(f"{label} + {shown}{remark}")
+    line = f"{label} + {shown}{remark}"
+    if value.shape.kind == "int" and not (value.tags or remark):
+        line = f"{label} f'{{{value.code}}}' if {value.code}.bit_length() < 64 else {line}"
+    builder.note(line)

@@ -66,6 +66,9 @@ def _call_library(builder: Builder, name: str, nodes: list[ast.expr]) -> Value:
     shape, tags = _RESULT_SHAPES.get(name, shapes.ANY), tags_of(arguments)
     if shortcut := _shortcut(name, nodes, arguments):
         return Value(shortcut, shape, tags)
+    if name == "contains" and len(arguments) == 2:
+        container, item = map(builder.settle, arguments)
+        return Value(f"{item.code} in {container.code}", shape, tags)
     native = builder.out.constant(builder.library.functions[name].native)
     result = Value(f"{native}({_codes(arguments)})", shape, tags)
     return size_checked(builder, result) if name in _UNCHECKED_RESULTS else result

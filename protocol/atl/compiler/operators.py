@@ -39,9 +39,10 @@ _CHECKED_AFTER = (ast.Add, ast.Mult, ast.BitOr, ast.BitXor)
 
 
 def binary(builder: Builder, node: ast.BinOp) -> Value:
-    if isinstance(node.op, ast.Mod):  # Its code names each operand twice.
-        return _operate(builder, node.op, builder.operand(node.left), builder.operand(node.right))
-    return _operate(builder, node.op, *builder.operands([node.left, node.right]))
+    left, right = builder.operands([node.left, node.right])
+    if isinstance(node.op, ast.Mod) and not left.shape.is_number:  # Its code names each operand twice.
+        left, right = builder.settle(left), builder.settle(right)
+    return _operate(builder, node.op, left, right)
 
 
 def _operate(builder: Builder, operator: ast.operator, left: Value, right: Value) -> Value:
@@ -84,6 +85,7 @@ def extend(builder: Builder, variable: Variable, operator: ast.operator, old: Va
     shape = shapes.of_operation(operator, old.shape, extra.shape)
     if shape.is_number:
         return _operate(builder, operator, old, extra)
+    extra = builder.settle(extra)
     name, symbol = variable.code, _SYMBOLS[type(operator)]
     container = "list" if isinstance(operator, ast.Add) else "dict"
     unshared = f"type({name}) is type({extra.code}) is {container} and references({name}) == UNSHARED"

@@ -93,7 +93,7 @@ class State:
     def load_all(self, uris: Any, /) -> list[Any]:
         if isinstance(uris, str):
             raise AtlError("runtime", "load_all() takes a list of uris", "For one uri, use load().")
-        uris = self.library.guards.collect(uris)
+        uris = uris if type(uris) is list else self.library.guards.collect(uris)
         try:
             loaded = list(map(self._loaded.__getitem__, uris))
         except (KeyError, TypeError):

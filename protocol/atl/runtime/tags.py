@@ -9,6 +9,7 @@ number back, which is how computing on a value forgets where it came from.
 from __future__ import annotations
 
 import math
+import sys
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias, cast
 
@@ -103,7 +104,8 @@ def tag_exhibit(uri: str, raw: Any) -> tuple[Any, Tag]:
     if type(stated) is float and stated.is_integer():  # JSON does not tell 7.0 from 7, nor does a signature.
         stated = int(stated)
     level = stated if type(stated) is int else EXACT if stated == "x" else _CONF_WHEN_UNUSABLE
-    value = Fetched(raw)
+    # A program's field names are interned, so looking one up then takes no comparison of text.
+    value = Fetched(zip(map(sys.intern, raw), raw.values(), strict=True))
     value.tag = with_origin(level, "exhibit", uri)
     value.conf = EXACT_CONF if level == EXACT else level
     return value, value.tag
