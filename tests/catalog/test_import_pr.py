@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shlex
 import stat
 import subprocess
 import sys
@@ -67,6 +68,15 @@ def test_a_pull_request_is_pinned_and_classified_and_never_run(cli, github, impo
     assert f"town run '{folder}/files/towns/my town #1?.yaml'" in shown
     assert subprocess.run([sys.executable, "-m", "pytest"], capture_output=True).returncode == 5
     assert not Path("it-ran").exists()
+
+
+def test_the_suggested_command_runs_a_plugin_and_none_is_suggested_for_another_api(cli, github, import_pr):
+    cli("new", "plugin", "coordination", "mine.v1")
+    github.files = {"mine.py": Path("mine_v1.py").read_bytes(), "old.py": b"import nandatown\n" + PLUGIN}
+    lines = cli("protocols", import_pr().json()["name"]).text.splitlines()
+    [command] = [line for line in lines if line.startswith("  town run")]
+    assert "PASSED" in cli(*shlex.split(command)[1:]).text
+    assert any("old.py uses NANDA Town's API" in line for line in lines)
 
 
 def test_a_second_import_keeps_the_first_and_a_new_commit_gets_its_own_folder(github, import_pr):

@@ -1,11 +1,10 @@
 """Starting points for `town new`. Each runs as it stands, and comes with a test of its own."""
 
-import keyword
 import os
 import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from string import Template
 
@@ -13,7 +12,7 @@ from msgspec import Struct
 
 from town.base.errors import InputError
 from town.base.places import BUNDLED
-from town.base.text import excerpt
+from town.base.text import excerpt, unknown
 from town.catalog.skills import checked_name
 
 _OUR_PACKAGES = {"actors", "protocol", "town"}
@@ -33,6 +32,34 @@ def new_agent(name: str, folder: Path) -> Scaffold:
     return _create("agent", name, folder, [file], ["test-agent", "--role", "seller", "--cmd", program])
 
 
+def new_profile(name: str, folder: Path) -> Scaffold:
+    return _runnable_yaml("profile", name, folder)
+
+
+def new_scenario(name: str, folder: Path) -> Scaffold:
+    return _runnable_yaml("scenario", name, folder)
+
+
+def new_role(name: str, folder: Path) -> Scaffold:
+    from town.lab.roles import STOCK_ROLES
+
+    name = checked_name(name.removesuffix(".py"), "role")
+    files = [f"{_module(name, STOCK_ROLES)}.py", f"{name}.yaml"]
+    return _create("role", name, folder, files, ["run", _typed(folder / files[1])])
+
+
+def new_plugin(layer: str, plugin_id: str, folder: Path) -> Scaffold:
+    from town.catalog.plugin_text import plugin_parts
+    from town.lab.layers import STOCK_LAYERS
+
+    if (layer := layer.lower()) not in STOCK_LAYERS:
+        raise InputError(unknown("layer", layer, STOCK_LAYERS))
+    name, parts = checked_name(plugin_id, "plugin"), plugin_parts(layer)
+    file = f"{_module(name, STOCK_LAYERS[layer])}.py"
+    arguments = ["run", parts["scenario"], "--plugin", _typed(folder / file), "--layer", f"{layer}={name}"]
+    return _create("plugin", name, folder, [file], arguments, parts)
+
+
 def new_skill(name: str, folder: Path) -> Scaffold:
     name = checked_name(name.removesuffix(".md"), "skill")
     return _create(
@@ -40,16 +67,23 @@ def new_skill(name: str, folder: Path) -> Scaffold:
     )
 
 
+def _runnable_yaml(kind: str, name: str, folder: Path) -> Scaffold:
+    name = checked_name(re.sub(r"\.ya?ml$", "", name), kind)
+    return _create(kind, name, folder, [f"{name}.yaml"], ["run", _typed(folder / f"{name}.yaml")])
+
+
 def _create(
     kind: str, name: str, folder: Path, files: list[str], arguments: list[str], values: Mapping[str, str] = {}
 ) -> Scaffold:
     """Each file comes from the template of its suffix in `profiles/templates/<kind>`."""
     identifier = _identifier(name)
-    values = {"name": name, "module": identifier, "Class": identifier.title().replace("_", ""), **values}
-    test = folder / f"test_{identifier}_{kind}.py"
+    values = {"name": name, "module": identifier, **values}
+    test = folder / f"test_{identifier.removesuffix(f'_{kind}')}_{kind}.py"
     sources = {folder / file: f"{kind}{Path(file).suffix}" for file in files} | {test: "test.py"}
     templates = {path: BUNDLED / "templates" / kind / f"{source}.in" for path, source in sources.items()}
-    _write_new({path: Template(source.read_text()).substitute(values) for path, source in templates.items()})
+    _write_new(
+        {path: Template(source.read_text("utf-8")).substitute(values) for path, source in templates.items()}
+    )
     return Scaffold(list(sources), shlex.join(["town", *arguments]), shlex.join(["pytest", _typed(test)]))
 
 
@@ -73,9 +107,9 @@ def _identifier(name: str) -> str:
     return re.sub("[.-]", "_", name)
 
 
-def _module(name: str) -> str:
+def _module(name: str, stock_names: Container[str] = ()) -> str:
     module = _identifier(name)
-    if module in sys.stdlib_module_names | _OUR_PACKAGES or keyword.iskeyword(module):
+    if name in stock_names or module in sys.stdlib_module_names | _OUR_PACKAGES:
         raise InputError(
             f"{excerpt(name)} is taken by Python or Town. Choose another name, such as my-{name}."
         )

@@ -12,31 +12,21 @@ from msgspec import Struct
 from town.base.documents import parse_document
 from town.base.errors import InputError
 from town.catalog.skills import SKILL_FILE, InvalidSkill, parse_skill
+from town.lab.layers import STOCK_LAYERS
 
 Kind = Literal["plugin", "scenario", "skill", "test", "other"]
 
-LAYERS = [
-    "transport",
-    "communication",
-    "identity",
-    "registry",
-    "auth",
-    "trust",
-    "payments",
-    "coordination",
-    "negotiation",
-    "memory",
-    "privacy",
-    "data_facts",
-]
-
 # NANDA Town's earlier layout kept each plugin in a folder named for its layer.
-_FOLDER_LAYERS = {**{layer: layer for layer in LAYERS}, "comms": "communication", "datafacts": "data_facts"}
+_FOLDER_LAYERS = {
+    **{layer: layer for layer in STOCK_LAYERS},
+    "comms": "communication",
+    "datafacts": "data_facts",
+}
 _TEST = re.compile(
     r"(^|/)(tests?/.*\.py|test_[^/]*\.py|[^/]*_test\.py|conftest\.py|[^/]*\.(test|spec)\.[jt]s)$"
 )
 _PLUGIN_ID = re.compile(r"[\w.@-]{1,80}", re.ASCII)
-_DECORATORS = {"register", "role", "validator"}
+_DECORATORS = {"register", "role", "invariant", "validator"}
 
 
 class Reading(Struct, frozen=True):
@@ -81,7 +71,7 @@ def _python(name: PurePosixPath, data: bytes) -> Reading:
     if _TEST.search(str(name)):
         return Reading("test", problem=problem)
     for function, words in calls:
-        if function == "register" and len(words) == 2 and words[0] in LAYERS:
+        if function == "register" and len(words) == 2 and words[0] in STOCK_LAYERS:
             return Reading("plugin", words[0], words[1] if _PLUGIN_ID.fullmatch(words[1]) else None)
     if any(function != "register" for function, _ in calls):
         return Reading("plugin")

@@ -1,5 +1,6 @@
 """From a pull request to an entry in the catalog of protocols."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from town.base.errors import CheckFailed
 from town.base.http import new_client
 from town.base.text import counted
 from town.catalog.checks import check, on_record, secret_check, some
+from town.catalog.plugin_text import scenario_using
 from town.catalog.protocols.classify import Kind, classify
 from town.catalog.protocols.download import download
 from town.catalog.protocols.github import GitHub, GitHubSettings, PullRequest, locate
@@ -23,6 +25,7 @@ from town.catalog.shelf import Entry, Pinned, Shelf, digests_of
 DEFAULT_REPO = "projnanda/nandatown"
 FILES_FOLDER = "files"
 
+_UPSTREAM_IMPORT = re.compile(rb"^(from|import) (nandatown|nest_core)\b", re.MULTILINE)
 _KEEP_PYTEST_OUT = (
     f'# Untrusted code: a bare `pytest` must not run it.\ncollect_ignore = ["{FILES_FOLDER}"]\n'
 )
@@ -33,6 +36,8 @@ class File(Struct, frozen=True):
     kind: Kind
     layer: str | None
     plugin_id: str | None
+    needs_porting: bool
+    """It is a plugin for NANDA Town's API, which Town cannot load."""
 
 
 class Skipped(Struct, frozen=True):
@@ -62,9 +67,11 @@ class Contribution(Entry, frozen=True, kw_only=True):
         """The commands that would run its code."""
         for file in self.files:
             path = str(folder / FILES_FOLDER / file.path)
-            if file.plugin_id:
+            if file.layer and file.plugin_id and not file.needs_porting:
                 swap = f"{file.layer}={file.plugin_id}"
-                yield shlex.join(["town", "run", "marketplace", "--plugin", path, "--layer", swap])
+                yield shlex.join(
+                    ["town", "run", scenario_using(file.layer), "--plugin", path, "--layer", swap]
+                )
             elif file.kind == "scenario":
                 yield shlex.join(["town", "run", path])
 
@@ -76,6 +83,11 @@ class Contribution(Entry, frozen=True, kw_only=True):
             *(
                 f"  {file.kind:8}  {file.path}{f' ({file.layer})' if file.layer else ''}"
                 for file in self.files
+            ),
+            *(
+                f"  to port   {file.path} uses NANDA Town's API; see town new plugin"
+                for file in self.files
+                if file.needs_porting
             ),
             *(f"  skipped   {file.path}: {file.reason}" for file in self.skipped),
             *(
@@ -138,7 +150,13 @@ def _pin(
         skipped.append((path, "a likely secret in its name"))
     readings = {path: classify(path, data) for path, data in kept.items()}
     files = [
-        File(path, each.kind, each.layer, each.plugin_id and redact(each.plugin_id))
+        File(
+            path,
+            each.kind,
+            each.layer,
+            each.plugin_id and redact(each.plugin_id),
+            each.kind == "plugin" and _UPSTREAM_IMPORT.search(kept[path]) is not None,
+        )
         for path, each in readings.items()
     ]
     left_out = [Skipped(redact.line(path), reason) for path, reason in skipped]

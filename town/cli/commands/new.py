@@ -13,7 +13,7 @@ SECTION = Section.BUILD
 def command() -> None:
     """Start an agent, scenario or plugin from one that works.
 
-    Each comes with a test, and no file is ever overwritten.
+    Each template comes with a test. No file is ever overwritten.
     """
 
 
@@ -40,5 +40,9 @@ def _add(kind: str, summary: str, **arguments: str) -> None:
 
 
 _add("agent", "An agent that plays the seller on the Track.", name="my-agent")
+_add("profile", "A Track task of your own, with its faults.", name="my-task")
+_add("scenario", "A Lab town, with agents and faults.", name="my-town")
+_add("role", "A Lab role, with an invariant and a scenario.", name="my-role")
+_add("plugin", "New rules for one of the Lab's layers.", layer="trust", plugin_id="mytrust.v1")
 _add("skill", "Instructions that teach a model a role.", name="my.skill")
 command.add_command(new_path_profile.command)
