@@ -161,3 +161,14 @@ def test_redefining_a_function_reaches_its_callers():
     assert interpreter.call("main").value == 1
     interpreter.define("fn helper():\n  D 2")
     assert interpreter.call("main").value == 2
+
+
+@pytest.mark.parametrize(
+    "body", ["A xs += [2]\n  D xs", "Q ys = xs\n  A ys += [2]\n  D ys", "Q xs = xs + [2]\n  D xs"]
+)
+def test_growing_an_argument_leaves_the_callers_list_alone(body):
+    # Python 3.14 lends an argument to the callee without counting the reference.
+    interpreter = Interpreter()
+    lines = ["A xs = [0]", "A xs += [1]", "Q grown = [grow(xs) for i in range(20)]", "D [xs, grown[-1]]"]
+    interpreter.define(f"{main(*lines)}fn grow(xs):\n  {body}")
+    assert interpreter.call("main").value == [[0, 1], [0, 1, 2]]

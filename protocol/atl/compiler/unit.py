@@ -65,6 +65,9 @@ def _write_function(builder: Builder, function: tree.Definition) -> None:
     with builder.inner_scope():
         parameters = [builder.declare_parameter(name) for name in function.parameters]
         with builder.function(callee.code, parameters):
+            if any(isinstance(statement, tree.Binding) for statement in function.statements):
+                # `extend` trusts reference counts, and Python 3.14 lends arguments without counting them.
+                out.store(f"({''.join(f'{each.code}, ' for each in parameters)})")
             _write_defaults(builder, function)
             _write_body(builder, function)
     out.emit(f"{callee.value} = Compiled({out.constant(callee.signature)}, {callee.code})")
@@ -112,13 +115,17 @@ def _helpers(limits: Limits) -> dict[str, Any]:
     named: tuple[Callable[..., Any], ...] = (
         *(type, len, min, int, float, str, list, dict, set, slice),
         *(AtlError, LoopCapReached, explain, is_catchable),
-        *(Compiled, Fetching, Fetched, Set, call, library.attribute),
+        *(call, library.attribute),
         *(read_tag, recorded_as, describe, preview),
         *(guards.fits, guards.check_items, guards.capped),
         *(guards.multiply, guards.power, guards.shift_left, guards.percent),
     )
     return {
         **{helper.__qualname__.rpartition(".")[2]: helper for helper in named},
+        "Compiled": Compiled,
+        "Fetching": Fetching,
+        "Fetched": Fetched,
+        "Set": Set,
         "EXACT": EXACT,
         "OMITTED": OMITTED,
         "PROGRAM_FAILURES": PROGRAM_FAILURES,

@@ -13,6 +13,8 @@ import sys
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias, cast
 
+from protocol.atl.runtime.values import rename
+
 Tag: TypeAlias = float
 Conf: TypeAlias = int | Literal["x"]
 
@@ -64,8 +66,8 @@ class ExactConf(str):
         return _level(other) <= EXACT
 
 
-# Python's own error messages quote these names to the program's author.
-Fetched.__name__, ExactConf.__name__ = "dict", "str"
+rename(Fetched, "dict")
+rename(ExactConf, "str")
 EXACT_CONF = ExactConf("x")
 
 

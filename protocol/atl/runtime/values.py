@@ -9,6 +9,11 @@ _PREVIEW_CHARS = 60
 _PREVIEW_INTEGER = 10**_PREVIEW_CHARS
 
 
+def rename(kind: type, name: str) -> None:
+    """Python's own error messages quote a type's name to the program's author."""
+    kind.__module__, kind.__name__, kind.__qualname__ = "builtins", name, name
+
+
 class Function:
     """A function as a value. Python cannot call it, so no C routine runs ATL code behind our back."""
 
@@ -16,7 +21,7 @@ class Function:
     name: str
 
     def __init_subclass__(cls) -> None:
-        cls.__name__ = "function"  # Python's own error messages quote it to the program's author.
+        rename(cls, "function")
 
     def __repr__(self) -> str:
         return f"<fn {self.name}>"
@@ -50,7 +55,7 @@ class Set(frozenset[Any]):
         return "{" + ", ".join(map(repr, self)) + "}" if self else "set()"
 
 
-Set.__name__ = "set"
+rename(Set, "set")
 
 
 def _set_order(member: Any) -> tuple[str, Any]:

@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,18 @@ _timeout_option = click.option(
 )
 
 
+def fetch_options(function: Callable[..., None]) -> Callable[..., None]:
+    """What `load` may reach, for every command that runs ATL."""
+    folder = click.option(
+        "--fetch-folder", type=click.Path(path_type=Path), help="Let load() read files here."
+    )
+    origin = click.option(
+        "--fetch-origin", multiple=True, metavar="URL", help="Let load() GET from here. Repeatable."
+    )
+    plugin = click.option("--fetch-plugin", metavar="FILE.py:FUNCTION", help="Let load() call this function.")
+    return folder(origin(plugin(function)))
+
+
 @click.group("atl")
 def command() -> None:
     """Run, check and test ATL programs in a sandbox."""
@@ -25,9 +38,7 @@ def command() -> None:
 @click.option("--fn", default="main", show_default=True, help="The function to call.")
 @click.option("--args", "arguments", default="[]", metavar="JSON_ARRAY", help="Its arguments.")
 @click.option("--facts", type=click.Path(dir_okay=False, path_type=Path), help="A JSON object: uri to value.")
-@click.option("--fetch-folder", type=click.Path(path_type=Path), help="Let load() read this folder's files.")
-@click.option("--fetch-origin", multiple=True, metavar="URL", help="Let load() GET from here. Repeatable.")
-@click.option("--fetch-plugin", metavar="FILE.py:FUNCTION", help="Let load() call this function.")
+@fetch_options
 @click.option("--trace", is_flag=True, help="Also show what was fetched, stipulated and objected to.")
 @_timeout_option
 @json_option
