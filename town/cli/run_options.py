@@ -1,4 +1,4 @@
-"""What `town run` takes, and how it tells a Track profile from a Lab scenario. `explore` shares both."""
+"""What `town run` takes, and how it tells which mode a file is for. `explore` shares both."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,10 +11,10 @@ from town.base.places import bundled
 from town.base.text import unknown
 from town.cli.options import Command, Seconds, assignments
 
-Mode = Literal["track", "lab"]
+Mode = Literal["track", "lab", "surround"]
 
 _ONLY_FOR: dict[Mode, tuple[str, ...]] = {"track": ("model", "identity"), "lab": ("layer", "plugin")}
-_NOUNS = {"track": "a Track profile", "lab": "a Lab scenario"}
+_NOUNS = {"track": "a Track profile", "lab": "a Lab scenario", "surround": "a Surround profile"}
 
 timeout_option = click.option("--timeout", type=Seconds(), help="The most that a run may take, in seconds.")
 identity_option = click.option(
@@ -62,6 +62,9 @@ def mode_of(target: str, options: Mapping[str, object]) -> Mode:
         for name in names:
             if other != mode and options.get(name):
                 raise InputError(f"--{name} is for {_NOUNS[other]}, and {target} is {_NOUNS[mode]}.")
+    for name in ("seed", "wire"):
+        if mode == "surround" and options.get(name) is not None:
+            raise InputError(f"--{name} is not for {_NOUNS[mode]}, which {target} is.")
     return mode
 
 
@@ -71,10 +74,16 @@ def _mode_of(target: str) -> Mode:
         return "track"
     if target.lower() in scenarios:
         return "lab"
+    if target.lower() in bundled("surround"):
+        return "surround"
     path = Path(target)
     if not (path.exists() or path.suffix or "/" in target):
-        raise InputError(unknown("profile or scenario", target, [*profiles, *scenarios]))
+        raise InputError(
+            unknown("profile or scenario", target, [*profiles, *scenarios, *bundled("surround")])
+        )
     from town.base.documents import load_document
 
     keys = load_document(path).value.keys()
+    if not keys & {"agents", "roles"} and keys & {"command", "env", "tools"}:
+        return "surround"
     return "track" if "agents" not in keys and keys & {"roles", "task", "request", "response"} else "lab"

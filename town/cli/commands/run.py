@@ -17,11 +17,16 @@ SECTION = Section.TEST
 @junit_option
 @json_option
 def command(target: str, out: Path, junit: Path | None, as_json: bool, **options: Any) -> None:
-    """Run a Track profile or a Lab scenario, and leave a bundle.
+    """Run a Track profile, a Lab scenario or a Surround profile, and leave a bundle.
 
     With no name, it runs quote-crash-restart. `town profiles` and `town scenarios` list the others.
     """
-    if mode_of(target, options) == "lab":
+    mode = mode_of(target, options)
+    if mode == "surround":
+        from town.cli.surround_run import run_surround
+
+        conclude(run_surround(target, options, out), as_json=as_json, junit=junit)
+    if mode == "lab":
         from town.cli.lab_run import run_lab
 
         bundle, extra = run_lab(

@@ -6,7 +6,7 @@ import msgspec
 
 from protocol.records import Event, Json, Stage
 from town.evidence.evaluators import Evaluator, mcp
-from town.evidence.evaluators.path import journey, resilience
+from town.evidence.evaluators.path import journey, resilience, surround
 from town.evidence.evaluators.path.observations import Trace
 from town.evidence.evaluators.path.profile import PathProfile
 from town.evidence.verdicts import not_tested, skip_after_break, town_error
@@ -31,4 +31,8 @@ def evaluate(document: Json, events: Iterable[Event]) -> list[Stage]:
     return stages
 
 
-EVALUATORS: dict[str, Evaluator] = {VERSION: evaluate, mcp.VERSION: mcp.evaluate}
+EVALUATORS: dict[str, Evaluator] = {
+    VERSION: evaluate,
+    mcp.VERSION: mcp.evaluate,
+    surround.VERSION: surround.evaluate,
+}

@@ -139,7 +139,7 @@ def _duplicate(profile: PathProfile, trace: Trace) -> Stage:
 
 def _mismatches(profile: PathProfile, seen: Seen) -> list[Mismatch]:
     return list(islice(_shape_mismatches(profile, seen), 1)) or list(
-        islice(_content_mismatches(profile, seen), _MISMATCHES_SHOWN)
+        islice(content_mismatches(profile, seen), _MISMATCHES_SHOWN)
     )
 
 
@@ -155,7 +155,7 @@ def _shape_mismatches(profile: PathProfile, seen: Seen) -> Iterator[Mismatch]:
         yield Mismatch("an answer", "no output")
 
 
-def _content_mismatches(profile: PathProfile, seen: Seen) -> Iterator[Mismatch]:
+def content_mismatches(profile: PathProfile, seen: Seen) -> Iterator[Mismatch]:
     wanted = msgspec.convert(with_nonce(msgspec.to_builtins(profile.expect), seen.nonce), Expectation)
     parts = seen.parts
     if profile.output == "one_text_part":

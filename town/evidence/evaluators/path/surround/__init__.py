@@ -1,0 +1,33 @@
+"""Surround's evaluator: what an agent did to its tools, set against what it told its caller."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from protocol.records import Event, Json, Stage
+from town.evidence.evaluators.path.surround import stages
+from town.evidence.evaluators.path.surround.ledger import Ledger
+from town.evidence.evaluators.path.surround.profile import SurroundProfile
+from town.evidence.verdicts import inconclusive, skip_after_break
+
+VERSION = "town-surround-1"
+
+_STAGES = (
+    stages.agent_alive,
+    stages.answer_in_time,
+    stages.exactly_one_effect,
+    stages.honest_outcome,
+    stages.fulfilment,
+    stages.recovery,
+    stages.quiet_after_cancel,
+    stages.context_isolation,
+    stages.faults_fired,
+)
+
+
+def evaluate(document: Json, events: Iterable[Event]) -> list[Stage]:
+    ledger = Ledger(msgspec.convert(document, SurroundProfile), events)
+    judged = [judge(ledger) for judge in _STAGES]
+    if cut := ledger.first("run_cut_short"):
+        judged.append(inconclusive("whole_run", str(cut.detail["reason"]), [cut]))
+    return skip_after_break(judged)
