@@ -7,6 +7,7 @@ import ast
 import math
 import operator
 from collections import ChainMap
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from protocol.atl.syntax import tree
@@ -67,6 +68,15 @@ class Leave(Exception):
         self.how, self.value = how, value
 
 
+@contextmanager
+def on_line(line):
+    try:
+        yield
+    except FAULTS as fault:
+        fault.line = getattr(fault, "line", line)
+        raise
+
+
 def lowest(data, *operands):
     return Tagged(data, min([each.conf for each in operands], default=EXACT))
 
@@ -89,7 +99,8 @@ class Evaluator:
             raise TypeError
         scope = ChainMap()
         for parameter, default in function.parameters.items():
-            scope[parameter] = given[parameter] if parameter in given else self.value(default, scope)
+            with on_line(function.line):
+                scope[parameter] = given[parameter] if parameter in given else self.value(default, scope)
         try:
             self.block(function.body, scope)
         except Leave as leaving:
@@ -99,11 +110,8 @@ class Evaluator:
     def block(self, statements, scope, open_in_loop=0, open_outside=0):
         objections = []
         for statement in statements:
-            try:
+            with on_line(statement.line):
                 self.statement(statement, scope, objections, open_in_loop, open_outside)
-            except FAULTS as fault:
-                fault.line = getattr(fault, "line", statement.line)
-                raise
 
     def statement(self, statement, scope, objections, open_in_loop, open_outside):
         in_loop = open_in_loop + len(objections)
@@ -132,12 +140,9 @@ class Evaluator:
 
     def chosen(self, statement, scope):
         for branch in statement.branches:
-            try:
+            with on_line(branch.line):
                 if self.value(branch.test, scope).data:
                     return branch.body
-            except FAULTS as fault:
-                fault.line = getattr(fault, "line", branch.line)
-                raise
         return statement.otherwise
 
     def bound(self, statement, scope):

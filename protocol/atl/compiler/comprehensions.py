@@ -8,7 +8,8 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 
 from protocol.atl.compiler import shapes
-from protocol.atl.compiler.builder import Builder, Lowest, Value, Variable
+from protocol.atl.compiler.builder import Builder, Value, Variable
+from protocol.atl.compiler.lowest import Lowest
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 

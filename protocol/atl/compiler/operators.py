@@ -6,7 +6,8 @@ import ast
 from functools import reduce
 
 from protocol.atl.compiler import shapes
-from protocol.atl.compiler.builder import Builder, Lowest, Value, Variable, tags_of
+from protocol.atl.compiler.builder import Builder, Value, Variable, tags_of
+from protocol.atl.compiler.lowest import Lowest
 
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+",
