@@ -39,6 +39,8 @@ from actors._remote import Remote, expose, open_remote
 from actors._scheduler import take_turns
 from actors._supervisor import Supervisor, open_supervisor
 from actors._tasks import open_background
+from actors._virtual import Timeline
+from actors._watchdog import Stalled, watchdog
 from actors._websocket import WebSocketLink, open_websocket_link
 
 __all__ = [
@@ -65,9 +67,11 @@ __all__ = [
     "Remote",
     "Restart",
     "RestartsExhausted",
+    "Stalled",
     "Strategy",
     "StreamLink",
     "Supervisor",
+    "Timeline",
     "WebSocketLink",
     "channel_pair",
     "expose",
@@ -77,4 +81,5 @@ __all__ = [
     "open_websocket_link",
     "pack_frames",
     "take_turns",
+    "watchdog",
 ]

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from protocol.canonical import fingerprint
 from protocol.records import Verdict
 from town.base.errors import CheckFailed
 from town.evidence.bundle import MANIFEST, RECEIPT, RECORDS
@@ -43,7 +44,7 @@ class Board:
 
 def build_board(folders: Iterable[Path]) -> Board:
     """Best first. A run counts once, however many copies of it there are."""
-    lines: dict[tuple[str, str], Line] = {}
+    lines: dict[tuple[str, str, str], Line] = {}
     left_out: dict[Path, str] = {}
     counted_runs: set[str] = set()
     for path in _bundles_in(folders):
@@ -54,8 +55,10 @@ def build_board(folders: Iterable[Path]) -> Board:
         bundle = verified.require()
         if bundle.run.run_id not in counted_runs:
             counted_runs.add(bundle.run.run_id)
-            key = (bundle.run.profile_name, _subject_and_release(verified))
-            line = lines.setdefault(key, Line(*key))
+            name, subject = bundle.run.profile_name, _subject_and_release(verified)
+            # Another seed is another trial. Any other change makes another test, whatever its name.
+            recipe = fingerprint(bundle.profile | {"seed": None})
+            line = lines.setdefault((name, subject, recipe), Line(name, subject))
             line.verdicts[bundle.result.verdict] += 1
             line.bundles.append((bundle.result.evaluated_at, path))
     ranked = sorted(lines.values(), key=lambda at: (-(at.pass_rate or 0), -at.judged, at.profile, at.subject))

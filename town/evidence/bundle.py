@@ -1,5 +1,6 @@
 """A bundle on disk: five records, and a manifest of their digests."""
 
+import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -90,7 +91,7 @@ def read_manifest(path: Path) -> Manifest:
 def read_record(path: Path, shape: type[T]) -> T:
     require_regular(path)
     try:
-        return msgspec.json.decode(path.read_bytes(), type=shape)
+        return msgspec.json.decode(path.read_bytes().removeprefix(codecs.BOM_UTF8), type=shape)
     except (ValueError, RecursionError) as error:
         raise BadRecord(path.name, f"cannot be read: {error}.") from None
 

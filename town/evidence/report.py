@@ -59,7 +59,8 @@ def subject_of(bundle: Bundle) -> str:
     """What the run put to the test, with the credentials of any URL withheld."""
     participants = bundle.run.participants
     if bundle.manifest.mode == "lab":
-        return counted(len(participants), "simulated agent")
+        swaps = re.findall(r"--layer (\S+)", str(bundle.run.config.get("rerun_command")))
+        return ", ".join([counted(len(participants), "simulated agent"), *swaps])
     if bundle.manifest.mode == "path":
         named = (member.get("name") for member in participants if member.get("role") == "subject")
         return withhold_in_text(str(bundle.run.config.get("subject") or next(named, "an unnamed endpoint")))

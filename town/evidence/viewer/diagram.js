@@ -41,7 +41,10 @@ function traceSpans(shapes, unfiltered) {
 function drawShape(shape, lanes) {
   const at = (name) => lanes.centre(lanes.indexOf(name));
   const [from, to] = [at(shape.agents[0]), at(shape.agents.at(-1))];
-  const label = shape.label && element("b", {}, shape.label);
+  // A shared lane does not say which of its agents is meant, so the label does.
+  const unnamed = shape.agents.filter((name) => !lanes.titles.includes(name)).join(" → ");
+  const aside = unnamed && element("small", {}, ` ${unnamed}`);
+  const label = shape.label && element("b", {}, shape.label, aside);
   if (from === to) return element(`span.mark${from > 60 ? ".late" : ""}`, { style: { left: `${from}%` } }, label);
   const style = { left: `${Math.min(from, to)}%`, width: `${Math.abs(to - from)}%` };
   const look = `${from < to ? ".right" : ".left"}${shape.lost ? ".lost" : ""}${shape.minor ? ".minor" : ""}`;

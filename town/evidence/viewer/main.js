@@ -7,11 +7,14 @@ const isBig = run.events > PAGE;
 const filters = byId("filters");
 let view;
 
+const isNarrowed = ({ stage, marked, from, ...narrowing }) => Object.values(narrowing).some(Boolean);
+
 function describe({ query, events, ended }) {
   const { stage, period, messageKind, from } = query;
-  const shown = ended ? counted(events.length, "event") : `The first ${counted(events.length, "event")}`;
+  const shown = counted(events.length, isNarrowed(query) ? "matching event" : "event");
   const parts = [
-    events.length === run.events ? shown : `${shown} of ${number(run.events)}`,
+    ended ? shown : `The first ${shown}`,
+    events.length < run.events && `of ${number(run.events)} in the run`,
     period && `from ${period.map(seconds).join(" to ")}`,
     messageKind && `about ${messageKind} messages`,
     from > 0 && `starting at ${events[0]?.event_id}`,
@@ -28,9 +31,9 @@ async function showMore(mine) {
     else mine.events.push(next.value);
   }
   if (mine !== view) return;
-  const { stage, marked = stage?.evidence ?? [], from, ...narrowing } = mine.query;
+  const { stage, marked = stage?.evidence ?? [], from, agent } = mine.query;
   const showContext = (event) => goTo({ from: Math.max(event.position - 10, 0), marked: [event.event_id] });
-  drawDiagram(mine.events, narrowing.agent, Object.values(narrowing).some(Boolean) && showContext);
+  drawDiagram(mine.events, agent, isNarrowed(mine.query) && showContext);
   for (const item of byId("rows").children) item.classList.toggle("cited", marked.includes(item.dataset.event));
   for (const [index, item] of [...byId("stages").children].entries()) {
     item.firstChild.ariaPressed = String(run.stages[index] === stage);
@@ -53,7 +56,7 @@ function show(query) {
 // Replace the query, and take the reader to what it found.
 async function goTo(query) {
   for (const name of ["text", "agent", "kind"]) filters.elements[name].value = query[name] ?? "";
-  filters.elements.faults.checked = false;
+  filters.elements.faults.checked = filters.elements.messages.checked = false;
   await show(query);
   if (isBig) byId("sequence").scrollIntoView();
   const firstId = (query.marked ?? query.stage?.evidence)?.[0];
@@ -64,10 +67,10 @@ async function goTo(query) {
 }
 
 function applyFilters() {
-  const { text, agent, kind, faults } = filters.elements;
+  const { text, agent, kind, faults, messages } = filters.elements;
   const { period, messageKind } = view.query;
-  const typed = { text: text.value.trim(), agent: agent.value.trim(), kind: kind.value, faults: faults.checked };
-  show({ period, messageKind, ...typed });
+  const typed = { text: text.value.trim(), agent: agent.value.trim(), kind: kind.value };
+  show({ period, messageKind, ...typed, faults: faults.checked, messages: messages.checked });
 }
 
 function drawStage(stage) {

@@ -31,6 +31,8 @@ const SHAPES = new Map(
     message_dropped: (e, kind) => between(e, kind, true),
     message_duplicated: (e, kind) => between(e, kind),
     message_delayed: (e, kind) => between(e, kind),
+    message_corrupted: (e, kind) => between(e, kind),
+    message_reordered: (e, kind) => between(e, kind),
     message_delivered: (e) => ({ on: e.detail.to }),
 
     card_retrieved: (e) => fromSubject(e, "agent card"),
@@ -50,7 +52,8 @@ function plainShape(event) {
   const { from, to } = event.detail;
   if (roleOf.has(from) && roleOf.has(to)) return { from, to, label: words(event.kind), minor: true };
   const on = [event.observer, event.subject, event.detail.agent].find((name) => roleOf.has(name)) ?? TOWN;
-  if (event.kind.endsWith("_crashed")) return { on, label: "crashed", opens: "down" };
+  const death = event.kind.match(/_(crashed|killed)$/)?.[1];
+  if (death) return { on, label: death, opens: "down" };
   if (event.kind.endsWith("_restarted")) return { on, label: "restarted", closes: "down" };
   return { on };
 }
@@ -73,5 +76,5 @@ function gist(event) {
   const isWanted = ([key]) => ["failure", "parts", "body", "note"].includes(key);
   const parts = [...entries.filter(isWanted), ...entries.filter((entry) => !isWanted(entry))];
   const subject = run.mode === "path" || event.subject === event.run_id ? [] : [event.subject];
-  return [...subject, ...parts.map(([key, value]) => `${key}: ${text(value)}`)].join("  ·  ").slice(0, 300);
+  return [...subject, ...parts.map(([key, value]) => `${key}: ${text(value?.[0]?.text ?? value)}`)].join("  ·  ").slice(0, 300);
 }

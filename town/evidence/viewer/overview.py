@@ -9,9 +9,9 @@ _BARS_MAX = 80
 _ROWS_MAX = 12
 _OFFSET_S_MAX = 1e15
 _SENDINGS = ("message_sent", "message_accepted")
-_CRASH = re.compile("crashed|_error$|_hung$")
+_CRASH = re.compile("crashed|killed|_error$")
 _FAULT = re.compile(
-    "^fault_injected|partition|drop|duplicat|delayed|corrupt|suppressed|expired|rejected|refused|denied"
+    "^fault_(injected|fired)|partition|drop|duplicat|delayed|corrupt|reordered|_lied|suppressed|expired|rejected|refused|denied"
     "|invalid|failed|parked|withheld|unverified|unparseable|disconnected|cut_short|^grant_required"
 )
 

@@ -10,7 +10,9 @@ async function unpack(block) {
 }
 
 const wantsKind = (query, kind) =>
-  (!query.kind || kind === query.kind) && (!query.faults || tones.get(kind) !== "plain");
+  (!query.kind || kind === query.kind) &&
+  (!query.messages || /^(message|ack|protocol|fulfillment)_/.test(kind)) &&
+  (!query.faults || tones.get(kind) !== "plain");
 
 const overlaps = ({ period }, earliest, latest) =>
   !period || (offsetOf(latest) >= period[0] && offsetOf(earliest) < period[1]);
@@ -43,13 +45,15 @@ function matches(query, event) {
 
 // Yields each match. `goOn` hears how far the search has come, and ends it by returning false.
 async function* findEvents(query, goOn) {
-  const asInJson = (text) => JSON.stringify(text).slice(1, -1).toLowerCase();
-  const needles = [query.text, query.agent, query.messageKind].filter(Boolean).map(asInJson);
+  const names = [query.agent, query.messageKind].filter(Boolean).map((name) => JSON.stringify(name));
+  // What is typed may be a piece of JSON, or the text inside a string.
   const typed = query.text?.toLowerCase();
+  const spellings = typed && [typed, JSON.stringify(typed).slice(1, -1)];
   // Most lines are ruled out as text, which is far cheaper than parsing them.
   const holdsNeedles = (text) => {
-    const folded = needles.length ? text.toLowerCase() : "";
-    return needles.every((needle, index) => folded.includes(needle) || (!index && typed && folded.includes(typed)));
+    if (!names.every((name) => text.includes(name))) return false;
+    const folded = spellings && text.toLowerCase();
+    return !spellings || spellings.some((spelling) => folded.includes(spelling));
   };
   for (const chunk of run.chunks.filter((chunk) => couldMatch(query, chunk))) {
     const text = await unpack(chunk.block);
