@@ -2,38 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+import hashlib
+import math
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 import msgspec
 import trio
 
 from protocol.envelopes import encode
 from town.coordinator.machine import Machine
-from town.coordinator.stores import Store, StoreError
+from town.coordinator.snapshots import encode_snapshot, restore_snapshot
+from town.coordinator.stores import ENTRIES_A_READ, Store, StoreError, Trimmed
+from town.coordinator.turns import Turns
 
 M = TypeVar("M", bound=Machine[Any])
+F = TypeVar("F")
 
-# A snapshot is taken once the tail is this long, and this many times the last snapshot. So snapshots
-# cost a fixed share of all writing, however large the state grows.
+# A snapshot is taken once the tail is this long, and longer than the last snapshot. So snapshots cost a
+# fixed share of all writing, however large the state grows. A replica that is leaving settles for less.
 SNAPSHOT_AFTER_BYTES = 4 << 20
-_TAIL_TO_SNAPSHOT_RATIO = 4
+_PARTING_SHARE = 1 / 16
+# Below this, losing a race now and then costs less than asking for every turn.
+_CHEAP_TO_LOAD_BYTES = 64 << 10
+_SHARED_FOR_S = 10.0
+_TICKET_TRIES = 8
+_BYTES_BETWEEN_CHECKPOINTS = 64 << 10
+_NAME_LENGTH_MAX = 256
+
+
+class Entry(msgspec.Struct, Generic[F], array_like=True):
+    """A batch. With neither facts nor `served`, it asks for a turn."""
+
+    at: float
+    facts: list[F]
+    served: int = 0
+    """The tickets up to this number have had their turns."""
+
+
+class NeedsTurn(BaseException):
+    """The machine was about to record a fact. Like a cancellation, no handler may catch it."""
 
 
 def scope_of(machine_type: type[Machine[Any]], name: str) -> str:
-    return f"{machine_type.kind}/{name}"
+    if len(name) <= _NAME_LENGTH_MAX and name.isprintable():
+        return f"{machine_type.kind}/{name}"
+    # Not every database can index such a name.
+    return f"{machine_type.kind}#{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()}"
 
 
 @cache
-def _entry_reader(fact_type: Any) -> Callable[[bytes], tuple[float, list[Any]]]:
-    """An entry is the time of a batch, and its facts."""
-    return msgspec.json.Decoder(tuple[float, list[fact_type]]).decode
+def _entry_reader(fact_type: Any) -> Callable[[bytes], Entry[Any]]:
+    return msgspec.json.Decoder(Entry[fact_type]).decode
+
+
+def _unreadable(what: str) -> StoreError:
+    return StoreError(f"{what} cannot be read. It is damaged, or a newer Town wrote it")
 
 
 class Reader:
-    """Reads a scope's facts in order, going on from where it last stopped."""
+    """Reads a scope's batches in order, as (time, facts), going on from where it last stopped."""
 
     def __init__(self, store: Store, machine_type: type[Machine[Any]], name: str, after: int = 0) -> None:
         self.scope = scope_of(machine_type, name)
@@ -47,16 +77,26 @@ class Reader:
         return self
 
     async def __anext__(self) -> tuple[float, list[Any]]:
-        if self._page:
-            await trio.lowlevel.checkpoint()
-        else:
-            self._page = (await self._store.read(self.scope, self.seq))[::-1]
-        if not self._page:
-            raise StopAsyncIteration
-        entry = self._page.pop()
+        while True:
+            if self._page:
+                await trio.lowlevel.checkpoint()
+            else:
+                self._page = (await self._store.read(self.scope, self.seq))[::-1]
+            if not self._page:
+                raise StopAsyncIteration
+            if (entry := self.take(self._page.pop())).facts:
+                return entry.at, entry.facts
+
+    def take(self, stored: bytes) -> Entry[Any]:
+        """Step past the next entry, which the caller has fetched."""
+        try:
+            entry = self._decode(stored)
+        except msgspec.DecodeError:
+            self._page = []
+            raise _unreadable(f"entry {self.seq + 1} of {self.scope}") from None
         self.seq += 1
-        self.bytes_read += len(entry)
-        return self._decode(entry)
+        self.bytes_read += len(stored)
+        return entry
 
 
 class Replica(Generic[M]):
@@ -66,50 +106,158 @@ class Replica(Generic[M]):
         self.machine = machine
         self._store = store
         self._tail = Reader(store, type(machine), machine.name, seq)
+        self._snapshot_seq = seq
         self._snapshot_bytes = snapshot_bytes
+        self._turns = Turns()
+        self._ticket = 0
+        self._shared_until = -math.inf
+        self._in_doubt = False
 
     @classmethod
     async def load(cls, store: Store, machine_type: type[M], name: str) -> Replica[M]:
-        seq, snapshot = await store.load_snapshot(scope_of(machine_type, name)) or (0, b"")
+        scope = scope_of(machine_type, name)
+        seq, snapshot = await store.load_snapshot(scope) or (0, b"")
         machine = machine_type(name)
-        if snapshot:
-            machine.now, machine.state = msgspec.json.decode(
-                snapshot,
-                type=tuple[float, machine_type.state_type],  # type: ignore[name-defined]
-            )
+        try:
+            if snapshot:
+                await restore_snapshot(machine, snapshot)
+        except (msgspec.DecodeError, KeyError):
+            raise _unreadable(f"the snapshot of {scope}") from None
         replica = cls(store, machine, seq, len(snapshot))
         await replica.catch_up()
+        replica._shared_until = -math.inf  # Old entries say nothing of who writes now.
         return replica
 
     @property
     def seq(self) -> int:
         return self._tail.seq
 
+    @property
+    def has_turn(self) -> bool:
+        return self._ticket > 0
+
+    def note_other_writer(self) -> None:
+        self._shared_until = trio.current_time() + _SHARED_FOR_S
+
     async def catch_up(self) -> bool:
-        """Apply what other writers have appended, and say whether there was any."""
-        machine, before = self.machine, self.seq
+        """Apply the facts that other writers have appended, and say whether there were any."""
+        machine, tail, changed = self.machine, self._tail, False
         assert not machine.unwritten
-        async for at, facts in self._tail:
-            machine.now = max(machine.now, at)
-            for fact in facts:
-                fact.apply(machine.state, at)
-        return self.seq > before
+        while True:
+            page = await self._store.read(tail.scope, tail.seq)
+            pause_at = tail.bytes_read + _BYTES_BETWEEN_CHECKPOINTS
+            for stored in page:
+                entry = self._take(stored)
+                if entry.facts:
+                    changed, machine.now = True, max(machine.now, entry.at)
+                for fact in entry.facts:
+                    fact.apply(machine.state, entry.at)
+                if tail.bytes_read > pause_at:
+                    pause_at = tail.bytes_read + _BYTES_BETWEEN_CHECKPOINTS
+                    await trio.lowlevel.checkpoint()
+            if len(page) < ENTRIES_A_READ:
+                if changed:
+                    self.note_other_writer()
+                return changed
+
+    def should_take_turn(self) -> bool:
+        dear = self._snapshot_bytes + self._tail.bytes_read > _CHEAP_TO_LOAD_BYTES
+        return bool(self._turns.tickets) or (dear and trio.current_time() < self._shared_until)
+
+    @contextmanager
+    def reading_only(self) -> Iterator[None]:
+        """Make the machine raise `NeedsTurn` in place of its first change."""
+
+        def refuse(_fact: object) -> NoReturn:
+            raise NeedsTurn
+
+        vars(self.machine)["record"] = refuse
+        try:
+            yield
+        finally:
+            del vars(self.machine)["record"]
+
+    async def take_turn(self) -> None:
+        """Queue behind the other writers, and catch up with them. `write` ends the turn."""
+        ticket, news = 0, trio.CancelScope()
+
+        def on_append(seq: int) -> None:
+            if seq > self.seq:
+                news.cancel()
+
+        with self._store.watching(self._tail.scope, on_append):
+            while True:
+                # A node that was slow has been passed over, and asks again.
+                if ticket not in self._turns.tickets:
+                    ticket = await self._ask_for_turn()
+                elif (starts_at := self._turns.starts_at(ticket)) <= trio.current_time():
+                    self._ticket = ticket
+                    return
+                else:
+                    with news:
+                        await trio.sleep_until(starts_at)
+                news, before = trio.CancelScope(), self.seq
+                await self.catch_up()
+                if not ticket and self.seq == before:
+                    raise Trimmed(f"the log of {self._tail.scope} no longer reaches entry {before}")
 
     async def write(self) -> bool:
         """Append the unwritten facts. After False or an error, this replica is wrong and must be dropped."""
         machine, tail = self.machine, self._tail
-        entry = encode((machine.now, machine.unwritten))
-        machine.unwritten = []
+        facts, machine.unwritten = machine.unwritten, []
+        served, self._ticket = self._ticket, 0
+        decided_at_seq, self._in_doubt = tail.seq, True
+        encoded = msgspec.Raw(encode(facts))
+        while not await self._append((machine.now, encoded, served) if served else (machine.now, encoded)):
+            # Requests for turns change nothing, so the batch still holds after them.
+            page = await self._store.read(tail.scope, tail.seq)
+            if not page or any(self._take(stored).facts for stored in page):
+                return False
+            served = served or decided_at_seq
+        if served:
+            self._turns.note_served(served)
+        self._in_doubt = False
+        return True
+
+    async def snapshot_if_due(self, *, parting: bool = False) -> None:
+        tail, machine = self._tail, self.machine
+        due_bytes = max(SNAPSHOT_AFTER_BYTES, self._snapshot_bytes) * (_PARTING_SHARE if parting else 1)
+        if tail.bytes_read <= due_bytes or self._in_doubt or machine.unwritten:
+            return
+        snapshot = await encode_snapshot(machine)
+        tail.bytes_read, self._snapshot_bytes = 0, len(snapshot)
+        # The log is the truth. Without this snapshot, the next load only takes longer.
+        with suppress(StoreError):
+            await self._store.save_snapshot(tail.scope, tail.seq, snapshot)
+            # The entries since the snapshot before stay, for the nodes that are still reading them.
+            previous, self._snapshot_seq = self._snapshot_seq, tail.seq
+            if not getattr(machine, "keeps_history", True):
+                await self._store.trim(tail.scope, previous)
+
+    def _take(self, stored: bytes) -> Entry[Any]:
+        entry = self._tail.take(stored)
+        if entry.served:
+            self._turns.note_served(entry.served)
+        elif entry.facts:
+            self._turns.note_writer_without_ticket()
+        else:
+            self._turns.note_ticket(self.seq)
+        return entry
+
+    async def _append(self, entry: tuple[object, ...]) -> bool:
+        tail, stored = self._tail, encode(entry)
         # Counted first, so that the store's announcement of this entry is not taken for another writer's.
         tail.seq += 1
-        tail.bytes_read += len(entry)
-        return await self._store.append(tail.scope, tail.seq, entry)
+        if written := await self._store.append(tail.scope, tail.seq, stored):
+            tail.bytes_read += len(stored)
+        else:
+            tail.seq -= 1
+        return written
 
-    async def snapshot_if_due(self) -> None:
-        tail = self._tail
-        if tail.bytes_read > max(SNAPSHOT_AFTER_BYTES, _TAIL_TO_SNAPSHOT_RATIO * self._snapshot_bytes):
-            snapshot = encode((self.machine.now, self.machine.state))
-            tail.bytes_read, self._snapshot_bytes = 0, len(snapshot)
-            # The log is the truth. Without this snapshot, the next load only takes longer.
-            with suppress(StoreError):
-                await self._store.save_snapshot(tail.scope, tail.seq, snapshot)
+    async def _ask_for_turn(self) -> int:
+        """A ticket, or 0. A request depends on no state, so it need not read what got in before it."""
+        request = encode((self.machine.now, ()))
+        for seq in range(self.seq + 1, self.seq + 1 + _TICKET_TRIES):
+            if await self._store.append(self._tail.scope, seq, request):
+                return seq
+        return 0

@@ -6,6 +6,8 @@ import logging
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import trio
@@ -14,11 +16,12 @@ from msgspec import Raw, Struct
 from actors import BatchActor, Letter
 from protocol.envelopes import Call, Reply, encode
 from protocol.refusals import Refused
-from town.coordinator.log import Replica, scope_of
+from town.coordinator.log import NeedsTurn, Replica, scope_of
 from town.coordinator.machine import Machine, Wait
-from town.coordinator.stores import Store, StoreError
+from town.coordinator.stores import Store, StoreError, Trimmed
 
 IDLE_S = 30.0
+_REPORT_EVERY_S = 10.0
 
 logger = logging.getLogger("town.coordinator")
 
@@ -63,7 +66,9 @@ class Shard(BatchActor[Request, list[Reply]]):
 
     async def on_stop(self) -> None:
         self._on_leave(self)
-        self._replica = None
+        replica, self._replica = self._replica, None
+        if replica is not None and self.failure is None:
+            await replica.snapshot_if_due(parting=True)
 
     async def receive_batch(self, letters: list[Mail]) -> None:
         in_hand = [letter for letter in letters if letter.message.calls]
@@ -74,7 +79,7 @@ class Shard(BatchActor[Request, list[Reply]]):
         try:
             replica, answers = await self._settle(in_hand)
         except StoreError as error:
-            logger.error("%s: the store failed: %s", self.ref.name, error)
+            _report_once(str(error), time.monotonic() // _REPORT_EVERY_S)
             self._replica = None
             refusal = Refused("unavailable", f"The town's store failed: {error}.")
             for letter in [*in_hand, *self._take_waiting()]:
@@ -89,30 +94,51 @@ class Shard(BatchActor[Request, list[Reply]]):
 
     async def _settle(self, in_hand: list[Mail]) -> tuple[Replica[Any], Answers]:
         """Decide a batch, again and again until the log agrees with the state that it was decided on."""
-        fresh = False
+        again = lost = False
         while True:
-            if self._replica is None:
-                self._replica, fresh = await Replica.load(self._store, self._machine_type, self._name), True
-            replica = self._replica
-            if self._announced_seq > replica.seq:
-                self._announced_seq = 0
-                fresh |= await replica.catch_up()
-            if fresh:
-                # Another writer may have brought what any of the waiting calls wants.
-                in_hand[:] = dict.fromkeys([*self._take_waiting(), *in_hand])
-            answers = self._decide(replica.machine, in_hand)
-            if not replica.machine.unwritten:
-                # An answer that wrote nothing is still checked against the log. A wait needs no check.
-                if fresh or not answers or not (fresh := await replica.catch_up()):
+            replica = self._replica or await self._load()
+            again |= self._replica is None
+            self._replica = replica
+            try:
+                if self._announced_seq > replica.seq and not replica.has_turn:
+                    self._announced_seq = 0
+                    again |= await replica.catch_up()
+                if again:
+                    # Another writer may have brought what any of the waiting calls wants.
+                    in_hand[:] = dict.fromkeys([*self._take_waiting(), *in_hand])
+                answers = self._decide_in_turn(replica, in_hand, lost)
+                if answers is None:
+                    await replica.take_turn()
+                elif replica.machine.unwritten or replica.has_turn:
+                    if await replica.write():
+                        return replica, answers
+                    self._replica, lost = None, True
+                # An answer that changed nothing holds if the log was read after its call came.
+                # Calls that only wait need no read: an announcement wakes them.
+                elif again or not answers or not await replica.catch_up():
                     return replica, answers
-            elif await replica.write():
-                return replica, answers
-            else:
+            except Trimmed:
                 self._replica = None
+            again = True
+
+    async def _load(self) -> Replica[Any]:
+        self._announced_seq = 0
+        replica = await Replica.load(self._store, self._machine_type, self._name)
+        if self._announced_seq:
+            replica.note_other_writer()
+        return replica
+
+    def _decide_in_turn(self, replica: Replica[Any], in_hand: list[Mail], lost: bool) -> Answers | None:
+        """None if the batch has something to write, and should wait for its turn to."""
+        if replica.has_turn or not (lost or replica.should_take_turn()):
+            return self._decide(replica.machine, in_hand)
+        with suppress(NeedsTurn), replica.reading_only():
+            return self._decide(replica.machine, in_hand)
+        return None
 
     def _decide(self, machine: Machine[Any], in_hand: list[Mail]) -> Answers:
         """The answers that are ready. Waiters that it wakes join `in_hand`, and so share the write."""
-        machine.now = max(machine.now, time.time())
+        machine.now = max(machine.now, self._store.now())
         machine.on_time()
         answers: Answers = []
         letters = in_hand.copy()
@@ -131,7 +157,7 @@ class Shard(BatchActor[Request, list[Reply]]):
     def _plan_next_turn(self, replica: Replica[Any]) -> None:
         idle_in_s = self._called_at + IDLE_S - trio.current_time()
         self._leave_if(idle_in_s <= 0 or replica.seq == 0 or replica.machine.is_spent())
-        due_in_s = replica.machine.due_at() - time.time()
+        due_in_s = replica.machine.due_at() - self._store.now()
         self._alarm.deadline = trio.current_time() + min(due_in_s, idle_in_s if idle_in_s > 0 else IDLE_S)
 
     def _leave_if(self, unneeded: bool) -> None:
@@ -155,6 +181,12 @@ class Shard(BatchActor[Request, list[Reply]]):
             for topic, letters in self._waiting.items()
         }
         self._waiting = {topic: letters for topic, letters in staying.items() if letters}
+
+
+@lru_cache(maxsize=16)
+def _report_once(failure: str, _period: float) -> None:
+    """An outage fails every call of every scope, and needs only one line now and then."""
+    logger.error("the store failed: %s", failure)
 
 
 def _answer(machine: Machine[Any], letter: Mail) -> list[Reply] | Wait:

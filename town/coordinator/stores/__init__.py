@@ -2,26 +2,49 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 
 from town.base.errors import InputError
-from town.base.places import home
-from town.coordinator.stores.base import Store, StoreError
+from town.coordinator.stores.address import Address, parse_address
+from town.coordinator.stores.base import ENTRIES_A_READ, Driver, StoreError, Trimmed
+from town.coordinator.stores.store import Store, run_store
 
-__all__ = ["Store", "StoreError", "open_store"]
+__all__ = ["ENTRIES_A_READ", "UNFINISHED_COPY", "Store", "StoreError", "Trimmed", "open_store"]
+
+UNFINISHED_COPY = "store/unfinished-copy"
+"""A scope that exists only while a store is being filled from another."""
 
 
 @asynccontextmanager
-async def open_store(address: str | None) -> AsyncIterator[Store]:
-    """Open the SQLite file at `address`, or the one under `TOWN_HOME`. Raises `InputError`."""
-    from town.coordinator.stores.sqlite import open_sqlite
-
-    if address and "://" in address:
-        raise InputError("--store takes the path of a SQLite file.")
-    path = Path(address) if address else home() / "town.db"
+async def open_store(
+    address: str | None, *, create: bool = True, to_fill: bool = False
+) -> AsyncIterator[Store]:
+    """Open a SQLite file, a server's URL, or with None the file under `TOWN_HOME`. Raises `InputError`."""
+    parsed = parse_address(address)
     async with AsyncExitStack() as stack:
         try:
-            store = await stack.enter_async_context(open_sqlite(path))
+            store = await stack.enter_async_context(run_store(parsed, _driver_for(parsed), create=create))
+            if not to_fill and await store.heads([UNFINISHED_COPY]):
+                raise StoreError("a copy into it did not finish. Run that `town store` command again")
         except StoreError as error:
-            raise InputError(f"{path}: the store cannot be opened: {error}.") from None
+            raise InputError(f"{parsed.shown}: the store cannot be opened: {error}.") from None
+        except (TypeError, ValueError, OverflowError):
+            # The client libraries' own words might repeat a secret.
+            raise InputError(f"{parsed.shown}: an option of the store's URL is unknown or wrong.") from None
         yield store
+
+
+def _driver_for(address: Address) -> Driver:
+    try:
+        if address.kind == "postgres":
+            from town.coordinator.stores.postgres import PostgresDriver
+
+            return PostgresDriver(address)
+        if address.kind == "redis":
+            from town.coordinator.stores.redis import RedisDriver
+
+            return RedisDriver(address)
+    except ModuleNotFoundError:
+        raise StoreError(f"its driver is missing. Run: pip install 'agent-town[{address.kind}]'") from None
+    from town.coordinator.stores.sqlite import SqliteDriver
+
+    return SqliteDriver(address)

@@ -1,10 +1,14 @@
-"""What a store promises: for each scope, an append-only log and its latest snapshot."""
+"""What each database must do to hold the logs. Drivers run on the asyncio thread, and know no facts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from typing import ClassVar, Protocol
 
-Watcher = Callable[[int], object]
+FORMAT_VERSION = 1
+ENTRIES_A_READ = 128
+
+Place = tuple[str, int]
+"""A scope, and the number of an entry in its log."""
+Row = tuple[str, int, bytes]
 
 
 class StoreError(Exception):
@@ -14,40 +18,83 @@ class StoreError(Exception):
     """
 
 
-class Store(ABC):
-    """Entries are numbered from 1, with no gaps. Every method may raise `StoreError`."""
+class Trimmed(StoreError):
+    """The entries asked for are gone. The scope's snapshot covers them."""
 
-    def __init__(self) -> None:
-        self._watchers: dict[str, list[Watcher]] = {}
+
+class Listener(Protocol):
+    def heard(self, scope: str, seq: int) -> None:
+        """Some process appended this entry."""
+
+    async def look_again(self) -> None:
+        """Appends may have gone unheard."""
+
+
+class Driver(ABC):
+    """No method tries a write twice: a repeat of one that landed would look like a lost race."""
+
+    errors: ClassVar[tuple[type[Exception], ...]]
+    """What the database's client library raises."""
 
     @abstractmethod
-    async def append(self, scope: str, seq: int, entry: bytes) -> bool:
-        """Durably write the entry that follows `seq - 1`. False means that another writer got there first."""
+    async def open(self, *, create: bool) -> None:
+        """Connect, and refuse untouched a store that is foreign, newer, or missing and not to be created."""
 
     @abstractmethod
-    async def read(self, scope: str, after: int) -> list[bytes]:
-        """The next few entries after number `after`. An empty list is the end of the log."""
+    async def close(self) -> None: ...
 
     @abstractmethod
-    async def load_snapshot(self, scope: str) -> tuple[int, bytes] | None:
-        """The latest snapshot, after the number of the last entry that it includes."""
+    async def hang_up(self) -> None:
+        """The server has gone quiet: fail the calls in flight, and connect afresh for the next."""
 
     @abstractmethod
-    async def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> None:
-        """Keep the snapshot, unless a later one is already kept."""
+    async def time(self) -> float | None:
+        """The server's clock, or None if it is this machine's."""
 
-    @contextmanager
-    def watching(self, scope: str, watcher: Watcher) -> Iterator[None]:
-        """Call `watcher(seq)` after appends to the scope. It is a hint: other processes' may be missed."""
-        watchers = self._watchers.setdefault(scope, [])
-        watchers.append(watcher)
-        try:
-            yield
-        finally:
-            watchers.remove(watcher)
-            if not watchers:
-                del self._watchers[scope]
+    @abstractmethod
+    async def follow(self, listener: Listener) -> None:
+        """Report other processes' appends for ever. Raises when the connection is lost."""
 
-    def _announce(self, scope: str, seq: int) -> None:
-        for watcher in self._watchers.get(scope, ()):
-            watcher(seq)
+    @abstractmethod
+    async def append(self, rows: list[Row]) -> set[Place]:
+        """In one durable write, add each row that directly follows its log's last entry, and name those."""
+
+    @abstractmethod
+    async def extend(self, scope: str, entries: list[tuple[int, bytes]]) -> None:
+        """Add numbered entries with no check, to a store that nothing serves."""
+
+    @abstractmethod
+    async def read(self, scope: str, after: int) -> list[tuple[int, bytes]]:
+        """Up to `ENTRIES_A_READ` numbered entries, in order."""
+
+    @abstractmethod
+    async def heads(self, scopes: list[str] | None) -> dict[str, int]:
+        """At one instant, the last entry's number in each of these logs that exists, or in all."""
+
+    @abstractmethod
+    async def load_snapshot(self, scope: str) -> tuple[int, bytes] | None: ...
+
+    @abstractmethod
+    async def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> None: ...
+
+    @abstractmethod
+    async def trim(self, scope: str, before: int) -> None: ...
+
+    @abstractmethod
+    async def delete(self, scope: str) -> None: ...
+
+
+def check_format(version: int | None, *, occupied: bool, create: bool) -> None:
+    """`version` is None where Town has made no store. `occupied` says that something else is there."""
+    if version is None and occupied:
+        raise StoreError("this database is not a Town store")
+    if version is None and not create:
+        raise StoreError("there is no Town store here")
+    if version is not None and version > FORMAT_VERSION:
+        raise StoreError(f"its format, {version}, is newer than this Town reads. Upgrade Town")
+
+
+def may_lose_writes(reason: str) -> StoreError:
+    return StoreError(
+        f"it may lose acknowledged writes: {reason}. To accept that, add allow_data_loss=true to its query"
+    )

@@ -1,24 +1,28 @@
-"""The embedded store. Appends from all scopes share one statement, and so one flush to disk."""
+"""The embedded store: one file, which any number of processes on its machine may share."""
 
+import asyncio
+import json
 import sqlite3
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import aiosqlite
-import trio
 
-from actors import open_background
-from town.coordinator.stores.base import Store, StoreError
-from town.coordinator.stores.bridge import Bridge, open_bridge
-
-SCHEMA_VERSION = 1
+from town.coordinator.stores.address import Address
+from town.coordinator.stores.base import (
+    ENTRIES_A_READ,
+    FORMAT_VERSION,
+    Driver,
+    Listener,
+    Place,
+    Row,
+    check_format,
+)
 
 _APPLICATION_ID = int.from_bytes(b"TOWN")
-_APPENDS_AT_ONCE = 256
-_ENTRIES_A_READ = 128
+# SQLite cannot tell one process of another's commit, but asking whether there was one costs no read.
+_POLL_S = 0.05
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS log (
@@ -26,125 +30,109 @@ CREATE TABLE IF NOT EXISTS log (
 );
 CREATE TABLE IF NOT EXISTS snapshots (scope TEXT PRIMARY KEY, seq INTEGER NOT NULL, snapshot BLOB NOT NULL);
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {SCHEMA_VERSION};
+PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
+"""
+_SETTINGS = """
+PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
+PRAGMA journal_size_limit = 67108864;
 """
 
 
-@dataclass
-class _Append:
-    row: tuple[str, int, bytes]
-    done: trio.Event = field(default_factory=trio.Event)
-    outcome: bool | StoreError = False
+class SqliteDriver(Driver):
+    errors = (sqlite3.Error,)
 
+    def __init__(self, address: Address) -> None:
+        self._path = Path(address.target)
+        self._connection = aiosqlite.connect(self._path, isolation_level=None)
 
-class SqliteStore(Store):
-    def __init__(self, bridge: Bridge, connection: aiosqlite.Connection) -> None:
-        super().__init__()
-        self._bridge = bridge
-        self._connection = connection
-        self._appends: list[_Append] = []
-        self._work = trio.lowlevel.ParkingLot()
+    async def open(self, *, create: bool) -> None:
+        if not self._path.exists():
+            check_format(None, occupied=False, create=create)
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._path.touch(mode=0o600)
+        await self._connection
+        ((application, version, tables),) = await self._fetch(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )
+        check_format(version if application == _APPLICATION_ID else None, occupied=tables > 0, create=create)
+        await self._use_write_ahead_log()
+        await self._connection.executescript(_SETTINGS + ("" if tables else _SCHEMA))
 
-    async def append(self, scope: str, seq: int, entry: bytes) -> bool:
-        append = _Append((scope, seq, entry))
-        self._appends.append(append)
-        self._work.unpark()
-        await append.done.wait()
-        if isinstance(append.outcome, StoreError):
-            raise StoreError(*append.outcome.args)
-        return append.outcome
+    async def _use_write_ahead_log(self) -> None:
+        # When two processes switch a new file at once, SQLite refuses one of them without waiting.
+        while True:
+            try:
+                await self._fetch("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    raise
+            await asyncio.sleep(_POLL_S)
 
-    async def read(self, scope: str, after: int) -> list[bytes]:
-        query = "SELECT entry FROM log WHERE scope = ? AND seq > ? ORDER BY seq LIMIT ?"
-        return [entry for (entry,) in await self._execute(query, (scope, after, _ENTRIES_A_READ))]
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def hang_up(self) -> None:
+        pass
+
+    async def time(self) -> None:
+        return None
+
+    async def follow(self, listener: Listener) -> None:
+        seen = None
+        while True:
+            if (version := await self._fetch("PRAGMA data_version")) != seen:
+                seen = version
+                await listener.look_again()
+            await asyncio.sleep(_POLL_S)
+
+    async def append(self, rows: list[Row]) -> set[Place]:
+        return set(
+            await self._fetch(
+                f"INSERT INTO log SELECT * FROM ({_values(rows)})"
+                " WHERE column2 = 1 + coalesce((SELECT max(seq) FROM log WHERE scope = column1), 0)"
+                " RETURNING scope, seq",
+                [value for row in rows for value in row],
+            )
+        )
+
+    async def extend(self, scope: str, entries: list[tuple[int, bytes]]) -> None:
+        values = [value for entry in entries for value in (scope, *entry)]
+        await self._fetch(f"INSERT INTO log {_values(entries)}", values)
+
+    async def read(self, scope: str, after: int) -> list[tuple[int, bytes]]:
+        query = "SELECT seq, entry FROM log WHERE scope = ? AND seq > ? ORDER BY seq LIMIT ?"
+        return await self._fetch(query, (scope, after, ENTRIES_A_READ))
+
+    async def heads(self, scopes: list[str] | None) -> dict[str, int]:
+        if scopes is None:
+            return dict(await self._fetch("SELECT scope, max(seq) FROM log GROUP BY scope"))
+        query = "SELECT value, (SELECT max(seq) FROM log WHERE scope = value) FROM json_each(?)"
+        return {scope: seq for scope, seq in await self._fetch(query, (json.dumps(scopes),)) if seq}
 
     async def load_snapshot(self, scope: str) -> tuple[int, bytes] | None:
-        rows = await self._execute("SELECT seq, snapshot FROM snapshots WHERE scope = ?", (scope,))
+        rows = await self._fetch("SELECT seq, snapshot FROM snapshots WHERE scope = ?", (scope,))
         return rows[0] if rows else None
 
     async def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> None:
-        await self._execute(
+        await self._fetch(
             "INSERT INTO snapshots VALUES (?, ?, ?) ON CONFLICT (scope) DO UPDATE"
             " SET seq = excluded.seq, snapshot = excluded.snapshot WHERE excluded.seq > seq",
             (scope, seq, snapshot),
         )
 
-    async def write_appends(self) -> None:
-        while True:
-            while not self._appends:
-                await self._work.park()
-            group, self._appends = self._appends[:_APPENDS_AT_ONCE], self._appends[_APPENDS_AT_ONCE:]
-            await self._write(group)
+    async def trim(self, scope: str, before: int) -> None:
+        await self._fetch("DELETE FROM log WHERE scope = ? AND seq < ?", (scope, before))
 
-    async def _write(self, group: list[_Append]) -> None:
-        rows = ", ".join(["(?, ?, ?)"] * len(group))
-        values = [value for append in group for value in append.row]
-        try:
-            written = await self._execute(
-                f"INSERT OR IGNORE INTO log VALUES {rows} RETURNING scope, seq", values
-            )
-        except StoreError as error:
-            for append in group:
-                append.outcome = error
-        else:
-            unclaimed = set(written)
-            for append in group:
-                # Of two rows with one number, the first was written.
-                append.outcome = (place := append.row[:2]) in unclaimed
-                unclaimed.discard(place)
-            for scope, seq in written:
-                self._announce(scope, seq)
-        for append in group:
-            append.done.set()
+    async def delete(self, scope: str) -> None:
+        # In this order, an interruption leaves a whole log, which needs no snapshot.
+        await self._fetch("DELETE FROM snapshots WHERE scope = ?", (scope,))
+        await self._fetch("DELETE FROM log WHERE scope = ?", (scope,))
 
-    async def _execute(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
-        async def fetch() -> list[Any]:
-            return list(await self._connection.execute_fetchall(statement, values))
-
-        try:
-            return await self._bridge.run(fetch())
-        except sqlite3.Error as error:
-            raise StoreError(str(error)) from None
+    async def _fetch(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        return list(await self._connection.execute_fetchall(statement, values))
 
 
-@asynccontextmanager
-async def open_sqlite(path: Path) -> AsyncIterator[Store]:
-    """Open or create the file, for its owner alone. Raises `StoreError`, leaving another's file untouched."""
-    async with open_bridge() as bridge:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not path.exists():  # noqa: ASYNC240 - once, before anything is served
-                path.touch(mode=0o600)  # noqa: ASYNC240
-            with trio.CancelScope(shield=True):
-                connection = await bridge.run(_connect(path))
-        except (OSError, sqlite3.Error) as error:
-            raise StoreError(str(getattr(error, "strerror", error))) from None
-        try:
-            store = SqliteStore(bridge, connection)
-            async with open_background() as nursery:
-                nursery.start_soon(store.write_appends)
-                yield store
-        finally:
-            with trio.CancelScope(shield=True):
-                await bridge.run(connection.close())
-
-
-async def _connect(path: Path) -> aiosqlite.Connection:
-    connection = await aiosqlite.connect(path, isolation_level=None)
-    try:
-        ((application, version, tables),) = await connection.execute_fetchall(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        )
-        if tables and application != _APPLICATION_ID:
-            raise StoreError("this database is not a Town store")
-        if version > SCHEMA_VERSION:
-            raise StoreError(f"its format, {version}, is newer than this Town reads. Upgrade Town")
-        await connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-            + ("" if tables else _SCHEMA)
-        )
-    except BaseException:
-        await connection.close()
-        raise
-    return connection
+def _values(rows: Sequence[object]) -> str:
+    return "VALUES " + ", ".join(["(?, ?, ?)"] * len(rows))

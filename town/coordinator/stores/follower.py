@@ -1,0 +1,68 @@
+"""Keeping up with a store between calls: other processes' appends, its clock, and whether it still answers.
+
+All of this runs on the asyncio thread.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from town.coordinator.stores.address import Address
+from town.coordinator.stores.base import Driver
+
+_RECONNECT_S = 0.1
+_CLOCK_EVERY_S = 1.0
+_CLOCK_ERROR_S_MAX = 0.25
+# A connection that only listens can die unnoticed. This bounds how late a wake-up then is.
+_LOOK_EVERY_TICKS = 5
+
+
+class Follower:
+    def __init__(
+        self, address: Address, driver: Driver, watched: Collection[str], announce: Callable[[str, int], None]
+    ) -> None:
+        self.clock_offset_s: float | None = None
+        """The server's clock, less this process's monotonic one."""
+        self._timeout_s = address.timeout_s
+        self._driver = driver
+        self._watched = watched
+        self._announce = announce
+
+    async def run(self) -> None:
+        failures: tuple[type[Exception], ...] = (OSError, *self._driver.errors)
+        while True:
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._driver.follow(self))
+                    tasks.create_task(self._keep_time())
+            except* failures:
+                with suppress(*failures):
+                    await self._driver.hang_up()
+            await asyncio.sleep(_RECONNECT_S)
+
+    def heard(self, scope: str, seq: int) -> None:
+        if scope in self._watched:
+            self._announce(scope, seq)
+
+    async def look_again(self) -> None:
+        if watched := list(self._watched):
+            async with asyncio.timeout(self._timeout_s):
+                for scope, seq in (await self._driver.heads(watched)).items():
+                    self.heard(scope, seq)
+
+    async def set_clock(self) -> None:
+        asked_at = time.monotonic()
+        async with asyncio.timeout(self._timeout_s):
+            server_time = await self._driver.time()
+        answered_at = time.monotonic()
+        prompt = answered_at - asked_at < _CLOCK_ERROR_S_MAX
+        if server_time is not None and (prompt or self.clock_offset_s is None):
+            self.clock_offset_s = server_time - answered_at
+
+    async def _keep_time(self) -> None:
+        while self.clock_offset_s is not None:
+            for _ in range(_LOOK_EVERY_TICKS):
+                await self.set_clock()
+                await asyncio.sleep(_CLOCK_EVERY_S)
+            await self.look_again()
