@@ -7,7 +7,7 @@ from town.version import __version__
 
 if TYPE_CHECKING:
     from town.agents.api import Agent, Context, Message, Reject
-    from town.agents.main import run_agent
+    from town.launch import run_agent
 
 __all__ = ["Agent", "Context", "Message", "Reject", "__version__", "run_agent"]
 
@@ -16,7 +16,7 @@ _HOMES = {
     "Context": "town.agents.api",
     "Message": "town.agents.api",
     "Reject": "town.agents.api",
-    "run_agent": "town.agents.main",
+    "run_agent": "town.launch",
 }
 
 

@@ -5,8 +5,11 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable
+from functools import partial
 
 from town.agents.api import Agent
+from town.agents.host import host_agent
+from town.agents.main import run_seat
 
 CONFIG_VARIABLE = "TOWN_CONFIG"
 
@@ -27,6 +30,5 @@ def bundled_command(name: str) -> list[str]:
 
 
 if __name__ == "__main__":
-    from town.agents.main import run_agent
-
-    run_agent(bundled_agent(sys.argv[1]), json.loads(os.environ[CONFIG_VARIABLE]))
+    config = json.loads(os.environ[CONFIG_VARIABLE])
+    run_seat(partial(host_agent, bundled_agent(sys.argv[1]), config=config))

@@ -1,20 +1,16 @@
-"""Running an agent as a program of its own."""
+"""Running a Track participant as a program of its own."""
 
 import math
 import os
 import sys
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import NoReturn
 
 import trio
 
 from actors import ActorError
-from protocol.records import Json
 from protocol.refusals import Refused
-from town.agents.api import Agent
 from town.agents.clients import Client, Keys, Wire, connect
-from town.agents.host import host_agent
 from town.agents.ticket import Ticket
 from town.base.errors import UserFacingError
 from town.base.text import printable
@@ -23,14 +19,6 @@ OUT_OF_TIME = 5
 
 Seat = Callable[[Client, Ticket], Awaitable[None]]
 """Plays a participant until it finishes or the run does."""
-
-
-def run_agent(make_agent: Callable[[], Agent], config: Json | None = None) -> NoReturn:
-    """Play the seat that the environment names, then exit. `config` adds to the run's task.
-
-    The exit code is 0 once the agent or the run has finished, 5 at `DEADLINE`, and 1 after an error.
-    """
-    run_seat(partial(host_agent, make_agent, config=config))
 
 
 def run_seat(seat: Seat) -> NoReturn:

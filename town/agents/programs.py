@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import trio
 
@@ -63,11 +64,11 @@ def require_program(argv: Sequence[str]) -> None:
 
 @asynccontextmanager
 async def open_program(
-    argv: Sequence[str], env: Mapping[str, str], output: Output
+    argv: Sequence[str], env: Mapping[str, str], output: Output, cwd: Path | None = None
 ) -> AsyncIterator[ProcessGroup]:
     """Run a program in a process group of its own, which ends with the block. Raises `OSError`."""
     group = await ProcessGroup.start(
-        argv, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
     reading = trio.CancelScope(shield=True)
     async with open_background() as nursery:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-DEPTH_MAX = 64
+from protocol.strict_json import DEPTH_MAX, is_too_deep
 
 
 class JsonError(ValueError):
@@ -22,15 +22,9 @@ def parse_json(data: bytes | str) -> Any:
         raise JsonError("cannot be parsed" if data.strip() else "is empty") from None
     except RecursionError:
         raise too_deep from None
-    level = [value]
-    for _ in range(DEPTH_MAX + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return value
-        level = [
-            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
-        ]
-    raise too_deep
+    if is_too_deep(value):
+        raise too_deep
+    return value
 
 
 def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -10,6 +10,7 @@ from protocol.records import Json
 from town.version import __version__
 
 _SHAPES = {
+    "scenario": "town.lab.scenario:Scenario",
     "track-profile": "town.evidence.evaluators.track.profile:TrackProfile",
     "path-profile": "town.path:PathProfile",
     "path-baseline": "town.path.baseline:BaselineFile",

@@ -37,7 +37,7 @@ def run_plan(plan: Plan, out: Path, *, as_json: bool) -> Bundle:
     )
     if bundle.result.verdict != "passed":
         for name in plan.found.profile.roles:
-            _show_tail(name, output_file(bundle.path / STATE, name))
+            show_tail(name, output_file(bundle.path / STATE, name))
     return bundle
 
 
@@ -47,7 +47,7 @@ def _show_ticket(ticket: Ticket, *, err: bool) -> None:
         say(f"export {name}={shlex.quote(value)}", err=err)
 
 
-def _show_tail(name: str, file: Path) -> None:
+def show_tail(name: str, file: Path) -> None:
     if file.exists():
         lines = file.read_text(errors="replace").splitlines()[-_TAIL_LINES:]
         say(f"The end of {name}'s output ({short_path(file)}):", err=True)
