@@ -112,7 +112,10 @@ async def test_plugin_answers_keeps_its_secrets_and_is_killed_if_it_spins(tmp_pa
                 await trio.sleep(0.01)
 
 
-@pytest.mark.parametrize(("target", "cause"), [("absent.py:fetch", "absent.py"), ("mine.py", "FUNCTION")])
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [("absent.py:fetch", "absent.py"), ("mine.py", "FUNCTION"), ("json:fetch", "no function fetch")],
+)
 async def test_plugin_that_cannot_load_is_refused_at_the_start(target, cause):
     with pytest.raises(InputError, match=cause):
         await open_fetcher(plugin=target).__aenter__()

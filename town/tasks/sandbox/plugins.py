@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import logging
 import os
-import pkgutil
 import runpy
 import sys
 import traceback
@@ -43,12 +43,12 @@ class PluginHost(Actor[str, Fetched]):
     def __init__(self, target: str) -> None:
         os.dup2(2, 1)  # What a plugin prints must not get into a command's JSON.
         place, _, name = target.rpartition(":")
-        if place.endswith(".py"):
-            sys.path.append(os.path.dirname(os.path.abspath(place)))
-            self._fetch: Callable[[str], Any] = runpy.run_path(place)[name]
-        else:
-            sys.path.append(os.getcwd())
-            self._fetch = pkgutil.resolve_name(target)
+        is_file = place.endswith(".py")
+        sys.path.append(os.path.dirname(os.path.abspath(place)) if is_file else os.getcwd())
+        defined = runpy.run_path(place) if is_file else vars(importlib.import_module(place))
+        if not callable(defined.get(name)):
+            raise LookupError(f"{place} has no function {name}")
+        self._fetch: Callable[[str], Any] = defined[name]
 
     async def receive(self, uri: str, /) -> Fetched:
         try:
