@@ -24,7 +24,7 @@ class Follower:
     ) -> None:
         self.clock_offset_s: float | None = None
         """The server's clock, less this process's monotonic one."""
-        self._timeout_s = address.timeout_s
+        self._address = address
         self._driver = driver
         self._watched = watched
         self._announce = announce
@@ -47,13 +47,13 @@ class Follower:
 
     async def look_again(self) -> None:
         if watched := list(self._watched):
-            async with asyncio.timeout(self._timeout_s):
+            async with asyncio.timeout(self._address.timeout_s):
                 for scope, seq in (await self._driver.heads(watched)).items():
                     self.heard(scope, seq)
 
     async def set_clock(self) -> None:
         asked_at = time.monotonic()
-        async with asyncio.timeout(self._timeout_s):
+        async with asyncio.timeout(self._address.timeout_s):
             server_time = await self._driver.time()
         answered_at = time.monotonic()
         prompt = answered_at - asked_at < _CLOCK_ERROR_S_MAX
