@@ -61,6 +61,16 @@ def test_the_board_ranks_verified_runs_and_counts_each_once(cli, copy_of, tmp_pa
     assert "100%   quote-crash-restart" in cli("board")
 
 
+def test_the_board_joins_seeds_and_keeps_a_swapped_layer_apart(cli):
+    for options in (["--seed", 1], ["--seed", 2]):
+        cli("run", "capability_spoofing", *options)
+    cli("run", "capability_spoofing", "--layer", "auth=plain.v1", exits=1)
+    assert [(line["subject"], line["verdicts"]) for line in cli("board", "--json")["lines"]] == [
+        ("3 simulated agents", {"passed": 2}),
+        ("3 simulated agents, auth=plain.v1", {"failed": 1}),
+    ]
+
+
 def test_markup_stays_text_in_markdown_junit_the_badge_and_the_terminal(cli, bundle):
     with_markup(bundle)
     shown = MARKUP.replace("\x1b", "\\x1b")

@@ -58,15 +58,18 @@ def summarise(bundle: Bundle) -> Summary:
 def subject_of(bundle: Bundle) -> str:
     """What the run put to the test, with the credentials of any URL withheld."""
     participants = bundle.run.participants
-    if bundle.manifest.mode == "lab":
-        swaps = re.findall(r"--layer (\S+)", str(bundle.run.config.get("rerun_command")))
-        return ", ".join([counted(len(participants), "simulated agent"), *swaps])
     if bundle.manifest.mode == "path":
         named = (member.get("name") for member in participants if member.get("role") == "subject")
         return withhold_in_text(str(bundle.run.config.get("subject") or next(named, "an unnamed endpoint")))
-    visitors = [member for member in participants if member.get("runtime", "scripted") != "scripted"]
-    described = ", ".join(f"{member.get('name')} ({member['runtime']})" for member in visitors)
-    return withhold_in_text(described) or "the stock agents"
+    parts = [
+        f"{member.get('name')} ({connector})"
+        for member in participants
+        if (connector := member.get("runtime", member.get("connector", "scripted"))) != "scripted"
+    ]
+    if bundle.manifest.mode == "lab":
+        swaps = re.findall(r"--layer (\S+)", str(bundle.run.config.get("rerun_command")))
+        parts = [counted(len(participants), "simulated agent"), *parts, *swaps]
+    return withhold_in_text(", ".join(parts)) or "the stock agents"
 
 
 def spell_time(unix_seconds: float) -> str:
