@@ -6,16 +6,37 @@ from typing import TYPE_CHECKING
 from town.version import __version__
 
 if TYPE_CHECKING:
+    from protocol.refusals import Refused
+    from protocol.tasks import RunTask
     from town.agents.api import Agent, Context, Message, Reject
+    from town.agents.clients.tasks import TaskClient, connect_tasks
+    from town.agents.pipeline import run_pipeline
     from town.launch import run_agent
 
-__all__ = ["Agent", "Context", "Message", "Reject", "__version__", "run_agent"]
+__all__ = [
+    "Agent",
+    "Context",
+    "Message",
+    "Refused",
+    "Reject",
+    "RunTask",
+    "TaskClient",
+    "__version__",
+    "connect_tasks",
+    "run_agent",
+    "run_pipeline",
+]
 
 _HOMES = {
     "Agent": "town.agents.api",
     "Context": "town.agents.api",
     "Message": "town.agents.api",
     "Reject": "town.agents.api",
+    "Refused": "protocol.refusals",
+    "RunTask": "protocol.tasks",
+    "TaskClient": "town.agents.clients.tasks",
+    "connect_tasks": "town.agents.clients.tasks",
+    "run_pipeline": "town.agents.pipeline",
     "run_agent": "town.launch",
 }
 

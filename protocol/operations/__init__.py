@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from protocol.operations import runs
+from protocol.operations import admin, runs, tasks
 from protocol.operations._operation import Access, Nothing, Operation, Route
 
 OPERATIONS: dict[str, Operation[Any, Any]] = {
-    row.name: row for module in (runs,) for row in vars(module).values() if isinstance(row, Operation)
+    row.name: row
+    for module in (runs, tasks, admin)
+    for row in vars(module).values()
+    if isinstance(row, Operation)
 }
 
 __all__ = ["OPERATIONS", "Access", "Nothing", "Operation", "Route"]

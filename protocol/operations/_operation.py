@@ -28,6 +28,9 @@ class Access(Enum):
     PUBLIC = "nothing"
     SESSION = "the session of a run's participant"
     ADMIN = "the admin token"
+    KEY = "an API key"
+    AUDITOR_ROLE = "the role auditor or admin, by API key, OIDC token or the admin token"
+    ADMIN_ROLE = "the role admin, by API key, OIDC token or the admin token"
     INTERNAL = "nobody outside the daemon can call it"
 
 
@@ -64,9 +67,13 @@ class Operation(Generic[Q, A]):
     deadline_s: float = 30.0
     waits: bool = False
     """It may take long, so it runs beside the calls that follow it on a connection, not before them."""
+    overlaps: bool = False
+    """It waits, but its handler takes many calls at once and answers each when it can."""
     repeatable: bool = True
     """Calling it again after a lost answer does no harm."""
     request_bytes_max: int = ENVELOPE_BYTES_MAX
+    checks_depth: bool = True
+    """False where the request holds facts, which have a depth limit and a reader of their own."""
 
     def call(self, request: Q, call_id: int | str = 0) -> Call:
         return Call(call_id, self.name, Raw(encode(request)))
@@ -97,7 +104,7 @@ class Operation(Generic[Q, A]):
     def _check_limits(self, args: bytes) -> None:
         if len(args) > self.request_bytes_max:
             raise self.too_large()
-        many_brackets = args.count(b"[") + args.count(b"{") > DEPTH_MAX
+        many_brackets = self.checks_depth and args.count(b"[") + args.count(b"{") > DEPTH_MAX
         if many_brackets and (refusal := find_bad_value(args.decode(errors="replace"))):
             raise refusal
 

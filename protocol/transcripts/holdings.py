@@ -44,13 +44,14 @@ class Facts(msgspec.Struct):
             name: each for name, each in findings.items() if each.status in ("invalid", "untrusted")
         }:
             raise TranscriptRefused(refused)
-        admission = Admission(
-            facts=[],
-            lines=self._unseen(transcript.lines[-LINES_MAX:]),
-            conflicts=[],
-            unsigned=[name for name, each in findings.items() if each.status == "unsigned"],
-            unverifiable=[name for name, each in findings.items() if each.status == "unverifiable"],
-        )
+        admission = self.sift(offered, transcript.lines)
+        admission.unsigned = [name for name, each in findings.items() if each.status == "unsigned"]
+        admission.unverifiable = [name for name, each in findings.items() if each.status == "unverifiable"]
+        return admission
+
+    def sift(self, offered: Iterable[Fact], lines: list[str]) -> Admission:
+        """Work out what is new among facts that are already verified."""
+        admission = Admission([], self._unseen(lines[-LINES_MAX:]), [], [], [])
         for fact in offered:
             held = self.of_kind(fact.kind).get(fact.name)
             if held and not held.agrees_with(fact):

@@ -1,70 +1,85 @@
-"""The daemon: a store, the services on it, and the web app, from start to clean shutdown."""
+"""The daemon: the services and every surface over them, from start to clean shutdown."""
 
-import os
-import secrets
 import signal
-from collections.abc import AsyncIterator, Callable
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import partial
 
 import trio
 
-from actors import open_background, open_supervisor
-from town.base.files import create_secret
-from town.base.places import home
-from town.coordinator.scopes import Scopes
-from town.coordinator.stores import open_store
+from actors import open_background
+from town.base.errors import InputError
 from town.server.app import build_app
-from town.server.hosting import listen, serve_app
-from town.service.connection import HEARTBEAT_S
+from town.server.docs import docs_routes
+from town.server.hosting import Listener, listen, serve_app
+from town.server.task_agent import task_agent_routes
+from town.server.task_tools import with_task_tools
+from town.service.assembly import Services, admin_token, assemble
 from town.service.dispatcher import Dispatcher
-from town.service.runs import Runs
+from town.service.settings import Settings
 
-ADMIN_TOKEN_FILE = "admin-token"
-
-
-@dataclass(frozen=True)
-class Settings:
-    host: str = "127.0.0.1"
-    port: int = 0
-    store: str | None = None
-    heartbeat_s: float = HEARTBEAT_S
-    allowed_hosts: tuple[str, ...] = ()
-
-
-def admin_token() -> str:
-    """From `TOWN_ADMIN_TOKEN`, or else from an owner-only file that is made on first use."""
-    if token := os.environ.get("TOWN_ADMIN_TOKEN", "").strip():
-        return token
-    return create_secret(home() / ADMIN_TOKEN_FILE, secrets.token_hex(32).encode()).decode().strip()
+__all__ = ["Settings", "admin_token", "open_services", "run_daemon", "serve_services"]
 
 
 @asynccontextmanager
 async def open_services(settings: Settings) -> AsyncIterator[Dispatcher]:
-    """Everything that the daemon does, with no network in front of it."""
-    async with open_store(settings.store) as store, open_supervisor(name="town") as root:
-        scopes = Scopes(store, await root.supervise("coordinator"))
-        yield Dispatcher(Runs(scopes).handlers(), admin_token())
+    """The dispatcher alone, with no sandbox behind it."""
+    async with assemble(settings, runs_tasks=False) as services:
+        yield services.dispatcher
 
 
 async def run_daemon(settings: Settings, on_ready: Callable[[str], object]) -> None:
     """Serve until SIGINT or SIGTERM. `on_ready` is given the address."""
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        listener = listen(settings.host, settings.port)
-        async with open_services(settings) as dispatcher, open_background() as nursery:
+        listener = listen(settings.host, settings.port, tls_context(settings))
+        async with assemble(settings) as services, open_background() as nursery:
             stopped = trio.Event()
 
             async def serve(task_status: trio.TaskStatus[None]) -> None:
-                await serve_app(
-                    build_app(dispatcher, settings.heartbeat_s),
-                    listener,
-                    until=partial(anext, signals),
-                    hosts=settings.allowed_hosts,
-                    task_status=task_status,
-                )
+                await serve_services(services, listener, partial(anext, signals), task_status=task_status)
                 stopped.set()
 
             await nursery.start(serve)
             on_ready(listener.url)
             await stopped.wait()
+
+
+async def serve_services(
+    services: Services,
+    listener: Listener,
+    until: Callable[[], Awaitable[object]] = trio.sleep_forever,
+    *,
+    task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+) -> None:
+    """Serve REST, WebSockets, A2A and MCP on one port, as `serve_app` does."""
+    settings, dispatcher = services.settings, services.dispatcher
+    async with open_background() as nursery:
+        app = build_app(dispatcher, settings.heartbeat_s)
+        app.register_blueprint(docs_routes(dispatcher))
+        app.register_blueprint(task_agent_routes(services, nursery))
+        whole = with_task_tools(app, dispatcher, nursery)
+        await serve_app(whole, listener, until=until, hosts=settings.allowed_hosts, task_status=task_status)
+
+
+def tls_context(settings: Settings) -> ssl.SSLContext | None:
+    """Raises `InputError`."""
+    if settings.tls_cert is None:
+        return None
+
+    def no_password() -> str:
+        raise InputError("the TLS key is encrypted. Give Town a copy with no passphrase.")
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, no_password)
+    except OSError:
+        problem = "must be a PEM certificate and the private key that goes with it"
+        raise InputError(f"{settings.tls_cert}: --tls-cert and --tls-key {problem}.") from None
+    if settings.tls_client_ca is not None:
+        try:
+            context.load_verify_locations(settings.tls_client_ca)
+        except OSError:
+            raise InputError(f"{settings.tls_client_ca}: the file holds no PEM certificate.") from None
+        context.verify_mode = ssl.CERT_REQUIRED
+    return context

@@ -1,11 +1,13 @@
 """The HTTP surface: one route for each operation that has one."""
 
+import math
 from typing import Any
 
 import msgspec
 import trio
 from quart import Blueprint, Response, request
 from quart.wrappers.base import BaseRequestWebsocket
+from werkzeug.datastructures import Headers
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from protocol.envelopes import Call, encode
@@ -28,9 +30,14 @@ def rest_routes(dispatcher: Dispatcher) -> Blueprint:
 
 def caller_of(arrival: BaseRequestWebsocket, run_id: str) -> Caller:
     headers = arrival.headers
+    return Caller(
+        run_id, headers.get("X-Town-Session", ""), headers.get("X-Town-Admin", ""), bearer_in(headers)
+    )
+
+
+def bearer_in(headers: Headers) -> str:
     scheme, _, credentials = headers.get("Authorization", "").partition(" ")
-    bearer = credentials.strip() if scheme.lower() == "bearer" else ""
-    return Caller(run_id, headers.get("X-Town-Session", ""), headers.get("X-Town-Admin", ""), bearer)
+    return credentials.strip() if scheme.lower() == "bearer" else ""
 
 
 def json_response(value: object, status: int = 200) -> Response:
@@ -41,7 +48,15 @@ def refusal_response(refusal: Refused) -> Response:
     response = json_response({"detail": refusal.detail()}, refusal.kind.status)
     # The body's shape is NANDA Town's, and does not always hold the code.
     response.headers["X-Town-Error"] = refusal.code
+    response.headers.update(advice_headers(refusal))
     return response
+
+
+def advice_headers(refusal: Refused) -> dict[str, str]:
+    if refusal.kind.status == 401:
+        return {"WWW-Authenticate": "Bearer"}
+    wait_s = refusal.fields.get("retry_after_s")
+    return {} if wait_s is None else {"Retry-After": str(math.ceil(wait_s))}
 
 
 def _view(dispatcher: Dispatcher, operation: Operation[Any, Any], route: Route) -> Any:

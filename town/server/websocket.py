@@ -1,16 +1,23 @@
 """The WebSocket surface: it turns a connection into a link, and the rest is shared with memory."""
 
+from dataclasses import replace
 from typing import Any
 
-from quart import Blueprint, Websocket, websocket
+import trio
+from quart import Blueprint, Response, Websocket, websocket
 
 from actors import Link, open_background
+from protocol.refusals import Refused
 from town.server.hosting import HANG_UP, STOPPING
-from town.server.rest import caller_of
+from town.server.rest import caller_of, refusal_response
 from town.service.connection import serve_link
-from town.service.dispatcher import Dispatcher
+from town.service.dispatcher import Caller, Dispatcher
 
 _GOING_AWAY = 1001
+_POLICY_VIOLATION = 1008
+_CLOSE_PATIENCE_S = 1.0
+_SUBPROTOCOL = "town"
+_KEY_MARK = "bearer."
 
 
 class QuartLink(Link):
@@ -35,16 +42,37 @@ def websocket_routes(dispatcher: Dispatcher, heartbeat_s: float) -> Blueprint:
 
     @routes.websocket("/ws")
     @routes.websocket("/runs/<run_id>/ws")
-    async def connect(run_id: str = "") -> None:
+    async def connect(run_id: str = "") -> Response | None:
         socket: Any = websocket._get_current_object()  # type: ignore[attr-defined]
-        await socket.accept()
-        caller, hang_up = caller_of(socket, run_id), socket.scope["state"][HANG_UP]
-        async with open_background() as nursery:
-            nursery.start_soon(close_when_stopping, socket)
-            await serve_link(QuartLink(socket), dispatcher, caller, heartbeat_s=heartbeat_s, hang_up=hang_up)
+        caller, offered = caller_of(socket, run_id), socket.requested_subprotocols
+        # A browser cannot set a header here, so it may offer its key as a subprotocol.
+        if keys := [it.removeprefix(_KEY_MARK) for it in offered if it.startswith(_KEY_MARK)]:
+            caller = replace(caller, bearer=keys[0])
+        try:
+            async with dispatcher.connected(caller) as revoked:
+                await socket.accept(subprotocol=_SUBPROTOCOL if _SUBPROTOCOL in offered else None)
+                await serve(socket, caller, revoked)
+        except Refused as refusal:
+            return refusal_response(refusal)
+        return None
 
-    async def close_when_stopping(socket: Any) -> None:
-        await socket.scope["state"][STOPPING].wait()
-        await socket.close(_GOING_AWAY)
+    async def serve(socket: Any, caller: Caller, revoked: trio.Event) -> None:
+        hang_up = socket.scope["state"][HANG_UP]
+
+        async def close_when_stopping() -> None:
+            await socket.scope["state"][STOPPING].wait()
+            await socket.close(_GOING_AWAY)
+
+        async def close_when_revoked() -> None:
+            await revoked.wait()
+            nursery.start_soon(socket.close, _POLICY_VIOLATION, "The API key has been revoked.")
+            await trio.sleep(_CLOSE_PATIENCE_S)
+            hang_up()
+
+        async with open_background() as nursery:
+            nursery.start_soon(close_when_stopping)
+            if caller.bearer:
+                nursery.start_soon(close_when_revoked)
+            await serve_link(QuartLink(socket), dispatcher, caller, heartbeat_s=heartbeat_s, hang_up=hang_up)
 
     return routes

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 from typing import TypeVar
 
 import msgspec
@@ -27,6 +27,8 @@ SILENCE_S_MAX = 60.0
 WAITING_CALLS_MAX = 1024
 
 _FRAMES_QUEUED = 16
+_OVERLAPPING_AT_ONCE = 256
+_RESULT_BYTES_MAX = Link.frame_bytes_max - 1024
 _decode_claims = msgspec.json.Decoder(list[Raw]).decode
 
 
@@ -64,6 +66,7 @@ class _Connection:
         self._silence = trio.CancelScope()
         exposed = {name: row for name, row in dispatcher.operations.items() if row.websocket}
         self._waits = {name for name, row in exposed.items() if row.waits}
+        self._overlapping = {name for name, row in exposed.items() if row.overlaps}
         self._batched = exposed.keys() - self._waits - {runs.JOIN.name}
         self._own = {
             runs.JOIN.name: self._join,
@@ -116,13 +119,30 @@ class _Connection:
                 if batched:
                     await _put(self._outbox, await self._dispatcher.dispatch(self._caller, list(neighbours)))
                 else:
-                    for call in neighbours:
-                        await self._answer_alone(call)
+                    await self._answer_apart(neighbours)
+
+    async def _answer_apart(self, calls: Iterator[Call]) -> None:
+        for overlap, neighbours in groupby(calls, lambda call: call.op in self._overlapping):
+            if overlap:
+                while batch := list(islice(neighbours, _OVERLAPPING_AT_ONCE)):
+                    await self._start_overlapping(batch)
+            else:
+                for call in neighbours:
+                    await self._answer_alone(call)
+
+    async def _start_overlapping(self, calls: list[Call]) -> None:
+        for _ in calls:
+            try:
+                self._waiting_calls.acquire_nowait()
+            except trio.WouldBlock:
+                await self._waiting_calls.acquire()
+        caller = replace(self._caller, reply_early=self._reply_late)
+        self._tasks.start_soon(self._answer_later, caller, calls)
 
     async def _answer_alone(self, call: Call) -> None:
         if call.op in self._waits:
             await self._waiting_calls.acquire()
-            self._tasks.start_soon(self._answer_later, call)
+            self._tasks.start_soon(self._answer_later, self._caller, [call])
             return
         try:
             if call.op not in self._own:
@@ -132,9 +152,16 @@ class _Connection:
         except Refused as refusal:
             await self._outbox.send([Reply.refusing(call, refusal)])
 
-    async def _answer_later(self, call: Call) -> None:
-        await _put(self._outbox, await self._dispatcher.dispatch(self._caller, [call]))
-        self._waiting_calls.release()
+    async def _answer_later(self, caller: Caller, calls: list[Call]) -> None:
+        await self._reply_late(await self._dispatcher.dispatch(caller, calls))
+        for _ in calls:
+            self._waiting_calls.release()
+
+    async def _reply_late(self, replies: list[Reply]) -> None:
+        if replies:
+            await _put(
+                self._outbox, [it if len(it.result) < _RESULT_BYTES_MAX else _too_large(it) for it in replies]
+            )
 
     async def _join(self, call: Call) -> None:
         (reply,) = await self._dispatcher.dispatch(self._caller, [call])
@@ -171,6 +198,12 @@ class _Connection:
         if reply.error is not None:
             raise Refused.from_error(reply.error)
         return reply.result
+
+
+def _too_large(reply: Reply) -> Reply:
+    return Reply(
+        reply.id, error=Refused("too_large", "The answer does not fit in a frame. Ask over HTTP.").error()
+    )
 
 
 async def _put(channel: trio.MemorySendChannel[T], item: T) -> None:

@@ -3,13 +3,16 @@
 import hmac
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import trio
 from msgspec import Struct
 
+from protocol.access import Principal
 from protocol.envelopes import Call, Reply
 from protocol.operations import Access, Operation
 from protocol.refusals import Refused
@@ -23,12 +26,25 @@ logger = logging.getLogger("town.service")
 
 @dataclass(frozen=True)
 class Caller:
-    """What a surface knows about whoever is calling. Nothing here has been checked."""
+    """What a surface knows about whoever is calling. Only `principal` has been checked."""
 
     run_id: str = ""
     session: str = field(default="", repr=False)
     admin_token: str = field(default="", repr=False)
     bearer: str = field(default="", repr=False)
+    principal: Principal | None = None
+    """The guard sets it. A surface with a proof of its own, such as a payment, sets it in place of a key."""
+    reply_early: Callable[[list[Reply]], Awaitable[None]] | None = None
+    """Where an operation that overlaps may send some replies, and so leave them out of those it returns."""
+
+    @property
+    def identity(self) -> str:
+        assert self.principal is not None
+        return self.principal.identity
+
+    def shows(self, admin_token: str) -> bool:
+        shown = self.admin_token.encode(errors="replace")
+        return bool(shown) and hmac.compare_digest(shown, admin_token.encode(errors="replace"))
 
 
 class HangUp(Exception):
@@ -38,6 +54,18 @@ class HangUp(Exception):
 Handler = Callable[[Caller, list[Call]], Awaitable[list[Reply]]]
 """Answers calls in order, one reply each. Raising `Refused` refuses them all."""
 Handlers = Mapping[Operation[Any, Any], Handler]
+
+_GUARDED = (Access.KEY, Access.AUDITOR_ROLE, Access.ADMIN_ROLE)
+
+
+class Guard(Protocol):
+    """Keys, roles and limits. A town that only hosts runs has none."""
+
+    async def admit(self, access: Access, handler: Handler, caller: Caller, calls: list[Call]) -> list[Reply]:
+        """Pass the handler those calls that the caller may make now, and refuse the rest."""
+
+    def connected(self, caller: Caller) -> AbstractAsyncContextManager[trio.Event]:
+        """Count a connection against its key. The event is set if the key is revoked. Raises `Refused`."""
 
 
 @dataclass(frozen=True)
@@ -50,15 +78,18 @@ class _Lane:
 
 
 class Dispatcher:
-    def __init__(self, handlers: Handlers, admin_token: str) -> None:
+    def __init__(self, handlers: Handlers, admin_token: str, guard: Guard | None = None) -> None:
         self.operations = {operation.name: operation for operation in handlers}
-        self._admin_token = admin_token.encode()
+        self._admin_token = admin_token
+        self._guard = guard
         lanes: dict[_Lane, _Lane] = {}
-        self._lanes = {
-            operation.name: lanes.setdefault(lane, lane)
-            for operation, handler in handlers.items()
-            for lane in [_Lane(handler, operation.access, operation.deadline_s)]
-        }
+        self._lanes: dict[str, _Lane] = {}
+        for operation, handler in handlers.items():
+            if operation.access in _GUARDED:
+                assert guard is not None, f"{operation.name} needs a guard"
+                handler = partial(guard.admit, operation.access, handler)
+            lane = _Lane(handler, operation.access, operation.deadline_s)
+            self._lanes[operation.name] = lanes.setdefault(lane, lane)
 
     async def dispatch(self, caller: Caller, calls: list[Call]) -> list[Reply]:
         """Answer calls of known operations, in order. A call that may wait comes alone.
@@ -80,11 +111,13 @@ class Dispatcher:
         (reply,) = await self.dispatch(caller, [operation.call(request)])
         return operation.answer(reply)
 
+    def connected(self, caller: Caller) -> AbstractAsyncContextManager[trio.Event]:
+        """Hold this open for a connection, and close that when the event is set. Raises `Refused`."""
+        return self._guard.connected(caller) if self._guard and caller.bearer else nullcontext(trio.Event())
+
     async def _handle(self, lane: _Lane, caller: Caller, calls: list[Call]) -> list[Reply]:
-        if lane.access is Access.ADMIN:
-            shown = caller.admin_token.encode(errors="replace")
-            if not (shown and hmac.compare_digest(shown, self._admin_token)):
-                raise Refused("unauthorized", "The admin token is missing or wrong.")
+        if lane.access is Access.ADMIN and not caller.shows(self._admin_token):
+            raise Refused("unauthorized", "The admin token is missing or wrong.")
         try:
             with trio.move_on_after(lane.deadline_s):
                 return await lane.handler(caller, calls)

@@ -84,15 +84,24 @@ class Sandbox:
         leaves the agent only the exhibits. If this is cancelled, or `fetch` raises anything but `FetchError`
         or `AtlError`, the program is stopped and the agent is unchanged.
         """
-        call = Call(fn, args, source, authored)
+        run = self.start(agent, Call(fn, args, source, authored), timeout_s, since_s or monotonic())
+        return await self.finish(run, fetch)
+
+    def start(self, agent: AgentState, call: Call, timeout_s: float, since_s: float) -> Run:
+        """The first half of `run`, so that one task can drive many. `finish` each in order, or `abandon` it."""
         try:
-            run = Run(agent, call, _encoded(call), timeout_s, since_s or monotonic())
+            run = Run(agent, call, _encoded(call), timeout_s, since_s)
         except AtlError as error:
-            return Outcome(None, None, error, [], None, 0)
+            run = Run(agent, call, b"", timeout_s, since_s)
+            run.outcome = Outcome(None, None, error, [], None, 0)
+            return run
         self._used = True
         if self._patrol_asleep:
             self._patrol_asleep.unpark()
         self._dispatcher.submit(run)
+        return run
+
+    async def finish(self, run: Run, fetch: Fetch | None = None) -> Outcome:
         try:
             while run.outcome is None:
                 if run.wanted:
@@ -100,9 +109,13 @@ class Sandbox:
                 else:
                     await run.wait()
         except BaseException:
-            self._dispatcher.stop(run)
+            self.abandon(run)
             raise
         return run.outcome
+
+    def abandon(self, run: Run) -> None:
+        if run.outcome is None:
+            self._dispatcher.stop(run)
 
     async def check(self, source: str, *, authored: bool = False, timeout_s: float = TIMEOUT_S) -> Checked:
         """Parse and compile in a worker, running nothing. Raises `AtlError`."""

@@ -1,0 +1,155 @@
+"""Transcripts and pools."""
+
+import sys
+from typing import Any, BinaryIO
+
+import click
+
+from town.base.errors import InputError
+from town.cli.atp.reach import call, key_options
+from town.cli.atp.tasks import agent_option, json_or_text, show_fields
+from town.cli.options import Seconds
+from town.cli.output import print_json, print_table
+from town.cli.serve_options import stacked
+
+_file_argument = click.argument("file", type=click.File("rb"))
+_pool_option = click.option("--pool", "pool_id", required=True, help="The pool's id.")
+_task_options = stacked(
+    _pool_option, click.option("--task-id", required=True, help="The task."), agent_option
+)
+_fence_option = click.option("--fence", help="The fence that the claim was won with.")
+_policy_options = stacked(
+    click.option("--require-signed", is_flag=True, help="Refuse a fact with no signature."),
+    click.option("--signer", multiple=True, metavar="KEY", help="A public key to trust. Repeatable."),
+    click.option("--quorum", default=1, show_default=True, help="How many of those must sign each fact."),
+)
+
+
+@click.command(epilog="Example: town atp export --agent scout > scout.json")
+@agent_option
+@key_options
+def export(agent: str, **options: Any) -> None:
+    """Print an agent's facts as a signed transcript."""
+    print_json(call("export_transcript", options, agent=agent))
+
+
+@click.command("import", epilog="Example: town atp import scout.json --agent writer")
+@_file_argument
+@agent_option
+@_policy_options
+@key_options
+def inherit(file: BinaryIO, agent: str, **options: Any) -> None:
+    """Give an agent the facts of a transcript. FILE may be -."""
+    show_fields(call("import_transcript", options, agent=agent, **_offer(file, options)), options)
+
+
+@click.command()
+@_file_argument
+@_policy_options
+@key_options
+def verify(file: BinaryIO, **options: Any) -> None:
+    """Check who signed each fact of a transcript."""
+    findings = call("verify_transcript", options, **_offer(file, options))
+    if options["as_json"]:
+        print_json(findings)
+    else:
+        rows = [[name, it.status, it.signer_pubkey or it.reason] for name, it in findings.items()]
+        print_table(["Fact", "Status", "Signer or reason"], rows)
+    sys.exit(int(any(it.status in ("invalid", "untrusted") for it in findings.values())))
+
+
+@click.command()
+@_file_argument
+@key_options
+def savings(file: BinaryIO, **options: Any) -> None:
+    """Estimate the tokens that a transcript saves over prose."""
+    show_fields(call("savings", options, transcript=_read(file)), options)
+
+
+@click.command()
+@_task_options
+@click.option("--lease", type=Seconds(), help="Let the claim lapse after this long, unless it is renewed.")
+@key_options
+def claim(lease: float | None, **options: Any) -> None:
+    """Ask for a task in a pool. Of all who ask, one wins."""
+    show_fields(call("claim_task", options, lease_s=lease, **_task(options)), options)
+
+
+@click.command()
+@_task_options
+@click.option("--fence", required=True, help="The fence that the claim was won with.")
+@click.option("--lease", type=Seconds(), required=True, help="The new lease, from now.")
+@key_options
+def renew(fence: str, lease: float, **options: Any) -> None:
+    """Keep a claim from lapsing."""
+    show_fields(call("renew_task", options, fence=fence, lease_s=lease, **_task(options)), options)
+
+
+@click.command()
+@_task_options
+@_fence_option
+@key_options
+def release(fence: str | None, **options: Any) -> None:
+    """Give up a claim."""
+    show_fields(call("release_task", options, fence=fence, **_task(options)), options)
+
+
+@click.command()
+@_task_options
+@_fence_option
+@click.option("--result", metavar="VALUE", help="JSON or text to keep with the task.")
+@key_options
+def complete(fence: str | None, result: str | None, **options: Any) -> None:
+    """Mark a claimed task done."""
+    kept = result and json_or_text(result)
+    show_fields(call("complete_task", options, fence=fence, result=kept, **_task(options)), options)
+
+
+@click.command()
+@_file_argument
+@_pool_option
+@_policy_options
+@key_options
+def merge(file: BinaryIO, pool_id: str, **options: Any) -> None:
+    """Add a transcript's facts to a pool."""
+    show_fields(call("merge_transcript", options, pool_id=pool_id, **_offer(file, options)), options)
+
+
+@click.command()
+@_pool_option
+@click.option("--tasks", is_flag=True, help="Print its tasks and their results, not its facts.")
+@click.option("--delete", is_flag=True, help="Empty it.")
+@key_options
+def pool(pool_id: str, tasks: bool, delete: bool, **options: Any) -> None:
+    """Print a pool's merged transcript."""
+    if tasks and delete:
+        raise click.UsageError("Give --tasks or --delete, not both.")
+    name = "delete_pool" if delete else "pool_status" if tasks else "pool_transcript"
+    print_json(call(name, options, pool_id=pool_id))
+
+
+def _task(options: dict[str, Any]) -> dict[str, str]:
+    return {name: options[name] for name in ("pool_id", "task_id", "agent")}
+
+
+def _offer(file: BinaryIO, options: dict[str, Any]) -> dict[str, Any]:
+    policy = {"signers": options["signer"] or None} | {it: options[it] for it in ("require_signed", "quorum")}
+    return {"transcript": _read(file), "policy": policy}
+
+
+def _read(file: BinaryIO) -> Any:
+    import msgspec
+
+    from protocol.operations.tasks import TRANSCRIPT_BYTES_MAX
+    from protocol.transcripts import TranscriptError, read_transcript
+
+    data = file.read(TRANSCRIPT_BYTES_MAX + 1)
+    if len(data) > TRANSCRIPT_BYTES_MAX:
+        raise InputError(f"{file.name}: the transcript is over the limit of {TRANSCRIPT_BYTES_MAX:,} bytes.")
+    try:
+        return msgspec.Raw(msgspec.json.encode(read_transcript(data)))
+    except TranscriptError as error:
+        raise InputError(f"{file.name}: {error}.") from None
+
+
+COMMANDS = (export, inherit, verify, savings, claim, renew, release, complete, merge, pool)

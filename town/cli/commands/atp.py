@@ -1,0 +1,17 @@
+import click
+
+from town.cli.atp import keys, serving, sharing, tasks
+from town.cli.options import Section
+
+SECTION = Section.TASKS
+
+
+@click.group("atp", commands=[*tasks.COMMANDS, *sharing.COMMANDS, *keys.COMMANDS, *serving.COMMANDS])
+def command() -> None:
+    """Run tasks on agents, share their facts, and manage keys.
+
+    With --url or TOWN_URL, a command calls that daemon. With neither, it works on the store itself, which a
+    daemon may be serving at the same time.
+
+    Start with: town atp keygen --owner your-name
+    """

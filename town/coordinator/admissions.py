@@ -1,0 +1,18 @@
+"""Taking verified facts into an agent or a pool."""
+
+from msgspec import Struct
+
+from protocol.envelopes import encode
+from protocol.transcripts import Fact
+
+
+class Offer(Struct, frozen=True):
+    """Facts whose signatures were checked before they reached the shard, which must stay quick."""
+
+    facts: list[Fact]
+    lines: list[str]
+
+
+def stored_size(facts: list[Fact], lines: list[str]) -> int:
+    """What these count for in a quota."""
+    return sum(len(encode(fact)) for fact in facts) + sum(len(line.encode()) for line in lines)

@@ -1,0 +1,83 @@
+"""Everything that the daemon does, with no network in front of it."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from actors import Supervisor, open_background, open_supervisor
+from town.agents.models import choose_model, open_model
+from town.base.files import create_secret
+from town.base.places import home
+from town.coordinator.scopes import Scopes
+from town.coordinator.stores import open_store
+from town.service.dispatcher import Dispatcher
+from town.service.guard import ReadToken, TenantGuard
+from town.service.keys import Keys
+from town.service.runs import Runs
+from town.service.settings import Settings, given_admin_token
+from town.service.sharing import Sharing
+from town.service.tasks import Tasks
+from town.tasks.attempt import Workshop
+from town.tasks.authoring import mock_author
+from town.tasks.engine import Engine, open_engine
+from town.tasks.sandbox.fetchers import open_fetcher
+from town.tasks.sandbox.pool import open_sandbox
+
+ADMIN_TOKEN_FILE = "admin-token"
+
+
+@dataclass(frozen=True)
+class Services:
+    settings: Settings
+    dispatcher: Dispatcher
+    scopes: Scopes
+    keys: Keys
+    root: Supervisor
+    engine: Engine | None
+
+
+@asynccontextmanager
+async def assemble(settings: Settings, *, runs_tasks: bool = True) -> AsyncIterator[Services]:
+    """Without `runs_tasks` no worker is started, and that one operation is missing. Raises `InputError`."""
+    token = settings.admin_token or admin_token()
+    async with AsyncExitStack() as stack:
+        store = await stack.enter_async_context(open_store(settings.store))
+        root = await stack.enter_async_context(open_supervisor(name="town"))
+        scopes = Scopes(store, await root.supervise("coordinator"))
+        keys, sharing = Keys(scopes), Sharing(scopes, settings.limits)
+        guard = TenantGuard(scopes, keys, settings.limits, token, await _open_oidc(stack, settings))
+        engine = await _open_engine(stack, settings, scopes) if runs_tasks else None
+        handlers = {**Runs(scopes).handlers(), **(Tasks(engine).handlers() if engine else {})}
+        dispatcher = Dispatcher({**handlers, **sharing.handlers(), **keys.handlers()}, token, guard)
+        async with open_background() as nursery:
+            for chore in (keys.watch_for_revocations, guard.forget_the_idle, sharing.forget_the_idle):
+                nursery.start_soon(chore)
+            yield Services(settings, dispatcher, scopes, keys, root, engine)
+
+
+def admin_token() -> str:
+    """From `TOWN_ADMIN_TOKEN`, or else from an owner-only file that is made on first use."""
+    if token := given_admin_token():
+        return token
+    return create_secret(home() / ADMIN_TOKEN_FILE, secrets.token_hex(32).encode()).decode().strip()
+
+
+async def _open_oidc(stack: AsyncExitStack, settings: Settings) -> ReadToken | None:
+    if settings.oidc is None:
+        return None
+    from town.service.oidc import open_oidc
+
+    return (await stack.enter_async_context(open_oidc(settings.oidc))).read
+
+
+async def _open_engine(stack: AsyncExitStack, settings: Settings, scopes: Scopes) -> Engine:
+    enter = stack.enter_async_context
+    model = await enter(open_model(choose_model(settings.model), mock=mock_author))
+    fetch = await enter(
+        open_fetcher(
+            folder=settings.fetch_folder, origins=settings.fetch_origins, plugin=settings.fetch_plugin
+        )
+    )
+    sandbox = await enter(open_sandbox(fetch, workers=settings.workers))
+    return await enter(open_engine(Workshop(scopes, sandbox, model, settings.limits, settings.spend)))

@@ -1,0 +1,91 @@
+"""Running a job to the point where its answers are true in the store."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import trio
+
+from actors import open_background
+from protocol.refusals import Refused
+from protocol.tasks import RunTask
+from town.tasks.accounts import calls
+from town.tasks.accounts.machine import AccountMachine
+from town.tasks.attempt import Answer, Attempt, Job, Workshop
+from town.tasks.kept import Kept
+from town.tasks.seats import Seat, Turn, WorkingCopy, acquire_within
+
+Observer = Callable[[str, RunTask, Answer], object]
+"""Takes the identity, a task and its answer, once that is saved. It must not wait or raise."""
+
+
+class Engine:
+    """Get one from `open_engine`."""
+
+    def __init__(self, shop: Workshop, nursery: trio.Nursery) -> None:
+        self.shop = shop
+        self.observers: list[Observer] = []
+        self._seats = Kept[tuple[str, str], Seat](Seat)
+        self._places = Kept[str, trio.Semaphore](lambda: trio.Semaphore(shop.limits.parallel_agents))
+        nursery.start_soon(self._seats.forget_the_idle)
+        nursery.start_soon(self._places.forget_the_idle)
+
+    async def run(self, job: Job) -> list[Answer]:
+        """One answer for each task. If cancelled, the tasks stop, and what was finished or spent is saved."""
+        seat_key = job.identity, job.tasks[0].agent
+        with self._seats.using(seat_key) as seat, self._places.using(job.identity) as places:
+            try:
+                while not await self._try(job, seat, attempt := Attempt(self.shop, job, Turn(places))):
+                    pass
+                answers = attempt.answers
+            except Refused as refusal:
+                answers = [refusal] * len(job.tasks)
+        for observe in self.observers:
+            for task, answer in zip(job.tasks, answers, strict=True):
+                observe(job.identity, task, answer)
+        return answers
+
+    async def _try(self, job: Job, seat: Seat, attempt: Attempt) -> bool:
+        """False if another node changed the agent meanwhile."""
+        if not await acquire_within(seat.lock, attempt.left_s):
+            attempt.run_out_of_time()
+            return await self._save(job, calls.Save(attempt.counts))
+        copy = None
+        try:
+            copy = await self._current_copy(job, seat)
+            await attempt.run(copy)
+        finally:
+            # The next job runs while this one's write is on its way.
+            seat.lock.release()
+            saved = copy is not None and await self._save_copy(job, seat, copy, attempt)
+        return saved
+
+    async def _current_copy(self, job: Job, seat: Seat) -> WorkingCopy:
+        # While saves are on their way the copy is ahead of the store, and they will show if it is wrong.
+        if (copy := seat.copy) is None or not seat.saving:
+            request = calls.Open(job.tasks[0].agent, copy.stamp if copy else None, self.shop.limits.agents)
+            if opened := await self.shop.scopes.call(AccountMachine, job.identity, calls.OPEN, request):
+                copy = seat.copy = WorkingCopy.of(opened)
+        assert copy is not None
+        return copy
+
+    async def _save_copy(self, job: Job, seat: Seat, copy: WorkingCopy, attempt: Attempt) -> bool:
+        saved = False
+        seat.saving += 1
+        try:
+            save = copy.to_save(job.tasks[0].agent, attempt.counts, self.shop.limits.stored_bytes)
+            saved = await self._save(job, save)
+        finally:
+            seat.saving -= 1
+            if not saved and seat.copy is copy:
+                seat.copy = None
+        return saved
+
+    async def _save(self, job: Job, save: calls.Save) -> bool:
+        with trio.CancelScope(shield=True):
+            return await self.shop.scopes.call(AccountMachine, job.identity, calls.SAVE, save)
+
+
+@asynccontextmanager
+async def open_engine(shop: Workshop) -> AsyncIterator[Engine]:
+    async with open_background() as nursery:
+        yield Engine(shop, nursery)
