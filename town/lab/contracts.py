@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from actors._watchdog import Stalled
+from actors import Stalled
 from town.lab.errors import Refused, RunStopped
 from town.lab.faults import Drop
 from town.lab.layers import DEFAULT_LAYERS, STOCK_LAYERS
@@ -37,7 +37,7 @@ class _Bench:
 
     def __init__(self, layer: str, plugin: type) -> None:
         self._sink = MemorySink()
-        self.world = World(_SCENARIO, self._sink)
+        self.world = World(_SCENARIO, self._sink, guarded=True)
         self.world.build_layers(
             {name: STOCK_LAYERS[name][stock] for name, stock in DEFAULT_LAYERS.items()} | {layer: plugin}
         )
@@ -56,7 +56,7 @@ class _Bench:
             return
         raise _Broken(f"{what} raises Refused")
 
-    def emitted(self, kind: str, subject: str, **detail: object) -> None:
+    def emitted(self, kind: str, subject: str, /, **detail: object) -> None:
         self.world.recorder.flush()
         events = (event for event in self._sink.events() if (event.kind, event.subject) == (kind, subject))
         self.require(
@@ -92,7 +92,7 @@ def broken_promises(layer: str, plugin: type, catalog: Catalog | None = None) ->
                 bench = _Bench(layer, plugin)
                 promise(bench, bench.world.layers)
         except _Broken as error:
-            broken.append(f"Broken: {error}.")
+            broken.append(f'It breaks the promise "{error}".')
         except (Exception, Stalled, RunStopped) as error:
             broken.append(f"Raised {catalog.explain(error)}.")
     return list(dict.fromkeys(broken))

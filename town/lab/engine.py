@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -17,20 +18,24 @@ from actors import (
     Policy,
     Ref,
     RestartsExhausted,
+    Stalled,
     open_supervisor,
     take_turns,
 )
-from actors._watchdog import Stalled
+from protocol.records import Json, Stage
 from town.agents.api import Agent, Message
+from town.evidence.evaluators.lab.judge import Judge
+from town.lab.blame import stop_for
 from town.lab.context import Commons, LabContext
-from town.lab.errors import RunStopped
+from town.lab.errors import AgentCrashed, RunStopped
 from town.lab.faults import Crash
+from town.lab.invariants import judge_invariants
 from town.lab.layers.interfaces import Envelope
 from town.lab.layers.privacy import Redactor
 from town.lab.loading import Setup
-from town.lab.plugins import describe
 from town.lab.post import Post
 from town.lab.recorder import Sink
+from town.lab.scenario import profile_of
 from town.lab.seat import Resident, Seat, Turn
 from town.lab.values import snapshot
 from town.lab.world import World
@@ -44,16 +49,16 @@ Guests = Mapping[str, Callable[[], Agent]]
 """Agents that are played from elsewhere: for each name, what builds its stand-in."""
 
 
-class AgentCrashed(Exception):
-    """Its text says what the agent raised, and where."""
-
-
 class Engine:
+    profile: Json
+    judge: Judge
+
     def __init__(self, setup: Setup, sink: Sink, guests: Guests) -> None:
-        self.world = World(setup.scenario, sink)
-        self.post = Post(self.world, guard_records=setup.has_plugin_layers)
+        self.world = World(setup.scenario, sink, guarded=setup.has_plugin_layers)
+        self.post = Post(self.world)
         self.stop: RunStopped | None = None
         self._setup = setup
+        self._sink = sink
         self._guests = guests
         self._residents: dict[str, Resident] = {}
         self._steps = 0
@@ -62,25 +67,34 @@ class Engine:
     async def run(self, deadline: float = math.inf) -> None:
         """Play the scenario to its end, or to `deadline` on Trio's clock. Failures go in the trace."""
         self._limit_s = min(self._limit_s, max(deadline - trio.current_time(), 0.01))
-        with self._setup.catalog.watch(self._limit_s, lambda: (self._steps, self.world.recorder.count)):
+        with self._watch():
             self._attempt(self._found_town)
             if self.stop is None:
-                with trio.move_on_at(deadline) as limit:
-                    await self._play()
-                if limit.cancelled_caught:
-                    self._halt(RunStopped("timeout", "--timeout", "the run used up its --timeout"))
-            self._close()
+                await self._play(deadline)
+            self.world.recorder.steps_max = math.inf
+            self._attempt(self._finish)
+        if self.stop is None and self._setup.invariants:
+            judged = list(judge_invariants(self._setup, self._sink.events()))
+            with self._watch():
+                self._attempt(partial(self._record_invariants, judged))
+        if self.stop is not None:
+            self._record_stop(self.stop)
 
-    def redact(self, value: Any) -> Any:
-        """The value as the privacy layer would export it."""
-        redact = self.world.recorder.redact
-        return value if redact is None else redact(value)
+    def _watch(self) -> AbstractContextManager[None]:
+        return self._setup.catalog.watch(self._limit_s, lambda: (self._steps, self.world.recorder.count))
+
+    def _appoint_judge(self) -> None:
+        """It sees each event as exported, and so judges what a verifier will."""
+        self.profile = profile_of(self.world.scenario, self.world.recorder.redact)
+        self.judge = Judge(self.profile)
+        self.world.recorder.on_events = self.judge.feed
 
     def _found_town(self) -> None:
         world = self.world
         world.build_layers(self._setup.layers)
         if world.scenario.redact_fields:
             world.recorder.redact = world.layers.privacy.redact
+        self._appoint_judge()
         commons = Commons(world, self.post, self._residents)
         for entry in world.scenario.agents:
             role = self._setup.roles[entry.role]
@@ -92,14 +106,16 @@ class Engine:
                 world.timeline.add(0, (name, None))
         for index, fault in enumerate(world.scenario.faults):
             if isinstance(fault, Crash):
-                for name in world.scenario.members(fault.agent):
+                for name in world.roster.members(fault.agent):
                     world.schedule(fault.at, partial(self._crash, name, index))
                     if fault.restart is not None:
                         world.schedule(fault.restart, partial(self._restart, name))
 
-    async def _play(self) -> None:
+    async def _play(self, deadline: float) -> None:
         scenario = self.world.scenario
-        planned = sum(len(scenario.members(f.agent)) for f in scenario.faults if isinstance(f, Crash))
+        planned = sum(
+            len(self.world.roster.members(f.agent)) for f in scenario.faults if isinstance(f, Crash)
+        )
         policy = Policy(restarts_max=CRASHES_MAX + planned, window_s=math.inf, backoff_s=0)
         try:
             async with open_supervisor(
@@ -107,8 +123,13 @@ class Engine:
             ) as supervisor:
                 for name, resident in self._residents.items():
                     seat = partial(Seat, resident, self)
-                    resident.ref = await supervisor.spawn(name, seat, deadline_s=scenario.turn_timeout)
-                await take_turns(self._turns())
+                    resident.ref = await supervisor.spawn(
+                        name, seat, deadline_s=scenario.turn_timeout, shutdown_s=0
+                    )
+                with trio.move_on_at(deadline) as limit:
+                    await take_turns(self._turns())
+                if limit.cancelled_caught:
+                    self._halt(RunStopped("timeout", "--timeout", "the run used up its --timeout"))
         except RestartsExhausted:
             pass  # `_observe` has put it on record.
         except BadMessage as error:
@@ -183,49 +204,37 @@ class Engine:
     # The end
 
     def _attempt(self, work: Callable[[], object]) -> None:
+        """Do what may run a plugin's code, unless the run has stopped."""
         try:
-            work()
+            if self.stop is None:
+                work()
         except _FAILURES as error:
             self._halt(error)
 
     def _halt(self, error: BaseException, agent: str = "") -> None:
-        """End the run, with the blame where it belongs. Only the first reason counts."""
-        if self.stop is not None:
-            return
-        culprit = self._setup.catalog.blame(error)
-        if isinstance(error, RunStopped):
-            self.stop = error
-        elif isinstance(error, OSError) and culprit is None:
-            raise error  # The bundle cannot be written.
-        elif culprit is None and not self._setup.has_plugin_layers:
-            self.stop = RunStopped("town", "engine", describe(error))
-        else:
-            problem = (
-                f"no progress for {self._limit_s:.3g} s" if isinstance(error, Stalled) else describe(error)
-            )
-            layer = culprit.layer if culprit else None
-            subject = layer or agent or ", ".join(self._setup.plugin_layers)
-            problem += f" in {culprit.where}" if culprit else ""
-            self.stop = RunStopped("agent" if agent and not layer else "plugin", subject, problem)
+        """End the run. Only the first reason counts."""
+        self.stop = self.stop or stop_for(error, self._setup, agent, self._limit_s)
 
-    def _close(self) -> None:
-        world, recorder = self.world, self.world.recorder
-        recorder.steps_max = math.inf
-        if self.stop is None:
-            self._attempt(self._audit)
-            self._attempt(recorder.flush)
-        if self.stop is None:
-            world.record("town", "run_finished", world.scenario.name, {"pending": len(world.timeline)})
-            self._attempt(recorder.flush)
-        if self.stop is not None:
-            self._distrust_privacy_plugin()
-            world.record(
-                "town",
-                "run_stopped",
-                self.stop.subject,
-                {"cause": self.stop.cause, "problem": str(self.stop)},
-            )
-            recorder.flush()
+    def _finish(self) -> None:
+        self._audit()
+        self.world.recorder.flush()
+        self.world.record(
+            "town", "run_finished", self.world.scenario.name, {"quiet": not self.world.timeline}
+        )
+        self.world.recorder.flush()
+
+    def _record_invariants(self, judged: list[tuple[Stage, str]]) -> None:
+        for stage, mark in judged:
+            detail = {"status": stage.status, "note": stage.note, "evidence": stage.evidence, "mark": mark}
+            self.world.record("plugin", "invariant_judged", stage.name, detail)
+        self.world.recorder.flush()
+
+    def _record_stop(self, stop: RunStopped) -> None:
+        self._distrust_privacy_plugin()
+        if not hasattr(self, "judge"):
+            self._appoint_judge()
+        self.world.record("town", "run_stopped", stop.subject, {"cause": stop.cause, "problem": str(stop)})
+        self.world.recorder.flush()
 
     def _audit(self) -> None:
         """Put on record what the payments layer holds, for the checks to compare with what it reported."""

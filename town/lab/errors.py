@@ -11,6 +11,10 @@ class Refused(Reject):
     """The town turned an operation down. Uncaught, it ends the turn as `Reject` does."""
 
 
+class AgentCrashed(Exception):
+    """Its text says what the agent raised, and where."""
+
+
 class RunStopped(BaseException):
     """The run cannot go on. It is no `Exception`, so that an agent's broad handler lets it through."""
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from actors._watchdog import Stalled
+from actors import Stalled
 from protocol.records import Event, Json, Stage
 from town.evidence import verdicts
 from town.lab.values import encode_sorted

@@ -18,14 +18,15 @@ from town.base.errors import InputError
 from town.base.places import bundled
 from town.base.shapes import Misfit, ValuePath, fit
 from town.base.text import excerpt, nearest, unknown
-from town.evidence.evaluators.lab import FAMILIES, stage_names
+from town.evidence.evaluators.lab.judge import FAMILIES, stage_names
 from town.lab.faults import Byzantine, Crash, Fault, Partition
 from town.lab.layers import DEFAULT_LAYERS, STOCK_LAYERS
 from town.lab.plugins import Catalog, Invariant
 from town.lab.roles.base import Settings
-from town.lab.scenario import AGENTS_MAX, AgentEntry, Scenario
+from town.lab.scenario import AGENTS_MAX, AgentEntry, Roster, Scenario
 
 _NEAR_MISS = 0.8
+_SUGGESTIONS_MAX = 10_000
 
 
 @dataclass(frozen=True)
@@ -125,13 +126,12 @@ def load(
 def prepare(scenario: Scenario, catalog: Catalog | None = None) -> Setup:
     """Check a scenario against the plugins at hand, and fill in its defaults. Raises `Misfit`."""
     catalog = catalog or Catalog()
-    # Taken first, since a later search for a missing name adds installed invariants, which must be asked for.
-    invariants = dict.fromkeys([*scenario.invariants, *catalog.places["invariant"]])
+    invariants = dict.fromkeys([*scenario.invariants, *catalog.standing_invariants])
     if scenario.validator not in (None, *FAMILIES) and catalog.find("invariant", scenario.validator or ""):
         invariants[scenario.validator or ""] = None
-    names = _names(scenario)
+    names, roster = _names(scenario), Roster(scenario)
     for index, fault in enumerate(scenario.faults):
-        _check_fault(scenario, ("faults", index), fault, names)
+        _check_fault(roster, ("faults", index), fault, names)
     roles = {
         entry.role: _require(catalog, "role", entry.role, ("agents", index, "role"))
         for index, entry in enumerate(scenario.agents)
@@ -190,14 +190,13 @@ def _agents_named(fault: Fault) -> Iterator[tuple[ValuePath, str]]:
         yield from (((key,), name) for key, name in (("from", fault.sender), ("to", fault.to)) if name)
 
 
-def _check_fault(scenario: Scenario, at: ValuePath, fault: Fault, names: set[str]) -> None:
+def _check_fault(roster: Roster, at: ValuePath, fault: Fault, names: set[str]) -> None:
     grouped: set[str] = set()
     for path, name in _agents_named(fault):
         if name not in names:
-            choices = names if len(names) < 10_000 else {entry.name for entry in scenario.agents}
-            raise Misfit(at + path, unknown("agent", name, choices))
+            raise Misfit(at + path, unknown("agent", name, sorted(names, key=len)[:_SUGGESTIONS_MAX]))
         if isinstance(fault, Partition):
-            if not grouped.isdisjoint(members := scenario.members(name)):
+            if not grouped.isdisjoint(members := roster.members(name)):
                 raise Misfit(at + path, f"{excerpt(name)} is already in a group. List each agent once.")
             grouped.update(members)
     if isinstance(fault, Byzantine) and fault.sender:

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from actors._watchdog import Stalled, watchdog
+from actors import Stalled, watchdog
 from town.agents.api import Agent
 from town.base.documents import read_limited
 from town.base.errors import InputError
@@ -129,10 +129,12 @@ class Catalog:
         self.files: dict[Path, str] = {}
         """Each file that was loaded, and its digest."""
         self.sources: dict[tuple[str, str], str] = {}
+        self.standing_invariants: list[str] = []
+        """Those that apply without being named: all but the installed ones."""
         self._code_files: set[str] = set()
         self._searched_installed = False
 
-    def add(self, plugins: Iterable[object], source: str) -> int:
+    def add(self, plugins: Iterable[object], source: str, *, installed: bool = False) -> int:
         """Take the decorated classes and functions among `plugins`, and return how many there were."""
         marks = [
             (mark, found) for found in plugins for mark in getattr(found, "__dict__", {}).get(_MARKS, ())
@@ -144,6 +146,8 @@ class Catalog:
                     f"{source}: {owner} already has the {place} {name}. Give yours another name."
                 )
             self.sources[place, name] = source
+            if place == "invariant" and not installed:
+                self.standing_invariants.append(name)
             self._code_files.add(getattr(sys.modules.get(found.__module__), "__file__", None) or "")
         return len(marks)
 
@@ -194,7 +198,11 @@ class Catalog:
                 raise InputError(
                     f"the installed plugin {entry.value} cannot be loaded: {describe(error)}"
                 ) from None
-            self.add(vars(found).values() if isinstance(found, ModuleType) else [found], entry.value)
+            self.add(
+                vars(found).values() if isinstance(found, ModuleType) else [found],
+                entry.value,
+                installed=True,
+            )
 
     def find(self, place: str, name: str) -> Any:
         """The plugin, or None."""

@@ -5,30 +5,29 @@ from __future__ import annotations
 from array import array
 from functools import partial
 
+from msgspec.structs import replace
+
 from protocol.records import Json
 from town.lab.faults import Byzantine
 from town.lab.layers.interfaces import Envelope
 from town.lab.rules import FaultRule, altered
-from town.lab.values import snapshot
 from town.lab.world import World
 
 _REPLAY_AFTER_S = 1.0
 
 
 class Post:
-    def __init__(self, world: World, *, guard_records: bool) -> None:
-        """With `guard_records`, layers get bodies of their own, so none can change what is on record."""
+    def __init__(self, world: World) -> None:
         self.sent = 0
         self.latencies = array("d")
         self._world = world
         self._layers = world.layers
-        self._guard_records = guard_records
-        faults = world.scenario.faults
-        self._liars = [
-            FaultRule(world, faults, index, fault)
-            for index, fault in enumerate(faults)
-            if isinstance(fault, Byzantine)
-        ]
+        self._liars: dict[str, list[FaultRule[Byzantine]]] = {}
+        for index, fault in enumerate(world.scenario.faults):
+            if isinstance(fault, Byzantine):
+                for name in world.roster.members(fault.agent):
+                    rule = FaultRule(world, index, replace(fault, agent=name))
+                    self._liars.setdefault(name, []).append(rule)
 
     def send(
         self, sender: str, to: str, kind: str, body: Json, conversation: str | None, message_id: str | None
@@ -37,7 +36,7 @@ class Post:
         envelope = self._layers.communication.envelope(sender, to, kind, body, conversation)
         if message_id is not None:
             envelope.message_id = message_id
-        if not self._liars or self._let_lie(envelope):
+        if sender not in self._liars or self._let_lie(envelope):
             self._dispatch(envelope)
         return envelope.message_id
 
@@ -47,8 +46,7 @@ class Post:
         if not self._layers.auth.verify(sender, envelope.signed_bytes(), envelope.signature, message_id):
             self.drop(envelope, "signature")
             return False
-        body = snapshot(envelope.body) if self._guard_records else envelope.body
-        detail = {"from": sender, "to": envelope.to, "kind": envelope.kind, "body": body}
+        detail = {"from": sender, "to": envelope.to, "kind": envelope.kind, "body": envelope.body}
         self._world.record("town", "message_delivered", message_id, detail)
         self.latencies.append(self._world.timeline.now - envelope.sent_at)
         return True
@@ -66,8 +64,6 @@ class Post:
             "conversation": envelope.conversation,
             "body": envelope.body,
         }
-        if self._guard_records:
-            envelope.body = snapshot(envelope.body)
         envelope.signature = self._layers.auth.sign_as(sender, envelope.signed_bytes())
         self.sent += 1
         self._world.record("town", "message_sent", envelope.message_id, detail)
@@ -75,7 +71,11 @@ class Post:
 
     def _let_lie(self, envelope: Envelope) -> bool:
         """Apply the sender's byzantine faults, before signing. False if it withholds the message."""
-        lies = [rule for rule in self._liars if rule.counts(envelope.sender, envelope.to, envelope.kind)]
+        lies = [
+            rule
+            for rule in self._liars[envelope.sender]
+            if rule.counts(envelope.sender, envelope.to, envelope.kind)
+        ]
         withheld = [rule for rule in lies if rule.fault.behavior == "withhold"]
         for rule in withheld or lies:
             if rule.fault.behavior == "equivocate":

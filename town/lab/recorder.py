@@ -8,12 +8,14 @@ from typing import Any, Protocol
 
 import msgspec
 
-from actors._virtual import Timeline
+from actors import Timeline
 from protocol.records import Event, Intent, Json
 from town.lab.errors import RunStopped
 
 _BATCH = 1024
 
+_encode = msgspec.json.Encoder().encode
+_decode_row = msgspec.json.Decoder(tuple[str, str, str, Json]).decode
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -50,6 +52,7 @@ class MemorySink:
 class Recorder:
     def __init__(self, timeline: Timeline[Any], sink: Sink, steps_max: int) -> None:
         self.redact: Callable[[Any], Any] | None = None
+        self.on_events: Callable[[list[Event]], object] = lambda events: None
         self.steps_max: float = steps_max
         self._timeline = timeline
         self._sink = sink
@@ -89,19 +92,17 @@ class Recorder:
 
     def flush(self) -> None:
         """If the privacy layer fails, nothing of the batch is exported and all of it stays here."""
-        events, intents = self._events, self._intents
+        rows, intents, run_id = self._events, self._intents, self._sink.run_id
         if self.redact is not None:
-            shown = self.redact([[row[3:] for row in events], [row[3] for row in intents]])
-            events = [(*row[:3], *end) for row, end in zip(events, shown[0], strict=True)]
+            shown = self.redact([[row[3:] for row in rows], [row[3] for row in intents]])
+            rows = [(*row[:3], end[0], end[1]) for row, end in zip(rows, shown[0], strict=True)]
             intents = [(*row[:3], payload) for row, payload in zip(intents, shown[1], strict=True)]
-        self._hash.update(_encode_lines(events))
-        run_id = self._sink.run_id
-        self._sink.add_events(
-            [
-                Event(f"ev-{number}", run_id, at, observer, kind, subject, detail)
-                for number, (at, observer, kind, subject, detail) in enumerate(events, self._events_out + 1)
-            ]
-        )
+        self._hash.update(_encode_lines(rows))
+        events = [
+            Event(f"ev-{number}", run_id, at, observer, kind, subject, detail)
+            for number, (at, observer, kind, subject, detail) in enumerate(rows, self._events_out + 1)
+        ]
+        self._sink.add_events(events)
         self._sink.add_intents(
             Intent(f"in-{number}", run_id, at, actor, action, payload)
             for number, (at, actor, action, payload) in enumerate(intents, self._intents_out + 1)
@@ -109,3 +110,14 @@ class Recorder:
         self._events_out += len(events)
         self._intents_out += len(intents)
         self._events, self._intents = [], []
+        self.on_events(events)
+
+
+class GuardedRecorder(Recorder):
+    """Copies what it is given, so that a plugin layer can neither change the record nor spoil its JSON."""
+
+    def event(self, observer: str, kind: str, subject: str, detail: Json) -> None:
+        super().event(*_decode_row(_encode((observer, kind, subject, detail))))
+
+    def intent(self, actor: str, action: str, payload: Json) -> None:
+        super().intent(actor, action, msgspec.json.decode(_encode(payload)))

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import msgspec
 
 from protocol.records import Json
-from town.lab.faults import Byzantine, Corrupt, Fault, MessageFault
+from town.lab.faults import Byzantine, Corrupt, MessageFault
 
 if TYPE_CHECKING:
     from town.lab.world import World
@@ -18,17 +17,17 @@ F = TypeVar("F", bound=MessageFault)
 
 
 class FaultRule(Generic[F]):
-    def __init__(self, world: World, faults: Sequence[Fault], index: int, fault: F) -> None:
+    def __init__(self, world: World, index: int, fault: F, twins_before: int = 0) -> None:
         self.fault = fault
         self.index = index
         self.matched = 0
         self._world = world
         self._start, self._end = fault.window
         sender = fault.agent if isinstance(fault, Byzantine) else fault.sender
-        self._senders = frozenset(world.scenario.members(sender)) if sender else None
-        self._recipients = frozenset(world.scenario.members(fault.to)) if fault.to else None
+        self._senders = frozenset(world.roster.members(sender)) if sender else None
+        self._recipients = frozenset(world.roster.members(fault.to)) if fault.to else None
         # Named by content, not position, so that removing one fault does not move the others.
-        self._stream = f"{msgspec.json.encode(fault).decode()}/{faults[:index].count(fault)}"
+        self._stream = f"{msgspec.json.encode(fault).decode()}/{twins_before}"
         self._draws: Counter[tuple[str, str]] = Counter()
 
     def counts(self, sender: str, to: str, kind: str) -> bool:

@@ -141,10 +141,8 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
         if latencies
     }
     notes = list(outcome.profile["adaptations"])
-    if engine.stop is None and (pending := len(engine.world.timeline)):
-        notes.append(
-            f"Stopped at max_time, {scenario.max_time:g} s, with {counted(pending, 'step')} to come."
-        )
+    if engine.stop is None and engine.world.timeline:
+        notes.append(f"Stopped at max_time, {scenario.max_time:g} s, before the town fell quiet.")
     if scenario.expect_verdict != "passed":
         notes.append(f"This scenario is meant to come out {scenario.expect_verdict}.")
     return {

@@ -1,7 +1,9 @@
 """A scenario: who lives in the town, under which rules, and what goes wrong."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 
 from protocol.records import Json
@@ -59,6 +61,29 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
         """How many events, deliveries and timers the run may have in all."""
         return self.max_steps or _STEPS_AT_LEAST + _STEPS_PER_AGENT * self.population
 
+
+class Roster:
+    def __init__(self, scenario: Scenario) -> None:
+        self._crowds = {entry.name: entry for entry in scenario.agents if entry.count}
+
     def members(self, name: str) -> list[str]:
         """The agents that a fault means by a name: all of an entry with a `count`, or else that one."""
-        return next((entry.names for entry in self.agents if entry.count and entry.name == name), [name])
+        return self._crowds[name].names if name in self._crowds else [name]
+
+
+def profile_of(scenario: Scenario, redact: Callable[[Any], Any] | None) -> Json:
+    """The scenario with every default filled in, and with what its author wrote freely redacted."""
+    profile: Json = msgspec.to_builtins(msgspec.structs.asdict(scenario))
+    profile["max_steps"] = scenario.steps_max
+    if redact is not None:
+        agents = [entry for entry in profile["agents"] if "config" in entry]
+        faults = [fault for fault in profile["faults"] if "value" in fault]
+        values = [{fault.get("field", ""): fault["value"]} for fault in faults]
+        configs, values, profile["description"] = redact(
+            [[entry["config"] for entry in agents], values, scenario.description]
+        )
+        for entry, config in zip(agents, configs, strict=True):
+            entry["config"] = config
+        for fault, value in zip(faults, values, strict=True):
+            [fault["value"]] = value.values()
+    return profile

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from actors import Actor, Ref
-from actors._watchdog import Stalled
+from actors import Actor, Ref, Stalled
 from town.agents.api import Agent, Message, Reject
 from town.lab.context import LabContext, Timer
 from town.lab.errors import RunStopped

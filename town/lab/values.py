@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from actors import MESSAGE_BYTES_MAX
-from town.base.json_values import DEPTH_MAX, parse_json
+from protocol.strict_json import DEPTH_MAX
+from town.base.json_values import parse_json
 from town.lab.errors import Refused
 
 # What is left of a message's limit once the envelope has had its share.

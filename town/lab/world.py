@@ -7,20 +7,21 @@ from collections.abc import Callable, Mapping
 from random import Random
 from typing import Any
 
-from actors._virtual import Timeline
+from actors import Timeline
 from protocol.records import Json
 from town.lab.layers.interfaces import Envelope, Layers
-from town.lab.recorder import Recorder, Sink
-from town.lab.scenario import Scenario
+from town.lab.recorder import GuardedRecorder, Recorder, Sink
+from town.lab.scenario import Roster, Scenario
 from town.lab.values import snapshot
 
 
 class World:
-    def __init__(self, scenario: Scenario, sink: Sink) -> None:
+    def __init__(self, scenario: Scenario, sink: Sink, *, guarded: bool) -> None:
         self.scenario = scenario
+        self.roster = Roster(scenario)
         self.layers = Layers()
         self.timeline: Timeline[Any] = Timeline()
-        self.recorder = Recorder(self.timeline, sink, scenario.steps_max)
+        self.recorder = (GuardedRecorder if guarded else Recorder)(self.timeline, sink, scenario.steps_max)
         self.record = self.recorder.event
         """As `emit`, without the copy: for a `detail` of JSON types that will never change."""
 

@@ -44,7 +44,7 @@ class Redactor:
         configs = [entry.config for entry in entries]
         # What the scenario also shows under an undeclared key is no secret.
         self._public = {value for value, secret in self._scalars(configs, False) if not secret}
-        self._public.update(text for entry in entries for text in (entry.name, entry.role))
+        self._public.update(text for entry in entries for text in (entry.role, *entry.names))
         self._learn(configs)
 
     def redact(self, record: Any) -> Any:

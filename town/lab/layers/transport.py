@@ -31,7 +31,7 @@ class _Cut:
             member: side
             for side, group in enumerate(fault.groups)
             for name in group
-            for member in world.scenario.members(name)
+            for member in world.roster.members(name)
         }
 
     def severs(self, sender: str, to: str, now: float) -> bool:
@@ -62,11 +62,13 @@ class MemoryTransport:
             if isinstance(fault, declared.Partition):
                 self._cuts.append(_Cut(self.world, index, fault))
             elif not isinstance(fault, declared.Byzantine | declared.Crash):
-                self._rules.append(FaultRule(self.world, faults, index, fault))
+                self._rules.append(
+                    FaultRule(self.world, index, fault, sum(r.fault == fault for r in self._rules))
+                )
 
     def send(self, sender: str, to: str, envelope: Envelope) -> None:
         if not (self._rules or self._cuts):
-            self.world.deliver(envelope, LATENCY_S)
+            self.world.timeline.add(LATENCY_S, envelope)
             return
         hits = [
             rule for rule in self._rules if rule.counts(sender, to, envelope.kind) and _fires(rule, envelope)

@@ -15,7 +15,7 @@ class Auctioneer(ReliableAgent):
         item: Text
         close_after: Wait = 3.0
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register(["auction.host"])
         await ctx.after(OPENING_S, "open")
 
@@ -59,7 +59,7 @@ class Bidder(ReliableAgent):
         valuation_cents: Cents
         bid_delay: Seconds = 1.0
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register(["auction.bid"])
 
     async def handle_auction_open(self, ctx: LabContext, message: Message) -> None:

@@ -19,7 +19,7 @@ class Proposer(ReliableAgent):
         value: Any
         retry_after: Wait = RETRY_S
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register(["consensus.propose"])
         await ctx.after(OPENING_S, "propose", 0)
 
@@ -82,7 +82,7 @@ class Acceptor(ReliableAgent):
     class Config(Settings, kw_only=True):
         pass
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register(["consensus.accept"])
 
     async def handle_poll(self, ctx: LabContext, message: Message) -> None:

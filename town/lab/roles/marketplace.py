@@ -27,7 +27,7 @@ class Seller(ReliableAgent):
         floor_cents: Cents
         stock: Annotated[int, Meta(ge=0)] = 10
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register([f"sell.{ctx.config['sku']}"])
 
     async def handle_quote_request(self, ctx: LabContext, message: Message) -> None:
@@ -86,7 +86,7 @@ class Spoofer(Seller):
         floor_cents: Cents = 0
         stock: int = 1_000_000
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register([ctx.config["claimed_capability"]], signature=ctx.config["forge_key_of"])
 
 
@@ -100,7 +100,7 @@ class Buyer(ReliableAgent):
         rounds: Annotated[int, Meta(ge=1)] = 1
         quotes_wait: Wait = 1.0
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register(["buy"])
         await ctx.after(OPENING_S, "shop", 0)
 

@@ -20,7 +20,7 @@ class Customer(ReliableAgent):
         product: Text
         price_cents: Cents
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register(["buy"])
         await ctx.after(OPENING_S, "order")
 
@@ -50,7 +50,7 @@ class Manufacturer(ReliableAgent):
         bid_wait: Wait = 1.0
         assembly_delay: Seconds = 0.5
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register([f"mfg.{ctx.config['product']}"])
 
     async def handle_order(self, ctx: LabContext, message: Message) -> None:
@@ -110,7 +110,7 @@ class Supplier(ReliableAgent):
         component: Text
         price_cents: Cents
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register([f"supply.{ctx.config['component']}"])
 
     async def handle_supply_request(self, ctx: LabContext, message: Message) -> None:

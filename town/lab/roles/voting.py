@@ -16,7 +16,7 @@ class BallotBox(ReliableAgent):
         choices: Annotated[list[Text], Meta(min_length=1)]
         close_after: Wait = 3.0
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register(["vote.tally"])
         await ctx.remember("tally", dict.fromkeys(ctx.config["choices"], 0))
         await ctx.after(OPENING_S, "open")
@@ -60,7 +60,7 @@ class Voter(ReliableAgent):
         choice: Text
         double_vote: bool = False
 
-    async def on_start(self, ctx: LabContext) -> None:
+    async def on_start(self, ctx: LabContext) -> None:  # type: ignore[override]
         await ctx.register(["vote.cast"])
 
     async def handle_vote_open(self, ctx: LabContext, message: Message) -> None:

@@ -10,8 +10,7 @@ from actors import Link, LinkClosed
 from protocol import lockstep
 from town.agents.api import Agent, Context, Message, Reject
 from town.base.text import unknown
-from town.lab.engine import AgentCrashed
-from town.lab.errors import RunStopped
+from town.lab.errors import AgentCrashed, RunStopped
 from town.lab.loading import Setup
 from town.lab.plugins import describe
 from town.lab.wire import OPERATIONS

@@ -20,7 +20,7 @@ class _Withheld:
 
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = __bool__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _refuse
-    __iter__ = __len__ = __contains__ = __getitem__ = __format__ = __str__ = _refuse
+    __iter__ = __len__ = __contains__ = __getitem__ = __format__ = __str__ = get = _refuse
 
 
 WITHHELD = _Withheld()
@@ -29,10 +29,14 @@ WITHHELD = _Withheld()
 def withhold(value: Any) -> Any:
     """A copy in which each redacted value raises `NeedsRedacted` when it is used."""
     if isinstance(value, dict):
-        return {key: withhold(item) for key, item in value.items()}
+        return WITHHELD if any(REDACTED in key for key in value) else withhold_values(value)
     if isinstance(value, list):
         return [withhold(item) for item in value]
     return WITHHELD if isinstance(value, str) and REDACTED in value else value
+
+
+def withhold_values(mapping: Json) -> Json:
+    return {key: withhold(item) for key, item in mapping.items()}
 
 
 def names_of(name: str, count: int | None) -> list[str]:
@@ -51,7 +55,9 @@ class Plan:
         self.liars = set(liars)
         for entry in profile["agents"]:
             config = (
-                withhold(entry.get("config", {})) if profile["redact_fields"] else entry.get("config", {})
+                withhold_values(entry.get("config", {}))
+                if profile["redact_fields"]
+                else entry.get("config", {})
             )
             agents = dict.fromkeys(names_of(entry["name"], entry.get("count")), config)
             self.configs |= agents

@@ -20,7 +20,8 @@ class FaultWatch(Check):
         self.fired: dict[int, Event] = {}
 
     def on_message_dropped(self, event: Event) -> None:
-        for index in event.detail.get("faults", ()):
+        indexes = event.detail.get("faults", ())
+        for index in () if indexes is WITHHELD else indexes:
             if index is not WITHHELD:
                 self.fired.setdefault(index, event)
 
@@ -42,7 +43,7 @@ class Conduct(FaultWatch):
         self.ended = False
 
     def on_agent_crashed(self, event: Event) -> None:
-        seen = f"{event.subject} crash with {_text(event.detail['error'])}"
+        seen = f"{_text(event.subject)} crash with {_text(event.detail['error'])}"
         self.fail("agents_ran", event, "every handler to return", seen, "Its supervisor restarted it.")
 
     def on_run_finished(self, event: Event) -> None:
@@ -50,7 +51,7 @@ class Conduct(FaultWatch):
 
     def on_run_stopped(self, event: Event) -> None:
         self.ended = True
-        cause, problem = event.detail["cause"], _text(event.detail["problem"])
+        cause, problem = _text(event.detail["cause"]), _text(event.detail["problem"])
         if cause == "town":
             self.failures["run_completed"] = verdicts.town_error("run_completed", problem, [event])
         elif cause == "timeout":
@@ -65,7 +66,7 @@ class Conduct(FaultWatch):
                 "run_completed",
                 event,
                 "the run to reach its end",
-                f"the {cause} {event.subject} stop it: {problem}",
+                f"the {cause} {_text(event.subject)} stop it: {problem}",
             )
 
     def conclude(self) -> Iterator[Stage]:

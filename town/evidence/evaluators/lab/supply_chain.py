@@ -55,7 +55,7 @@ class SupplyChain(Tendering):
 
     def sent_product_delivery(self, event: Event) -> None:
         order = self.orders[event.detail["body"]["order_id"]]
-        if absent := Counter(self.plan.configs[order.maker]["components"]) - order.parts:
+        if absent := Counter[str](self.plan.configs[order.maker]["components"]) - order.parts:
             self.fail(
                 "assembly_order",
                 event,

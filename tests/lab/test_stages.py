@@ -1,0 +1,256 @@
+"""Each stage is failed by a role or a layer that breaks its rule, and passed by no idle agent."""
+
+import pytest
+
+from tests.lab.towns import outcome_of, setup_of, stage, stock, with_layer, with_role
+from tests.support import statuses
+from town import Agent
+from town.lab import simulate
+from town.lab.layers.ledger import Ledger
+from town.lab.layers.markets import ContractNet, Haggle
+from town.lab.layers.records import KeyValueMemory, Reputation
+from town.lab.roles.auction import Auctioneer, Bidder
+from town.lab.roles.consensus import Acceptor, Proposer
+from town.lab.roles.marketplace import Buyer, Seller
+from town.lab.roles.supply_chain import Customer, Manufacturer
+from town.lab.roles.voting import BallotBox
+
+
+class Pushover(Seller):
+    async def on_start(self, ctx):
+        await super().on_start(ctx)
+        ctx.config["floor_cents"] = 0
+
+
+class Overseller(Seller):
+    async def stock(self, ctx):
+        return 99
+
+
+class PaysUpFront(Buyer):
+    async def order(self, ctx, deal, unit_cents):
+        await super().order(ctx, deal, unit_cents)
+        await ctx.escrow_release(f"{deal['negotiation']}/order")
+
+
+class PaysEachDelivery(Buyer):
+    async def handle_delivery(self, ctx, message):
+        if not await ctx.recall("deal"):
+            await ctx.escrow_release(message.body["order_id"])
+        await super().handle_delivery(ctx, message)
+
+
+class Unannounced(Auctioneer):
+    async def timer_open(self, ctx, _):
+        await ctx.send("bidder-x", "auction_open", {"task_id": "made-up"})
+
+
+class Shill(Auctioneer):
+    async def timer_open(self, ctx, _):
+        await super().timer_open(ctx, _)
+        await ctx.bid("auctioneer/auction", 700, bidder="bidder-late")
+
+
+class ClosesEarly(Auctioneer):
+    async def on_start(self, ctx):
+        await super().on_start(ctx)
+        ctx.config["close_after"] = 1.5
+
+
+class DeliversUnpaid(Auctioneer):
+    async def timer_close(self, ctx, _):
+        await ctx.send("bidder-x", "item_delivery", {"task_id": "auctioneer/auction"})
+        await super().timer_close(ctx, _)
+
+
+class PaysEachNotice(Bidder):
+    async def handle_auction_won(self, ctx, message):
+        await ctx.remember(f"paid/{message.body['task_id']}", False)
+        await super().handle_auction_won(ctx, message)
+
+
+class CountsRepeats(BallotBox):
+    async def may_vote(self, ctx, voter):
+        return True
+
+
+class LosesABallot(BallotBox):
+    async def may_vote(self, ctx, voter):
+        return voter != "reader" and await super().may_vote(ctx, voter)
+
+
+class QuorumOffByOne(Proposer):
+    def quorum(self, acceptors):
+        return acceptors // 2
+
+
+class BreaksPromises(Acceptor):
+    async def handle_poll(self, ctx, message):
+        await ctx.reply(message, "promise", {"ballot": message.body["ballot"], "accepted": -1})
+
+
+class NeverRetries(Proposer):
+    async def timer_resend(self, ctx, data):
+        pass
+
+
+class PaysOnAward(Manufacturer):
+    async def timer_award(self, ctx, part):
+        await super().timer_award(ctx, part)
+        await ctx.escrow_release(part["task_id"])
+
+
+class ShipsEarly(Manufacturer):
+    async def handle_part_delivery(self, ctx, message):
+        await self.timer_ship(ctx, "customer/order")
+
+
+class PaysOnOrder(Customer):
+    async def timer_order(self, ctx, _):
+        await super().timer_order(ctx, _)
+        await ctx.escrow_release("customer/order")
+
+
+def lie(agent, kind):
+    return {
+        "faults": [
+            {"action": "byzantine", "agent": agent, "behavior": "equivocate", "kind": kind, "field": "extra"}
+        ]
+    }
+
+
+SCARCE = [entry | {"config": entry["config"] | {"stock": 2}} for entry in stock("marketplace")["agents"]]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "failing", "role", "agent", "changes"),
+    [
+        ("marketplace", "negotiation", "seller", Pushover, {}),
+        ("marketplace", "settlement", "buyer", PaysUpFront, {}),
+        ("marketplace", "settlement", "seller", Overseller, {"agents": SCARCE}),
+        ("marketplace", "duplicate_recognized", "buyer", PaysEachDelivery, {}),
+        ("auction", "announced", "auctioneer", Unannounced, {}),
+        ("auction", "bidding", "auctioneer", Shill, {}),
+        ("auction", "award", "auctioneer", ClosesEarly, {}),
+        ("auction", "delivery", "auctioneer", DeliversUnpaid, {}),
+        ("one_way_auction", "settlement", "bidder", PaysEachNotice, {}),
+        ("voting", "one_agent_one_vote", "ballot_box", CountsRepeats, {}),
+        ("voting", "tally", "ballot_box", LosesABallot, {}),
+        ("voting", "result_broadcast", "ballot_box", BallotBox, lie("ballot-box", "vote_result")),
+        ("consensus", "quorum_commit", "proposer", QuorumOffByOne, {}),
+        ("reordered_consensus", "agreement", "acceptor", BreaksPromises, {"faults": []}),
+        ("supply_chain", "milestones", "manufacturer", PaysOnAward, {}),
+        ("supply_chain", "assembly_order", "manufacturer", ShipsEarly, {}),
+        ("supply_chain", "customer_settled", "customer", PaysOnOrder, {}),
+        ("capability_spoofing", "honest_trade_completed", "buyer", PaysUpFront, {}),
+        ("marketplace", "task_completed", "buyer", PaysUpFront, {"validator": "adapted"}),
+    ],
+)
+def test_broken_role_fails_its_stage(scenario, failing, role, agent, changes):
+    assert stage(with_role(scenario, role, agent, **changes), failing).status == "failed"
+
+
+def publishes_silently(self, publisher, card, signature):
+    self._offering[card["capabilities"][0]].append(publisher)
+    return True
+
+
+def forgets_sellers(self, agent, key):
+    return None if key == "preferred_seller" else KeyValueMemory.recall(self, agent, key)
+
+
+def rates_without_receipt(self, observer, subject, outcome, receipt_id):
+    self.world.emit(
+        "trust",
+        "reputation_updated",
+        subject,
+        {"observer": observer, "outcome": outcome, "receipt_id": "none", "score": 1},
+    )
+
+
+def rewards_failure(self, score, outcome):
+    return -Reputation.next_score(self, -score, outcome)
+
+
+def accepts_another_price(self, negotiation, by):
+    self.terms(negotiation)["cents"] += 1
+    Haggle.accept(self, negotiation, by)
+
+
+def picks_the_worst(self, bids, rule):
+    return ContractNet.choose(self, bids, "lowest" if rule == "highest" else "highest")
+
+
+def takes_late_bids(self, task_id, bidder, cents):
+    self.tasks[task_id].award = None
+    return ContractNet.bid(self, task_id, bidder, cents)
+
+
+def mints_quietly(self, ref, payee):
+    Ledger.release(self, ref, payee)
+    self.balances[payee] += 1
+
+
+def moves_quietly(self, ref, payee):
+    mints_quietly(self, ref, payee)
+    self.balances["buyer-1"] -= 1
+
+
+def reports_nonsense(self, ref, payee):
+    self.world.emit("payments", "escrow_released", ref, {})
+
+
+@pytest.mark.parametrize(
+    ("scenario", "failing", "layer", "methods"),
+    [
+        ("marketplace", "discovery", "registry", {"publish": publishes_silently}),
+        ("marketplace", "negotiation", "negotiation", {"accept": accepts_another_price}),
+        ("marketplace", "reputation", "trust", {"update": rates_without_receipt}),
+        ("marketplace", "reputation", "trust", {"next_score": rewards_failure}),
+        ("marketplace", "memory_reuse", "memory", {"recall": forgets_sellers}),
+        ("marketplace", "ledger_conserved", "payments", {"release": mints_quietly}),
+        ("marketplace", "ledger_conserved", "payments", {"release": moves_quietly}),
+        ("marketplace", "ledger_conserved", "payments", {"release": reports_nonsense}),
+        ("marketplace", "privacy", "privacy", {"redact": lambda self, record: record}),
+        ("auction", "bidding", "coordination", {"bid": takes_late_bids}),
+        ("auction", "award", "coordination", {"choose": picks_the_worst}),
+        ("supply_chain", "procurement", "coordination", {"choose": picks_the_worst}),
+        ("tampered_ballot", "ballots", "auth", {"verify": lambda *_: True}),
+        ("capability_spoofing", "spoof_detected", "auth", {"verify": lambda *_: True}),
+        ("capability_spoofing", "containment", "registry", {"publish": publishes_silently}),
+        ("capability_spoofing", "honest_verified", "auth", {"verify": lambda *_: False}),
+    ],
+)
+def test_broken_layer_fails_its_stage(scenario, failing, layer, methods):
+    assert stage(with_layer(scenario, layer, **methods), failing).status == "failed"
+
+
+def test_no_recovery_is_not_a_pass():
+    assert (
+        stage(with_role("consensus", "proposer", NeverRetries), "fault_recovered").status
+        == "not_enough_evidence"
+    )
+
+
+def test_another_scoring_formula_is_not_held_to_the_stock_arithmetic():
+    assert (
+        with_layer("marketplace", "trust", next_score=lambda self, score, outcome: (score + 1) / 2).verdict
+        == "passed"
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["marketplace", "auction", "voting", "consensus", "supply_chain", "capability_spoofing"]
+)
+@pytest.mark.parametrize("validator", [None, "adapted"])
+def test_idle_agents_pass_nothing(name, validator):
+    setup = setup_of(name, validator=validator)
+    setup.roles.update(dict.fromkeys(setup.roles, Agent))
+    passed = {name for name, status in statuses(simulate(setup).stages).items() if status == "passed"}
+    assert passed <= {"ledger_conserved", "privacy"}
+
+
+def test_fault_that_never_fires_is_inconclusive():
+    outcome = outcome_of("auction", faults=[{"action": "drop", "kind": "auction_bdi"}])
+    assert outcome.verdict == "incomplete"
+    assert "faults[0] (drop)" in stage(outcome, "faults_fired").note
