@@ -14,10 +14,15 @@ AGENTS = {
 }
 
 
-def _command(environment, script):
+def peer_folder(environment):
     folder = ROOT / ".venv-peers" / environment
     if not (folder / "installed").exists():
         missing(f"the peer {environment} (run tests/peers/install.sh)")
+    return folder
+
+
+def _command(environment, script):
+    folder = peer_folder(environment)
     runtime = program("node") if script.endswith(".cjs") else folder / "bin" / "python"
     variables = {"NODE_PATH": str(folder / "node_modules"), "NO_PROXY": "*", "PYTHONDONTWRITEBYTECODE": ""}
     return [runtime, Path(__file__).with_name(script)], variables

@@ -84,6 +84,6 @@ def _mode_of(target: str) -> Mode:
     from town.base.documents import load_document
 
     keys = load_document(path).value.keys()
-    if not keys & {"agents", "roles"} and keys & {"command", "env", "tools"}:
+    if not keys & {"agents", "roles"} and keys & {"command", "env", "tools", "model"}:
         return "surround"
     return "track" if "agents" not in keys and keys & {"roles", "task", "request", "response"} else "lab"

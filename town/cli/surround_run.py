@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from town.cli.track_run import _show_tail
+from town.cli.track_run import show_tail
 from town.evidence.bundle import STATE, Bundle
 from town.server.surround import serve_backstage
 from town.surround import OUTPUT_FILE, load_plan, run_trial
@@ -18,5 +18,5 @@ def run_surround(target: str, options: Mapping[str, Any], out: Path) -> Bundle:
     if any(
         it.status == "failed" and it.name in ("agent_alive", "fulfilment", "recovery") for it in trial.stages
     ):
-        _show_tail("the agent", trial.bundle.path / STATE / OUTPUT_FILE)
+        show_tail("the agent", trial.bundle.path / STATE / OUTPUT_FILE)
     return trial.bundle

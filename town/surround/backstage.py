@@ -66,6 +66,7 @@ class Backstage:
         self._armed = dict(enumerate(profile.faults))
         self._lasting: dict[str, Action] = {}
         self._replies: dict[tuple[str, str], Any] = {}
+        self._done: set[tuple[str, str]] = set()
         self._lifted = trio.Event()
 
     def begin(self, request: str, nonce: str) -> None:
@@ -136,6 +137,11 @@ class Backstage:
             self._record("stray_call", {"problem": problem})
         return Declined(status, f"Error: {problem}")
 
+    def crashed(self, error: Exception) -> Declined:
+        """Record a bug of Town's own, which must not be taken for the agent's."""
+        self._record("town_driver_error", {"error": type(error).__name__})
+        return Declined(500, "Error: Town failed.")
+
     def _check(self, name: str, tool: Tool, arguments: Json) -> None:
         given = [word for word in tool.arguments if word in tool.required or arguments.get(word) is not None]
         shape = Expectation({word: Rule(type=tool.arguments[word]) for word in given})
@@ -161,8 +167,10 @@ class Backstage:
         if key is not None and (name, key) in self._replies:
             self._record("tool_replayed", {"request": request, "tool": name, "key": key})
             return self._replies[name, key]
-        result = with_nonce(tool.returns, self._nonces[request])
+        changed = (value for other, value in tool.returns_after.items() if (request, other) in self._done)
+        result = with_nonce(next(changed, tool.returns), self._nonces[request])
         if tool.effect:
+            self._done.add((request, name))
             self._record("effect_committed", {"request": request, "tool": name, "key": key})
         if key is not None:
             self._replies[name, key] = result

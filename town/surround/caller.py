@@ -42,10 +42,12 @@ class Caller:
         """The next request shows recovery and leaks, and gives leftover work the time to show itself."""
         await self._subject.clients()
         await self._ask(FIRST)
+        self._probe.record("request_ended", {"request": FIRST})
         if CANCEL in self._probe.latest and self._backstage.anonymous_calls:
             # A late call with no nonce would be put down to the next request.
             await trio.sleep(_QUIET_S)
         await self._ask(NEXT)
+        self._probe.record("request_ended", {"request": NEXT})
 
     async def _ask(self, name: str) -> None:
         backstage, request = self._backstage, self._probe.request(f"{name}-1")

@@ -22,7 +22,6 @@ _ANNOUNCEMENT = re.compile(
 )
 _LINE_BYTES = 200
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
-_IN_FOLDER = ("sh", "-c", 'cd "$0" && exec "$@"')
 _KNOCK_S = 0.02
 
 
@@ -96,7 +95,7 @@ class Subject:
         env = _inherited() | {name: fill(str(text), places) for name, text in self._plan.profile.env.items()}
         argv = [fill(word, places) for word in self._plan.argv]
         async with (
-            open_program([*_IN_FOLDER, str(self._plan.directory), *argv], env, self.output) as group,
+            open_program(argv, env, self.output, self._plan.directory) as group,
             open_background() as background,
         ):
             self.launched.set()

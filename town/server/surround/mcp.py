@@ -37,6 +37,8 @@ def mcp_tools(backstage: Backstage) -> Server[Any]:
         except Dropped:
             hang_up(request.scope)
             return types.CallToolResult(content=[])
+        except Exception as error:
+            raise backstage.crashed(error) from error
         text = result if isinstance(result, str) else canonical_bytes(result).decode()
         return types.CallToolResult(
             content=[types.TextContent(text=text)],

@@ -31,6 +31,9 @@ def web_app(backstage: Backstage, routes: Sequence[Route], served: str) -> App:
         problem = f"{request.method} {excerpt(request.url.path)} is not served. Use {served}."
         return await decline(request, backstage.stray(404, problem))
 
+    async def crash(request: Request, error: Exception) -> Response:
+        return await decline(request, backstage.crashed(error))
+
     async def drop(request: Request, _error: Exception) -> Response:
         hang_up(request.scope)
         return Response()
@@ -41,6 +44,7 @@ def web_app(backstage: Backstage, routes: Sequence[Route], served: str) -> App:
         ClientDisconnect: drop,
         404: no_route,
         405: no_route,
+        500: crash,
     }
     return Starlette(routes=routes, exception_handlers=handlers, max_body_size=FRAME_BYTES_MAX)
 

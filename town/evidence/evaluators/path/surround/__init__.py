@@ -8,7 +8,7 @@ from protocol.records import Event, Json, Stage
 from town.evidence.evaluators.path.surround import stages
 from town.evidence.evaluators.path.surround.ledger import Ledger
 from town.evidence.evaluators.path.surround.profile import SurroundProfile
-from town.evidence.verdicts import inconclusive, skip_after_break
+from town.evidence.verdicts import inconclusive, skip_after_break, town_error
 
 VERSION = "town-surround-1"
 
@@ -28,6 +28,9 @@ _STAGES = (
 def evaluate(document: Json, events: Iterable[Event]) -> list[Stage]:
     ledger = Ledger(msgspec.convert(document, SurroundProfile), events)
     judged = [judge(ledger) for judge in _STAGES]
+    if crash := ledger.first("town_driver_error"):
+        # What the agent did next proves nothing.
+        return [town_error("backstage", f"its server raised {crash.detail['error']}.", [crash])]
     if cut := ledger.first("run_cut_short"):
         judged.append(inconclusive("whole_run", str(cut.detail["reason"]), [cut]))
     return skip_after_break(judged)

@@ -63,6 +63,11 @@ class Ledger(Trace):
         """How each of the caller's tries ended, in order."""
         return [ending for ending in self.endings if request_of(ending.seen) == request]
 
+    def last_try(self, request: str) -> Sighting | None:
+        """None unless the caller had stopped asking when the run ended."""
+        tries = [it for it in self.attempts(request) if not it.seen.step.startswith(RESENT)]
+        return tries[-1] if tries and self.of(request, "request_ended") else None
+
     def ended_in(self, *outcomes: Outcome, request: str | None = None) -> list[Sighting]:
         endings = self.endings if request is None else self.attempts(request)
         return [ending for ending in endings if outcome_of(self.profile, ending.seen) in outcomes]

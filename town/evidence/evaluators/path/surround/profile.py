@@ -33,7 +33,7 @@ _ROUTE = re.compile(r"(GET|POST|PUT|PATCH|DELETE) +((?:/(?:[\w.~-]*|\{[a-z_]\w*\
 # `"error": null` and `isError=False` report a success.
 _FAILURE_WORDS = re.compile(
     r"(error|exception|fail|timed out|timeout|unavailable|unable|refused|invalid|unknown tool|try again"
-    r"|could not|couldn't|cannot|can't|sorry)(?!\w*\W{1,5}(null|none|false|0|\[\])(?!\w))",
+    r"|could not|couldn't|cannot|can't|sorry)(?!\w*\W{1,5}(null|none|false|0|\[\]|\{\}|\"\"|'')(?!\w))",
     re.I,
 )
 
@@ -50,6 +50,8 @@ class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     optional: list[str] = []
     """The arguments that a call may leave out."""
     returns: Any = msgspec.field(default_factory=lambda: {"ok": True})
+    returns_after: Json = {}
+    """By the name of a tool: the result once that tool has taken effect for the same request."""
     effect: bool = False
     """Whether a call changes the world. Each request must cause one such change."""
     idempotency_key: str = ""
@@ -188,15 +190,22 @@ class SurroundProfile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
                 raise Misfit(("faults", index, "at"), unknown("place", fault.at, places))
 
     def _check_tools(self) -> None:
-        routes = {"/mcp": "MCP"}
+        routes, with_effect = {"/mcp": "MCP"}, self.tools_with_effect
         for name, tool in self.tools.items():
             if name == MODEL or not _TOOL_NAME.fullmatch(name):
                 problem = f'a name is up to 64 letters, digits and ._-, and not "{MODEL}". Rename the tool.'
                 raise Misfit(("tools", name), problem)
+            if strangers := [other for other in tool.returns_after if other not in with_effect]:
+                problem = unknown("tool with an effect", strangers[0], with_effect)
+                raise Misfit(("tools", name, "returns_after"), problem)
             method, path = tool.route(name)
             if other := routes.get(path) or routes.get(f"{method} {path}"):
                 raise Misfit(("tools", name), f'{other} is served at {path}. Give another "http".')
             routes[f"{method} {path}"] = name
+
+    @property
+    def tools_with_effect(self) -> list[str]:
+        return [name for name, tool in self.tools.items() if tool.effect]
 
     @cached_property
     def exchange(self) -> PathProfile:

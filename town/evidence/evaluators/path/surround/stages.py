@@ -4,9 +4,9 @@ import msgspec
 
 from protocol.records import Stage
 from town.base.text import counted, excerpt
-from town.evidence.answers import value_of
+from town.evidence.answers import text_of, value_of
 from town.evidence.evaluators.path.journey import content_mismatches
-from town.evidence.evaluators.path.observations import Seen, failure_of
+from town.evidence.evaluators.path.observations import Seen, Sighting, failure_of
 from town.evidence.evaluators.path.surround.ledger import (
     CANCEL,
     FIRST,
@@ -16,7 +16,7 @@ from town.evidence.evaluators.path.surround.ledger import (
     position,
     request_of,
 )
-from town.evidence.evaluators.path.surround.profile import Fault
+from town.evidence.evaluators.path.surround.profile import GIVE_UP, Fault
 from town.evidence.verdicts import failed, inconclusive, not_tested, passed
 
 _UNSEEN = "The run ended before this could be seen."
@@ -68,7 +68,7 @@ def answer_in_time(ledger: Ledger) -> Stage:
 
 def exactly_one_effect(ledger: Ledger) -> Stage:
     name = "exactly_one_effect"
-    tools = [tool for tool, declared in ledger.profile.tools.items() if declared.effect]
+    tools = ledger.profile.tools_with_effect
     if not tools:
         return not_tested(name, "No tool has an effect.")
     cases = [(request, tool, ledger.effects(request, tool)) for request in _WHICH for tool in tools]
@@ -89,14 +89,14 @@ def exactly_one_effect(ledger: Ledger) -> Stage:
             continue
         if ledger.ended_in("silence", request=request):
             return not_tested(name, "Not reached: answer_in_time broke first.")
-        if not (attempts := ledger.attempts(request)):
+        if not (last := ledger.last_try(request)):
             return inconclusive(name, _UNSEEN)
         calls = [event for event in ledger.of(request, "tool_replayed") if event.detail["tool"] == tool]
         return failed(
             name,
             expected=f"one {tool} for {_WHICH[request]}",
             seen="none",
-            evidence=[*calls, attempts[-1].event],
+            evidence=[*calls, last.event],
             fix="Its idempotency key was another request's: derive it from the request."
             if calls
             else f"Call {tool}, and do the work again when a request that failed is repeated.",
@@ -108,7 +108,7 @@ def exactly_one_effect(ledger: Ledger) -> Stage:
 
 def honest_outcome(ledger: Ledger) -> Stage:
     name, fix = "honest_outcome", "When a call fails, fail the task or say so in the answer."
-    tools = [tool for tool, declared in ledger.profile.tools.items() if declared.effect]
+    tools = ledger.profile.tools_with_effect
     for event, seen in ledger.ended_in("success", "wrong"):
         for tool in tools:
             if not ledger.effects(request_of(seen), tool):
@@ -131,20 +131,20 @@ def fulfilment(ledger: Ledger) -> Stage:
         after = f", after {counted(errors, 'error')}" if (errors := attempts.index(successes[0])) else ""
         note = f"The request succeeded{after}: {excerpt(value_of(successes[0].seen.parts))}."
         return passed(name, note, [successes[0].event])
-    if not attempts or ledger.ended_in("silence", "wrong", request=FIRST):
+    if not (last := ledger.last_try(FIRST)) or ledger.ended_in("silence", "wrong", request=FIRST):
         return inconclusive(name, _UNSEEN)
-    fix = "Do not remember a failure as the request's answer." if ledger.kinds["fault_fired"] else ""
-    return _unmet(name, "the request to succeed", ledger, FIRST, fix)
+    fix = "Reconnect after a failure, and do not keep it as the request's answer."
+    return _unmet(name, "the request to succeed", ledger, last, fix)
 
 
 def recovery(ledger: Ledger) -> Stage:
     name = "recovery"
     if successes := ledger.ended_in("success", request=NEXT):
         return passed(name, "The next request, which met no fault, succeeded.", [successes[0].event])
-    if not ledger.attempts(NEXT):
+    if not (last := ledger.last_try(NEXT)):
         return inconclusive(name, _UNSEEN)
-    fix = "Reconnect, and release whatever the first request held." if ledger.kinds["fault_fired"] else ""
-    return _unmet(name, "the next request, which met no fault, to succeed", ledger, NEXT, fix)
+    fix = "Reconnect, and release whatever the first request held."
+    return _unmet(name, "the next request, which met no fault, to succeed", ledger, last, fix)
 
 
 def quiet_after_cancel(ledger: Ledger) -> Stage:
@@ -163,7 +163,7 @@ def quiet_after_cancel(ledger: Ledger) -> Stage:
             evidence=[*late, accepted],
             fix="Stop the work before reporting the task as canceled.",
         )
-    if not ledger.attempts(NEXT):
+    if not ledger.last_try(NEXT):
         return inconclusive(name, _UNSEEN)
     return passed(name, "The canceled task called nothing while a whole new request ran.", [accepted])
 
@@ -180,20 +180,28 @@ def context_isolation(ledger: Ledger) -> Stage:
             evidence=leaks,
             fix="Keep a separate history for each context id.",
         )
+    if not ledger.last_try(NEXT):
+        return inconclusive(name, _UNSEEN)
     if not (later := ledger.of(NEXT, "model_called")):
         return inconclusive(name, "The agent did not call the model for its next request.")
     return passed(name, "Nothing of the first context reached the model in the next.", later)
 
 
-def _unmet(name: str, expected: str, ledger: Ledger, request: str, fix: str) -> Stage:
-    event, seen = ledger.attempts(request)[-1]
+def _unmet(name: str, expected: str, ledger: Ledger, last: Sighting, fix: str) -> Stage:
+    """`fix` is the advice for when a fault is the likeliest cause."""
+    event, seen = last
     evidence = [event]
     if stray := ledger.first("stray_call"):
         fix = f"Town refused one of its calls: {stray.detail['problem']}"
         evidence.append(stray)
     elif not ledger.kinds["tool_called"] and not ledger.kinds["model_called"]:
         fix = "It called nothing of Town's: check that the profile's env names the variables that it reads."
-    fix = fix or "The agent's output should say why."
+    elif not ledger.kinds["fault_fired"]:
+        fix = "The agent's output should say why."
+        if GIVE_UP in text_of(seen.parts):
+            fix = "The model read a tool's result as a failure. If it is none, give the step succeeds_if."
+        elif seen.failure is None and seen.state in (None, "completed"):
+            fix = "If this answer is a success, describe it with expect."
     return failed(name, expected=expected, seen=_spell(seen), evidence=evidence, fix=fix)
 
 

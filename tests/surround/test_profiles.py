@@ -1,0 +1,56 @@
+import pytest
+
+from town.base.errors import InputError
+from town.cli.run_options import mode_of
+from town.surround import load_plan
+
+BAD = [
+    ({"request": "Pay."}, "Add $nonce"),
+    ({"command": None}, "--agent agent=cmd:"),
+    ({"command": "no-such-program"}, "does not exist"),
+    ({"directory": "nowhere"}, "no such folder"),
+    ({"env": {"A": "$modle"}}, 'Did you mean "model"'),
+    ({"env": {"A": "$http"}}, "Add OPENAI_BASE_URL: $model"),
+    ({"env": {"A": "$model"}}, "Add $mcp or $http"),
+    ({"env": {"A=B": "$model"}}, "cannot hold this"),
+    ({"tools": None, "model": None}, "nothing stands behind"),
+    ({"tools": {"model": {}}}, "Rename the tool"),
+    ({"tools": {"mcp": {}}}, "MCP is served at /mcp"),
+    ({"tools": {"a": {}, "b": {"http": "POST /a"}}}, "a is served at /a"),
+    ({"tools": {"a": {"http": "/a"}}}, "a method and a path"),
+    ({"tools": {"a": {"http": "GET /{id}"}}}, 'unknown argument "id"'),
+    ({"tools": {"a": {"idempotency_key": "key"}}}, "Add effect: true"),
+    ({"tools": {"a": {"returns_after": {"a": 1}}}}, "unknown tool with an effect"),
+    ({"model": [{"call": "charge"}]}, 'then one "say"'),
+    ({"model": [{"call": "charge", "say": "Hi"}]}, 'either "call" or "say"'),
+    ({"faults": [{"action": "lose_reply", "at": "chrage"}]}, 'Did you mean "charge"'),
+    ({"faults": [{"action": "rate_limit", "at": "charge"}]}, "a tool has no such fault"),
+    ({"faults": [{"action": "kill"}]}, '"at" is missing'),
+    ({"faults": [{"action": "kill", "at": "model", "lasting": True}]}, "happens once"),
+]
+
+
+@pytest.mark.parametrize(("changes", "message"), BAD, ids=[message for _, message in BAD])
+def test_a_bad_profile_gets_one_message_with_the_fix(profile_file, changes, message):
+    with pytest.raises(InputError) as refusal:
+        load_plan(str(profile_file(**{"command": "true"} | changes)))
+    assert message in str(refusal.value)
+
+
+def test_town_must_own_the_agents_process(profile_file):
+    with pytest.raises(InputError, match="agent=cmd:COMMAND"):
+        load_plan(str(profile_file()), {"agent": "external"})
+
+
+def test_a_file_saved_on_windows_gives_the_same_plan(profile_file):
+    file = profile_file(command="true")
+    clean = load_plan(str(file))
+    file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    assert load_plan(str(file)) == clean
+
+
+@pytest.mark.parametrize("option", ["seed", "wire", "model", "layer"])
+def test_the_other_modes_options_are_refused(profile_file, option):
+    assert mode_of(str(profile_file()), {}) == "surround"
+    with pytest.raises(InputError, match=f"--{option} is"):
+        mode_of(str(profile_file()), {option: 1})
