@@ -14,6 +14,7 @@ from pathlib import Path
 
 from protocol.canonical import digest, fingerprint
 from tests.support import ROOT, TOWN, serving, town_json
+from tests.surround.corpus import connector
 from town.evidence.bundle import RECORDS, open_bundle, spell_record
 
 GOLDEN = Path(__file__).with_name("golden")
@@ -42,6 +43,11 @@ def path(out):
 
 def mcp(out):
     return run(out, "mcp", "test", "--cmd", shlex.join([sys.executable, str(ROOT / "tests/mcp/subject.py")]))
+
+
+def surround(out):
+    """A failure: the agent charges twice when a reply is lost."""
+    return run(out, "run", "charge-once", "--agent", f"agent={connector('NewKeyEachTry')}", exits=1)
 
 
 def edit(file, change):
@@ -93,7 +99,7 @@ def with_markup(bundle):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["TOWN_HOME"] = scratch
-        for make in (track, lab, path, mcp):
+        for make in (track, lab, path, mcp, surround):
             made = open_bundle(make(scratch))
             if not (kept := GOLDEN / made.result.evaluator_version).exists():
                 shutil.copytree(made.path, kept, ignore=shutil.ignore_patterns("state", "report.md"))

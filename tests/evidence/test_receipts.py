@@ -88,6 +88,16 @@ def test_a_damaged_bundle_gets_no_receipt_and_no_badge(cli, bundle):
     assert not (bundle / "receipt.json").exists()
 
 
+def test_no_output_lands_on_a_record(cli, bundle):
+    for command in ("receipt", "proof", "visualize"):
+        assert "inside the bundle" in cli(command, bundle, "--out", bundle / "events.jsonl", exits=2)
+    cli("verify", bundle)
+
+
+def test_a_label_that_is_not_utf8_is_spelled_out(cli, bundle):
+    assert cli("receipt", bundle, "--release", "caf\udce9", "--json")["receipt"]["release"] == "caf\\udce9"
+
+
 def test_another_observers_receipt_is_not_replaced(cli, bundle):
     cli("identity", "new", "auditor")
     cli("receipt", bundle, "--identity", "auditor")

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.evidence.samples import MARKUP, as_nanda_town, edit, run, with_markup
+from tests.evidence.samples import GOLDEN, MARKUP, as_nanda_town, edit, run, with_markup
 from tests.support import program
 from town.evidence.bundle import open_bundle
 from town.evidence.viewer import chunks
@@ -114,6 +114,12 @@ def test_a_failure_opens_with_its_evidence_marked_in_either_theme(view, original
     expect(page.locator("body")).to_have_css("background-color", dark)
     page.locator("#theme").click()
     expect(page.locator("body")).to_have_css("background-color", light)
+
+
+def test_a_surrounded_agents_tools_and_model_get_lanes(view):
+    page = view(GOLDEN / "town-surround-1")
+    expect(page.locator("#lanes b")).to_have_text(["town-requester", "agent", "model", "charge"])
+    expect(page.locator("#rows .fault .mark")).to_have_text("lose_reply")
 
 
 def test_the_page_says_how_far_its_bundle_verified(view, copy_of):

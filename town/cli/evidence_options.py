@@ -28,19 +28,23 @@ signer_option = click.option(
 )
 
 
-def signing_identity(name: str | None) -> Signer:
+def signing_identity(name: str = "operator") -> Signer:
     from town.evidence.identity import OPERATOR, ensure_identity, load_identity
 
-    return ensure_identity(OPERATOR) if name in (None, OPERATOR) else load_identity(str(name))
+    return ensure_identity(name) if name == OPERATOR else load_identity(name)
 
 
-def beside_records(bundle: Path, name: str) -> Path:
-    """Where a derived file goes by default. A bundle from elsewhere must not steer the write with a link."""
+def derived_file(bundle: Path, name: str, out: Path | None = None) -> Path:
+    """Where a receipt, a badge or a page goes: to `out`, or else into the bundle under its usual name."""
     from town.evidence.bundle import is_present, require_regular
 
-    if is_present(bundle / name):
-        require_regular(bundle / name)
-    return bundle / name
+    if out is None:
+        if is_present(bundle / name):
+            require_regular(bundle / name)  # A bundle from elsewhere must not steer the write with a link.
+        return bundle / name
+    if out.resolve().parent == bundle.resolve() and out.name != name:
+        raise click.BadParameter(f"inside the bundle, this file can only be {name}.", param_hint="--out")
+    return out
 
 
 def provenance(verified: Verification) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from protocol.records import Claim, Receipt, Window
 from town.base.errors import CheckFailed
-from town.base.text import excerpt
+from town.base.text import excerpt, printable
 from town.base.urls import withhold_in_text
 from town.evidence.bundle import BadRecord, Bundle
 from town.evidence.report import SCOPE, spell_time, subject_of, summarise
@@ -35,9 +35,9 @@ def draft_receipt(
     stated = [*_limitations(bundle, verified, observer), *limitations]
     return Receipt(
         format=1,
-        release=release and withhold_in_text(release),
+        release=release and withhold_in_text(printable(release)),
         observer=observer,
-        limitations=list(map(withhold_in_text, stated)),
+        limitations=[withhold_in_text(printable(limitation)) for limitation in stated],
         issued_at=time.time(),
         **_facts(bundle),
     )

@@ -1,4 +1,3 @@
-import math
 import sys
 import time
 from pathlib import Path
@@ -6,11 +5,13 @@ from pathlib import Path
 import click
 
 from town.base.errors import CheckFailed
-from town.cli.evidence_options import beside_records, signer_option, signing_identity
+from town.cli.evidence_options import derived_file, signer_option, signing_identity
 from town.cli.options import Section, bundle_argument, json_option
 from town.cli.output import print_json, say, write_output
 
 SECTION = Section.EVIDENCE
+
+_FRESHNESS_DAYS_MAX = 36_500
 
 
 @click.command("proof", epilog="Example: town proof runs/run-1a2b3c4d5e6f --freshness-days 7")
@@ -32,13 +33,14 @@ def command(bundle: Path, freshness_days: float, out: Path | None, signer: str |
     from town.evidence.signatures import sign
     from town.evidence.verify import verify
 
-    if not 0 <= freshness_days < math.inf:
-        raise click.BadParameter("give a number of days, 0 or more.", param_hint="--freshness-days")
+    if not 0 <= freshness_days <= _FRESHNESS_DAYS_MAX:
+        raise click.BadParameter(f"give 0 to {_FRESHNESS_DAYS_MAX:,} days.", param_hint="--freshness-days")
+    path = derived_file(bundle, BADGE, out)
     verified = verify(bundle, signer=signer)
     try:
         if not (reasons := list(refusals(verified, freshness_days=freshness_days, now=time.time()))):
-            if not (receipt := beside_records(bundle, RECEIPT)).exists():
-                operator = signing_identity(None)
+            if not (receipt := derived_file(bundle, RECEIPT)).exists():
+                operator = signing_identity()
                 write_output(
                     receipt, spell_record(sign(draft_receipt(verified, operator.agent_id), operator))
                 )
@@ -51,7 +53,7 @@ def command(bundle: Path, freshness_days: float, out: Path | None, signer: str |
         else:
             say("\n".join([*reasons, "NO BADGE"]))
         sys.exit(1)
-    write_output(path := out or beside_records(bundle, BADGE), badge.svg())
+    write_output(path, badge.svg())
     if as_json:
         print_json({"ok": True, "sentence": badge.sentence, "expires_at": badge.expires_at, "badge": path})
     else:

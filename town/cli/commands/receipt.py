@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from town.base.errors import InputError
-from town.cli.evidence_options import beside_records, signing_identity
+from town.cli.evidence_options import derived_file, signing_identity
 from town.cli.options import Section, bundle_argument, json_option
 from town.cli.output import print_json, say, write_output
 
@@ -12,7 +12,7 @@ SECTION = Section.EVIDENCE
 
 @click.command("receipt", epilog="Example: town receipt runs/run-1a2b3c4d5e6f --release v1.4.2")
 @bundle_argument
-@click.option("--identity", metavar="NAME", help="Sign as this identity.  [default: operator]")
+@click.option("--identity", metavar="NAME", default="operator", show_default=True, help="Who signs.")
 @click.option("--release", metavar="LABEL", help="Name the version of the agent that was tested.")
 @click.option("--limitation", "limitations", metavar="TEXT", multiple=True, help="Add a caveat. Repeatable.")
 @click.option(
@@ -21,7 +21,7 @@ SECTION = Section.EVIDENCE
 @json_option
 def command(
     bundle: Path,
-    identity: str | None,
+    identity: str,
     release: str | None,
     limitations: tuple[str, ...],
     out: Path | None,
@@ -35,7 +35,7 @@ def command(
 
     observer = signing_identity(identity)
     receipt = draft_receipt(verify(bundle), observer.agent_id, release=release, limitations=limitations)
-    path = out or beside_records(bundle, RECEIPT)
+    path = derived_file(bundle, RECEIPT, out)
     if out is None and path.exists() and (earlier := check_receipt(path).observer) != observer.agent_id:
         raise InputError(f"{path} is the receipt of {earlier}. Write yours elsewhere, with --out.")
     write_output(path, spell_record(sign(receipt, observer)))

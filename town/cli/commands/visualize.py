@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from town.cli.evidence_options import beside_records, provenance_json
+from town.cli.evidence_options import derived_file, provenance_json
 from town.cli.options import Section, bundle_argument, json_option
 from town.cli.output import print_json, say, write_output
 
@@ -23,7 +23,7 @@ def command(bundle: Path, out: Path | None, open_it: bool, as_json: bool) -> Non
     from town.evidence.verify import verify
     from town.evidence.viewer import render_viewer
 
-    page = out or beside_records(bundle, VIEWER)
+    page = derived_file(bundle, VIEWER, out)
     verified = verify(bundle)
     write_output(page, render_viewer(verified.bundle or open_bundle(bundle), verified))
     if as_json:

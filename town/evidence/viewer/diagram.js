@@ -27,7 +27,7 @@ function traceSpans(shapes, unfiltered) {
   shapes.forEach((shape, row) => {
     shape.spans = [];
     const kind = shape.opens ?? shape.closes;
-    const key = kind === "lease" ? `lease ${shape.event.detail.fence}` : `down ${shape.on}`;
+    const key = kind === "lease" ? `lease ${shape.event.detail.fence}` : `down ${shape.agents[0]}`;
     if (shape.opens && !open.has(key)) open.set(key, { kind, agent: shape.on ?? shape.to, first: row });
     if (shape.closes && open.has(key)) {
       cover(open.get(key), row, true);

@@ -35,10 +35,15 @@ const SHAPES = new Map(
     message_reordered: (e, kind) => between(e, kind),
     message_delivered: (e) => ({ on: e.detail.to }),
 
-    card_retrieved: (e) => fromSubject(e, "agent card"),
+    card_retrieved: (e) => ({ ...fromSubject(e, "agent card"), closes: "down" }),
     card_fetch_failed: (e) => ({ ...askSubject(e, "agent card"), lost: true }),
     protocol_exchange: (e) => ({ ...askSubject(e, e.detail.step ?? "request"), lost: Boolean(e.detail.failure) }),
     fulfillment_observed: (e) => fromSubject(e, e.detail.state ?? "no answer"),
+    model_called: (e) => ({ from: e.subject, to: e.detail.to, label: `call ${e.detail.nth}` }),
+    tool_called: (e) => ({ from: e.subject, to: e.detail.to, label: `call ${e.detail.nth}` }),
+    tool_replayed: (e) => ({ on: e.detail.tool, label: "same key, no effect" }),
+    effect_committed: (e) => ({ on: e.detail.tool, label: "took effect" }),
+    fault_fired: (e) => ({ on: e.detail.fault?.at ?? e.subject, label: e.detail.fault?.action }),
     mcp_connected: (e) => askSubject(e, "connect"),
     mcp_listed: (e) => fromSubject(e, "tools"),
     mcp_call_answered: (e) => fromSubject(e, e.detail.tool ?? "answer"),
@@ -51,7 +56,7 @@ const SHAPES = new Map(
 function plainShape(event) {
   const { from, to } = event.detail;
   if (roleOf.has(from) && roleOf.has(to)) return { from, to, label: words(event.kind), minor: true };
-  const on = [event.observer, event.subject, event.detail.agent].find((name) => roleOf.has(name)) ?? TOWN;
+  const on = [event.observer, event.subject, event.detail.by].find((name) => roleOf.has(name)) ?? TOWN;
   const death = event.kind.match(/_(crashed|killed)$/)?.[1];
   if (death) return { on, label: death, opens: "down" };
   if (event.kind.endsWith("_restarted")) return { on, label: "restarted", closes: "down" };
@@ -73,7 +78,7 @@ const NOISE = /fingerprint|digest|fence|signature|_public$|expires_at|^nonces?_|
 // The event in a line. Opening the row shows all of it.
 function gist(event) {
   const entries = Object.entries(event.detail).filter(([key]) => !NOISE.test(key));
-  const isWanted = ([key]) => ["failure", "parts", "body", "note"].includes(key);
+  const isWanted = ([key]) => ["failure", "parts", "body", "note", "arguments"].includes(key);
   const parts = [...entries.filter(isWanted), ...entries.filter((entry) => !isWanted(entry))];
   const subject = run.mode === "path" || event.subject === event.run_id ? [] : [event.subject];
   return [...subject, ...parts.map(([key, value]) => `${key}: ${text(value?.[0]?.text ?? value)}`)].join("  ·  ").slice(0, 300);

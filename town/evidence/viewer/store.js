@@ -6,12 +6,12 @@ const offsetOf = (at) => Math.max(Number((at - run.start).toFixed(6)), 0);
 async function unpack(block) {
   const encoded = byId(block).textContent;
   const bytes = Uint8Array.fromBase64?.(encoded) ?? Uint8Array.from(atob(encoded), (c) => c.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).text();
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).text();
 }
 
 const wantsKind = (query, kind) =>
   (!query.kind || kind === query.kind) &&
-  (!query.messages || /^(message|ack|protocol|fulfillment)_/.test(kind)) &&
+  (!query.messages || /^(message|ack|protocol|fulfillment|model|tool|mcp)_/.test(kind)) &&
   (!query.faults || tones.get(kind) !== "plain");
 
 const overlaps = ({ period }, earliest, latest) =>
