@@ -7,7 +7,7 @@ import uvicorn
 from fasta2a.pydantic_ai import agent_to_a2a
 from pydantic_ai import Agent, ModelRetry
 
-agent = Agent("openai-chat:gpt-6.1-sol", name="Checkout", model_settings={"timeout": 2})
+agent = Agent("openai:gpt-6.1-sol", name="Checkout", model_settings={"timeout": 2})
 
 
 @agent.tool_plain

@@ -1,4 +1,4 @@
-"""A Pydantic AI agent whose tools all come from an MCP server."""
+"""A Pydantic AI agent whose tools all come from an MCP server, and whose model speaks chat completions."""
 
 import os
 
@@ -7,5 +7,5 @@ from fasta2a.pydantic_ai import agent_to_a2a
 from pydantic_ai import Agent
 from pydantic_ai.mcp import MCPToolset
 
-agent = Agent("openai-chat:gpt-6.1-sol", toolsets=[MCPToolset(os.environ["MCP_URL"])])
+agent = Agent("openai-chat:local", toolsets=[MCPToolset(os.environ["MCP_URL"])])
 uvicorn.run(agent_to_a2a(agent), port=0)

@@ -82,11 +82,24 @@ async def test_a_bad_call_is_refused_with_its_cause_and_has_no_effect():
         for body, cause in bodies.items():
             reply = await http.post("/pay", content=body)
             assert (reply.status_code, cause in reply.text) == (400, True)
-        assert "chat completions" in (await http.post(f"{addresses.model}/responses", json={})).text
+        assert "/v1/responses" in (await http.post(f"{addresses.model}/messages", json={})).text
         assert (
             await http.post(f"{addresses.model}/chat/completions", json={"messages": 1})
         ).status_code == 400
     assert (len(details("stray_call")), details("effect_committed")) == (6, [])
+
+
+async def test_a_response_remembers_the_one_before_it():
+    async with served() as (http, addresses, details):
+        url = f"{addresses.model}/responses"
+        first = (await http.post(url, json={"input": "n0nce"})).json()
+        second = await http.post(url, json={"input": "And?", "previous_response_id": first["id"]})
+        assert second.json()["output"][0]["content"][0]["text"] == "Done."
+        assert (await http.post(url, json={"input": "", "previous_response_id": "other"})).status_code == 400
+    assert [(it["messages"], it["nonces_of"]) for it in details("model_called")] == [
+        (1, ["first"]),
+        (3, ["first"]),
+    ]
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

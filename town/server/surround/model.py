@@ -1,53 +1,67 @@
-"""The scripted model as OpenAI's chat completions, streamed or whole."""
+"""The scripted model behind both of OpenAI's APIs, streamed or whole."""
 
-import json
-import secrets
-import time
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from typing import TypeVar
 
-from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from protocol.records import Json
-from town.agents.models.chat import Assistant, ToolResult, Turn, User
+from town.agents.models.chat import Turn
 from town.base.shapes import Misfit, fit, spell_path
 from town.server.origins import App
+from town.server.surround import completions, responses
 from town.server.surround.web import json_body, web_app
 from town.surround.backstage import Backstage
 
-_PATH = "/v1/chat/completions"
-_CUT_ARGUMENTS = '{"cut": "sho'
+T = TypeVar("T")
 
-
-class _Message(Struct):
-    role: str
-    content: str | list[Json] | None = None
-
-    @property
-    def turn(self) -> Turn:
-        content = self.content or ""
-        text = content if isinstance(content, str) else "".join(str(it.get("text", "")) for it in content)
-        if self.role in ("tool", "function"):
-            return ToolResult("", text)
-        return Assistant(text) if self.role == "assistant" else User(text)
-
-
-class _Request(Struct):
-    messages: list[_Message]
-    model: str = "scripted"
-    stream: bool | None = None
+_COMPLETIONS, _RESPONSES = "/v1/chat/completions", "/v1/responses"
 
 
 def model_app(backstage: Backstage) -> App:
+    model = _Model(backstage)
     routes = [
-        Route(_PATH, partial(_complete, backstage), methods=["POST"]),
+        Route(_COMPLETIONS, model.complete, methods=["POST"]),
+        Route(_RESPONSES, model.respond, methods=["POST"]),
         Route("/v1/models", _list_models),
     ]
-    return web_app(backstage, routes, f"chat completions, at POST {_PATH}")
+    return web_app(backstage, routes, f"POST {_COMPLETIONS} or POST {_RESPONSES}")
+
+
+class _Model:
+    def __init__(self, backstage: Backstage) -> None:
+        self._backstage = backstage
+        self._conversations: dict[str | None, list[Turn]] = {None: []}
+        """By the id of the response that they end in."""
+
+    async def complete(self, request: Request) -> Response:
+        body = await request.body()
+        asked = self._read(body, completions.Request)
+        turn = await self._backstage.call_model([message.turn for message in asked.messages], body)
+        completion = completions.whole(asked, turn, len(body))
+        return _events(completions.streamed(completion)) if asked.stream else JSONResponse(completion)
+
+    async def respond(self, request: Request) -> Response:
+        body = await request.body()
+        asked = self._read(body, responses.Request)
+        if (earlier := self._conversations.get(asked.previous_response_id)) is None:
+            raise self._backstage.stray(400, "previous_response_id names no response of this run.")
+        # What the model remembers is as much a part of its prompt as what it is sent.
+        prompt = b"\n".join([*(turn.text.encode() for turn in earlier), body])
+        turns = [*earlier, *asked.turns]
+        turn = await self._backstage.call_model(turns, prompt)
+        response = responses.whole(asked, turn, len(prompt))
+        self._conversations[response["id"]] = [*turns, turn]
+        return _events(responses.streamed(response)) if asked.stream else JSONResponse(response)
+
+    def _read(self, body: bytes, shape: type[T]) -> T:
+        if not self._backstage.profile.model:
+            raise self._backstage.stray(404, 'the profile has no "model" script.')
+        try:
+            return fit(json_body(self._backstage, body), shape)
+        except Misfit as misfit:
+            field = spell_path(misfit.path) or "the model request"
+            raise self._backstage.stray(400, f"{field}: {misfit}") from None
 
 
 async def _list_models(_request: Request) -> Response:
@@ -55,47 +69,5 @@ async def _list_models(_request: Request) -> Response:
     return JSONResponse({"object": "list", "data": [model]})
 
 
-async def _complete(backstage: Backstage, request: Request) -> Response:
-    if not backstage.profile.model:
-        raise backstage.stray(404, 'the profile has no "model" script.')
-    body = await request.body()
-    try:
-        asked = fit(json_body(backstage, body), _Request)
-    except Misfit as misfit:
-        raise backstage.stray(400, f"{spell_path(misfit.path) or 'the model request'}: {misfit}") from None
-    turn = await backstage.call_model([message.turn for message in asked.messages], body)
-    message, finish = _spoken(turn), "tool_calls" if turn.calls else "stop"
-    head = {"id": f"chatcmpl-{secrets.token_hex(8)}", "created": int(time.time()), "model": asked.model}
-    # Four bytes to a token, for agents that keep a budget.
-    taken, given = len(body) // 4, len(json.dumps(message)) // 4
-    usage = {"prompt_tokens": taken, "completion_tokens": given, "total_tokens": taken + given}
-    if asked.stream:
-        events = "".join(f"data: {data}\n\n" for data in _chunks(head, message, finish, usage))
-        return Response(events, media_type="text/event-stream")
-    choice = {"index": 0, "message": message, "finish_reason": finish}
-    return JSONResponse(head | {"object": "chat.completion", "choices": [choice], "usage": usage})
-
-
-def _spoken(turn: Assistant) -> Json:
-    calls = [
-        {
-            "index": index,
-            "id": call.id,
-            "type": "function",
-            "function": {
-                "name": call.name,
-                "arguments": _CUT_ARGUMENTS if call.arguments is None else json.dumps(call.arguments),
-            },
-        }
-        for index, call in enumerate(turn.calls)
-    ]
-    said: Json = {"content": None, "tool_calls": calls} if calls else {"content": turn.text}
-    return {"role": "assistant"} | said
-
-
-def _chunks(head: Json, message: Json, finish: str, usage: Json) -> Iterator[str]:
-    def chunk(delta: Json, finish: str | None, **more: Any) -> str:
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        return json.dumps(head | {"object": "chat.completion.chunk", "choices": [choice], **more})
-
-    yield from (chunk(message, None), chunk({}, finish, usage=usage), "[DONE]")
+def _events(events: list[str]) -> Response:
+    return Response("".join(f"{event}\n\n" for event in events), media_type="text/event-stream")
