@@ -5,8 +5,6 @@ import math
 from town.evidence.evaluators.track.history import History
 from town.track.plan import Plan
 
-PATIENCE_S = 20.0
-"""Unless a timeout was given, a run in which nothing happens for this long is ended."""
 # Long enough to catch a second response that follows the ack.
 _AFTERTHOUGHT_S = 0.3
 
@@ -23,7 +21,7 @@ def quiet_allowed_s(plan: Plan, history: History) -> tuple[float, bool]:
         return 0.0, False
     acked_first = len(history.responses) < sum(bool(it.processed_acks) for it in history.requests)
     if acked_first and history.seller not in gone:
-        return min(history.profile.lease_seconds, PATIENCE_S), False
+        return min(history.profile.lease_seconds, plan.patience_s), False
     return _AFTERTHOUGHT_S, False
 
 
@@ -49,4 +47,4 @@ def _patience_s(plan: Plan, history: History) -> float:
     )
     if plan.timeout_s or waiting_on_a_person:
         return math.inf
-    return max(PATIENCE_S, 2 * history.profile.lease_seconds)
+    return max(plan.patience_s, 2 * history.profile.lease_seconds)

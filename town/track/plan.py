@@ -15,6 +15,7 @@ from town.track.profiles import Found
 Wire = Literal["memory", "ws", "http"]
 
 TIMEOUT_S = 45.0
+PATIENCE_S = 20.0
 
 _WITHHELD = {"cmd": "COMMAND", "a2a": "URL"}
 
@@ -31,6 +32,8 @@ class Plan:
     timeout_s: float | None = None
     """With none, the run gets `default_timeout_s`, and also ends once nothing has happened for a while."""
     default_timeout_s: float = TIMEOUT_S
+    patience_s: float = PATIENCE_S
+    """Unless a timeout was given, a run in which nothing happens for this long is ended."""
 
     def __post_init__(self) -> None:
         for name in self.agents:

@@ -1,0 +1,129 @@
+from __future__ import annotations
+
+import shlex
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from town.base.errors import InputError
+from town.cli.options import Section, json_option, out_option
+from town.cli.output import print_json, print_table, say
+from town.cli.path_run import ca_file_option, header_option
+from town.cli.run_options import run_options
+from town.cli.subjects import build_subject, jobs_option, progress_bar, until_interrupted
+
+if TYPE_CHECKING:
+    from town.explore.rates import Summary
+
+SECTION = Section.TEST
+
+_GIVEN_AGAIN = ("resume", "agent", "url", "headers", "jobs", "scheduler", "as_json")
+_EXAMPLES_SHOWN = 5
+
+
+@click.command("campaign", epilog="Example: town campaign marketplace auction --trials 200 --faults none")
+@click.argument("targets", nargs=-1, metavar="[NAME or FILE]...")
+@click.option(
+    "--trials", type=click.IntRange(min=1), default=20, show_default=True, help="How many, for each cell."
+)
+@click.option(
+    "--faults",
+    multiple=True,
+    metavar="YAML",
+    help="A fault, a list of faults, or none, in place of the file's own. Each adds cells.",
+)
+@run_options
+@click.option("--url", help="Path: the address of a running A2A agent. NAME is then a Path profile.")
+@header_option
+@ca_file_option
+@click.option(
+    "--keep",
+    type=click.Choice(["all", "failed", "none"], case_sensitive=False),
+    help="Which trials leave a bundle. Default: failed in the Lab, all elsewhere.",
+)
+@click.option(
+    "--resume", type=click.Path(path_type=Path), metavar="FOLDER", help="Finish an interrupted campaign."
+)
+@jobs_option
+@click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask cluster.")
+@out_option
+@json_option
+def command(targets: tuple[str, ...], resume: Path | None, as_json: bool, **options: Any) -> None:
+    """Run many trials under a plan that is fixed first, and report pass rates.
+
+    It has a cell for each NAME or FILE, each --faults, and each plugin in --layer LAYER=A,B.
+    """
+    from town.cli.campaign_plan import access_of, commit_campaign
+    from town.explore.campaign import PLOT, open_campaign
+
+    if resume:
+        _refuse_changes()
+    with redirect_stdout(sys.stderr):  # Plugins may print.
+        access = access_of(options)
+        folder = resume or commit_campaign(targets, access, options)
+        with open_campaign(build_subject, folder, access) as campaign:
+            tally = campaign.tally
+            with (
+                until_interrupted() as interruptions,
+                progress_bar(campaign.plan.total, tally.count) as advance,
+            ):
+                campaign.run(jobs=options["jobs"], scheduler=options["scheduler"], on_trial=advance)
+    summary = tally.summary()
+    if interruptions:
+        again = ", and the same --agent or --url" * bool(campaign.plan.access_seal)
+        say(f"{summary.trials:,} of {summary.planned:,} trials are kept. Go on with:", err=True)
+        say(f"  town campaign --resume {shlex.quote(str(folder))}{again}", err=True)
+        raise interruptions[0]
+    if as_json:
+        import msgspec
+
+        print_json({**msgspec.to_builtins(summary), "folder": folder, "plot": folder / PLOT})
+    else:
+        _print(summary, folder)
+        say(f"Plot: {folder / PLOT}\n{_conclusion(summary)}")
+    sys.exit(0 if summary.verdicts["passed"] == summary.trials else 1)
+
+
+def _refuse_changes() -> None:
+    context = click.get_current_context()
+    for parameter in context.command.params:
+        source = context.get_parameter_source(parameter.name or "")
+        if parameter.name not in _GIVEN_AGAIN and source is click.core.ParameterSource.COMMANDLINE:
+            given = parameter.opts[0] if isinstance(parameter, click.Option) else "NAME or FILE"
+            raise InputError(f"a plan cannot be changed. With --resume, leave out {given}.")
+
+
+def _print(summary: Summary, folder: Path) -> None:
+    from town.explore.rates import percent
+
+    print_table(
+        ["Cell", "Passed", "Failed", "Incomplete", "Error", "Pass rate", "95% interval"],
+        (
+            [
+                cell.label,
+                *(f"{cell.verdicts[verdict]:,}" for verdict in ("passed", "failed", "incomplete", "error")),
+                percent(cell.pass_rate or 0),
+                " to ".join(map(percent, cell.interval)),
+            ]
+            for cell in summary.cells
+        ),
+    )
+    say("")
+    for label, row in [(it.label, it.first_unmet) for it in summary.cells if it.first_unmet][
+        :_EXAMPLES_SHOWN
+    ]:
+        say(f"{label}, trial {row.trial}{'' if row.seed is None else f' (seed {row.seed})'}:")
+        say(f"  {row.note.strip()}")
+        say(f"  Bundle: {folder / row.bundle}\n" if row.bundle else "")
+    say(f"Plan: {summary.plan_fingerprint}\nRecord: {folder}")
+
+
+def _conclusion(summary: Summary) -> str:
+    verdicts = summary.verdicts
+    word = (
+        "FAILED" if verdicts["failed"] else "PASSED" if verdicts["passed"] == summary.trials else "INCOMPLETE"
+    )
+    return f"{word}: {verdicts['passed']:,} of {summary.trials:,} trials passed"

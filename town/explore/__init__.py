@@ -1,0 +1,1 @@
+"""Many trials of one subject: campaigns that measure it, and searches for the faults that break it."""

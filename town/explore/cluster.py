@@ -1,0 +1,109 @@
+"""Trials on a Dask cluster. Each task plays a few with the same runner as here, and sends back its bundles."""
+
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from town.base.errors import InputError, TownError, UserFacingError
+from town.base.files import write_atomically
+from town.base.text import counted
+from town.base.urls import withhold_credentials
+from town.evidence.bundle import STATE
+from town.explore.runner import Take, run_trials
+from town.explore.trial import Build, Outcome, Trial
+
+_CONNECT_S = 10
+_TASKS_A_THREAD = 2
+# A task starts a worker process, which takes as long as some hundreds of simulated trials.
+_TASK_TRIALS_MAX = {True: 2000, False: 5}
+
+_Files = dict[str, bytes]
+
+
+def run_on_cluster(
+    address: str,
+    build: Build,
+    check: Callable[[], object],
+    trials: Iterable[Trial],
+    count: int,
+    out: Path,
+    take: Take,
+) -> None:
+    """`check` runs before each task, and raises `InputError` if that machine would play other trials."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'agent-town[dask]'") from None
+    dask: Any = distributed
+    remaining, running, pending = iter(trials), dask.as_completed(), dict[Any, list[Trial]]()
+    with _connect(dask, address) as client:
+        tasks_max = _TASKS_A_THREAD * sum(client.nthreads().values())
+        subject = cache(build)
+        size = -(-count // tasks_max)
+
+        def submit() -> None:
+            if (first := next(remaining, None)) is not None:
+                more = min(size, _TASK_TRIALS_MAX[subject(first.spec).simulated]) - 1
+                task = [first, *islice(remaining, more)]
+                future = client.submit(_play_task, build, check, task, pure=False)
+                pending[future] = task
+                running.add(future)
+
+        for _ in range(tasks_max):
+            submit()
+        for future in running:
+            task = pending.pop(future)
+            try:
+                played, files = future.result()
+            except UserFacingError as error:
+                raise InputError(f"on a Dask worker: {error}") from None
+            except Exception as error:
+                # The cluster failed, not the trials, so they stay unplayed.
+                raise TownError(
+                    f"the cluster could not play {counted(len(task), 'trial')}: {type(error).__name__}. "
+                    "Check that its workers run this version of Town, then resume."
+                ) from None
+            _unpack(files, out)
+            for trial, outcome in played:
+                take(trial, outcome)
+            submit()
+
+
+def _connect(dask: Any, address: str) -> Any:
+    try:
+        client = dask.Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError, TypeError):
+        raise InputError(
+            f"--scheduler: no Dask scheduler answers at {withhold_credentials(address)}. "
+            "Give its address as tcp://HOST:PORT."
+        ) from None
+    try:
+        client.wait_for_workers(1, timeout=_CONNECT_S)
+    except TimeoutError:
+        client.close()
+        raise InputError("--scheduler: the cluster has no workers. Start one with `dask worker`.") from None
+    return client
+
+
+def _play_task(
+    build: Build, check: Callable[[], object], trials: list[Trial]
+) -> tuple[list[tuple[Trial, Outcome]], _Files]:
+    check()
+    played: list[tuple[Trial, Outcome]] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        run_trials(build, trials, Path(scratch), 1, lambda trial, outcome: played.append((trial, outcome)))
+        files = (path for path in Path(scratch).rglob("*") if path.is_file())
+        return played, {str(path.relative_to(scratch)): path.read_bytes() for path in files}
+
+
+def _unpack(files: _Files, out: Path) -> None:
+    for name, data in files.items():
+        bundle, *inside = Path(name).parts
+        if inside[0] == STATE:
+            (out / bundle).mkdir(exist_ok=True)
+            (out / bundle / STATE).mkdir(mode=0o700, exist_ok=True)
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(out / name, data)

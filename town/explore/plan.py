@@ -1,0 +1,167 @@
+"""A campaign's plan: every cell and every seed, fixed on disk before the first trial."""
+
+import hashlib
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from protocol.canonical import fingerprint
+from town.base.errors import CheckFailed, InputError
+from town.base.files import create_secret, sync_folder, write_atomically
+from town.base.urls import bare_url, normalise_url
+from town.evidence.bundle import read_record, spell_record
+from town.explore.record import make_folder, name_folder
+from town.explore.trial import Build, Faults, Keep, Pairs, Spec, Trial
+from town.version import __version__
+
+PLAN = "plan.json"
+CELLS_MAX = 1000
+
+
+class Cell(Struct, frozen=True, omit_defaults=True):
+    """One subject, under one set of faults and one choice of layers."""
+
+    name: str
+    spec: Spec
+    fingerprint: str
+    seed: int | None = None
+    """In the Lab, that of its first trial. Each later one adds 1."""
+    faults: Faults | None = None
+    """In place of the subject's own."""
+
+
+class Access(Struct, frozen=True):
+    """How to reach the user's agents. It may hold secrets, so a plan holds only its seal."""
+
+    agents: Pairs = ()
+    url: str | None = None
+    headers: Pairs = ()
+
+    def seal(self, salt: str) -> str:
+        """Slow to guess from. Headers and a URL's credentials are left out, since tokens are renewed."""
+        if not (self.agents or self.url):
+            return ""
+        said = msgspec.json.encode([sorted(self.agents), self.url and bare_url(normalise_url(self.url))])
+        return "scrypt:" + hashlib.scrypt(said, salt=salt.encode(), n=1 << 14, r=8, p=1, dklen=32).hex()
+
+    def grant(self, spec: Spec) -> Spec:
+        return replace(spec, agents=self.agents, url=self.url, headers=self.headers)
+
+
+class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """plan.json"""
+
+    format: Literal[1] = 1
+    campaign_id: str
+    town: str
+    created_at: float
+    trials: Annotated[int, Meta(ge=1)]
+    """For each cell."""
+    keep: Keep
+    access_seal: str
+    cells: Annotated[list[Cell], Meta(min_length=1)]
+
+    @property
+    def total(self) -> int:
+        return self.trials * len(self.cells)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(msgspec.to_builtins(self))
+
+    def all_trials(self, folder: Path, access: Access) -> Iterator[Trial]:
+        """Round by round, so that the cells of an interrupted campaign have had equal shares."""
+        specs = [access.grant(cell.spec) for cell in self.cells]
+        files = [str(_cell_file(folder, index)) for index in range(len(specs))]
+        for number, (index, cell) in ((n, it) for n in range(self.trials) for it in enumerate(self.cells)):
+            seed = None if cell.seed is None else cell.seed + number
+            file = None if cell.faults is None else files[index]
+            yield Trial(specs[index], seed, cell.faults, file, self.keep, place=(index, number + 1))
+
+
+class Matrix(Struct, frozen=True):
+    """A campaign has a cell for each subject, each set of faults, and each way to choose the layers."""
+
+    specs: Sequence[Spec]
+    faults: Sequence[Faults | None] = (None,)
+    layers: Mapping[str, Sequence[str]] = {}
+
+    def cells(self, build: Build, seed: int | None) -> Iterator[Cell]:
+        choices = [[(layer, name) for name in names] for layer, names in self.layers.items()]
+        for spec, layers in product(self.specs, product(*choices)):
+            subject = build(spec := replace(spec, layers=layers))
+            first = subject.seed if seed is None or subject.seed is None else seed
+            for faults in self.faults:
+                yield Cell(subject.name, spec.public(), subject.fingerprint, first, faults)
+
+    def __len__(self) -> int:
+        return len(self.specs) * len(self.faults) * math.prod(map(len, self.layers.values()))
+
+
+def commit(
+    build: Build, matrix: Matrix, out: Path, *, trials: int, seed: int | None = None, keep: Keep | None = None
+) -> Path:
+    """Check every cell, then write the plan into a new folder under `out`. Raises `InputError`."""
+    if len(matrix) > CELLS_MAX:
+        raise InputError(f"{len(matrix):,} cells are over the limit of {CELLS_MAX:,}. Split the campaign.")
+    build, first, folder = cache(build), matrix.specs[0], name_folder(out, "campaign")
+    access, cells = Access(first.agents, first.url, first.headers), list(matrix.cells(build, seed))
+    files = {
+        _cell_file(folder, index): build(spec).spell(Trial(spec, cell.seed, cell.faults), folder)
+        for index, cell in enumerate(cells)
+        if cell.faults is not None and (spec := access.grant(cell.spec))
+    }
+    plan = Plan(
+        campaign_id=folder.name,
+        town=__version__,
+        created_at=time.time(),
+        trials=trials,
+        # A simulated trial can be run again from its seed. Any other leaves its only evidence in its bundle.
+        keep=keep or ("failed" if build(access.grant(cells[0].spec)).simulated else "all"),
+        access_seal=access.seal(folder.name),
+        cells=cells,
+    )
+    make_folder(folder)
+    for path, data in files.items():
+        create_secret(path, data)  # They are not redacted.
+    write_atomically(folder / PLAN, spell_record(plan))
+    sync_folder(folder)
+    return folder
+
+
+def read_plan(folder: Path) -> Plan:
+    """Raises `InputError`."""
+    if not (folder / PLAN).exists():
+        raise InputError(f"{folder}: this is not a campaign. Give a folder such as runs/campaign-1a2b3c.")
+    try:
+        return read_record(folder / PLAN, Plan)
+    except CheckFailed as error:
+        raise InputError(f"{folder}/{error}") from None
+
+
+def require_unchanged(build: Build, plan: Plan, access: Access) -> None:
+    """Raises `InputError` unless trials run here and now would be those that the plan committed to."""
+    if plan.town != __version__:
+        raise InputError(
+            f"the campaign was planned by Town {plan.town}, and this is {__version__}. Use that one."
+        )
+    if access.seal(plan.campaign_id) != plan.access_seal:
+        raise InputError("the campaign was planned with other agents. Give the same --agent or --url again.")
+    for spec, planned in {cell.spec: cell.fingerprint for cell in plan.cells}.items():
+        if build(access.grant(spec)).fingerprint != planned:
+            raise InputError(
+                f"{spec.target} or one of its plugins is not what the campaign planned. "
+                "Restore it, or start a new campaign."
+            )
+
+
+def _cell_file(folder: Path, index: int) -> Path:
+    return folder / f"cell-{index}.yaml"

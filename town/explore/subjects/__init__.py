@@ -1,0 +1,1 @@
+"""What each mode brings to a trial: how to play one, and which faults are worth trying."""

@@ -1,0 +1,51 @@
+"""Trials of a surrounded agent."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from protocol.canonical import fingerprint
+from town.base.shapes import fit
+from town.evidence.bundle import Bundle
+from town.explore.trial import Faults, Outcome, Spec, Subject, Trial
+from town.surround import Fault, Plan, load_plan, run_trial_async, single_faults
+from town.surround.backstage import ServeBackstage
+
+_ENDING_S = 30.0
+# More than the starts, and than the answers, that any one trial waits for.
+_WAITS_MAX = 10
+
+
+class SurroundSubject(Subject):
+    search_trials = 60
+
+    def __init__(self, spec: Spec, serve: ServeBackstage) -> None:
+        self._plan = load_plan(spec.target, dict(spec.agents), spec.timeout_s)
+        self._serve = serve
+        profile = self._plan.profile
+        self.name, self.fingerprint = profile.name, fingerprint(profile.record())
+        waits_s = _WAITS_MAX * sum(msgspec.structs.astuple(profile.limits))
+        self.limit_s = (spec.timeout_s or waits_s) + _ENDING_S
+
+    async def play(self, trial: Trial, out: Path) -> Outcome:
+        played = await run_trial_async(
+            self._plan_for(trial), out, self._serve, keep_passed=trial.keep == "all"
+        )
+        return Outcome.of(
+            played.verdict,
+            played.stages,
+            [stage for stage in played.stages if stage.status == "failed"],
+            bundle=trial.settle(played.bundle),
+            openings=msgspec.to_builtins(single_faults(played.events)) if trial.observe else [],
+        )
+
+    def spell(self, trial: Trial, folder: Path) -> bytes:
+        return self._plan_for(trial).spelled(folder)
+
+    def tell(self, faults: Faults, bundle: Bundle) -> list[str]:
+        return [f"Fault: {fault}." for fault in fit(faults, list[Fault])]
+
+    def _plan_for(self, trial: Trial) -> Plan:
+        plan = self._plan if trial.faults is None else self._plan.with_faults(trial.faults)
+        return replace(plan, file=Path(trial.file)) if trial.file else plan

@@ -1,0 +1,175 @@
+"""A trial, its outcome, and the subject that turns one into the other."""
+
+import shlex
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from random import Random
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from protocol.records import Stage, Status, Verdict
+from town.agents.connectors import Connector, parse_connector
+from town.base.errors import InputError
+from town.evidence.bundle import Bundle
+
+Mode = Literal["lab", "track", "surround", "path"]
+Keep = Literal["none", "failed", "all"]
+Pairs = tuple[tuple[str, str], ...]
+Faults = list[Any]
+"""Faults as JSON, spelled as in the subject's own kind of file."""
+
+_WITHHELD = {"cmd": "COMMAND", "a2a": "URL"}
+
+
+class Spec(Struct, frozen=True, omit_defaults=True):
+    """What to run, as a command's options give it. Any process can build the subject from this."""
+
+    mode: Mode
+    target: str
+    wire: str | None = None
+    layers: Pairs = ()
+    plugins: tuple[str, ...] = ()
+    model: str | None = None
+    identity: bool = False
+    timeout_s: float | None = None
+    ca_file: str | None = None
+    agents: Pairs = ()
+    url: str | None = None
+    headers: Pairs = ()
+
+    @property
+    def connectors(self) -> dict[str, Connector]:
+        """Raises `InputError`."""
+        connectors = {name: parse_connector(text) for name, text in self.agents}
+        for name, connector in connectors.items():
+            if connector.kind == "external":
+                raise InputError(
+                    f"--agent {name}: Town must start the agent for each trial. Use cmd:COMMAND."
+                )
+        return connectors
+
+    def public(self) -> "Spec":
+        """Without what may hold a secret."""
+        return msgspec.structs.replace(self, agents=(), url=None, headers=())
+
+    def of_file(self, file: Path) -> "Spec":
+        """For a file from `Subject.spell`, which names its own layers and plugins."""
+        agents = () if self.mode == "surround" else self.agents
+        return msgspec.structs.replace(self, target=str(file), layers=(), plugins=(), agents=agents)
+
+    def run_command(self) -> str:
+        words = ["town", "run", self.target]
+        for name, connector in self.connectors.items():
+            target = _WITHHELD.get(connector.kind, connector.target)
+            words += ["--agent", f"{name}={connector.kind}:{target}".removesuffix(":")]
+        flags = {"--wire": self.wire, "--model": self.model, "--timeout": self.timeout_s}
+        words += [str(word) for flag, value in flags.items() if value for word in (flag, value)]
+        return shlex.join(words + ["--identity"] * self.identity)
+
+
+class Trial(Struct, frozen=True, omit_defaults=True):
+    spec: Spec
+    seed: int | None = None
+    faults: Faults | None = None
+    """In place of the subject's own."""
+    file: str | None = None
+    """Where the subject is spelled out with those faults, for a bundle's rerun command."""
+    keep: Keep = "none"
+    observe: bool = False
+    """Whether the outcome should have `openings` and `pace_s`."""
+    pace_s: float | None = None
+    """Set in a search, from the clean run. The subject then fits its time limits to the faults."""
+    place: tuple[int, int] = (0, 0)
+    """In a campaign, its cell and its number there."""
+
+    def keeps(self, verdict: Verdict) -> bool:
+        return self.keep == "all" or (self.keep == "failed" and verdict != "passed")
+
+    def settle(self, bundle: Bundle | None) -> str | None:
+        """The bundle's name if it is to be kept. If not, it is removed."""
+        if bundle is None or self.keeps(bundle.result.verdict):
+            return bundle.path.name if bundle else None
+        shutil.rmtree(bundle.path)
+        return None
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    verdict: Verdict
+    stages: dict[str, Status] = {}
+    note: str = ""
+    """What went wrong first."""
+    broken: list[Stage] = []
+    """The stages that show a bug, as opposed to a fault that never fired."""
+    trace_digest: str | None = None
+    bundle: str | None = None
+    """Its name, in the runner's folder."""
+    openings: Faults = []
+    """The single faults that this run gave a place for."""
+    pace_s: float = 0.0
+    """The longest wait between two events."""
+
+    @classmethod
+    def of(cls, verdict: Verdict, stages: Sequence[Stage], broken: list[Stage], **more: Any) -> "Outcome":
+        amiss = [stage for stage in (*broken, *stages) if stage.status not in ("passed", "not_tested")]
+        amiss.sort(key=lambda stage: stage.status != verdict)
+        note = f"{amiss[0].name}: {amiss[0].note}" if amiss else ""
+        statuses = {stage.name: stage.status for stage in stages}
+        return cls(verdict, statuses, note, [] if verdict == "error" else broken, **more)
+
+
+class Subject(ABC):
+    """Building one checks its spec, and raises `InputError`."""
+
+    name: str
+    fingerprint: str
+    """Of the profile and plugins, so that a change to them is noticed."""
+    limit_s: float
+    """A trial that takes longer has hung."""
+    seed: int | None = None
+    simulated = False
+    """Whether a trial is deterministic and starts no process. Users' code may then run inside it."""
+    search_trials = 200
+
+    @abstractmethod
+    async def play(self, trial: Trial, out: Path) -> Outcome:
+        """If cancelled, it leaves no process."""
+
+    @abstractmethod
+    def spell(self, trial: Trial, folder: Path) -> bytes:
+        """A file for `folder` that `town run` runs as this trial. Raises `InputError` for a bad fault."""
+
+    @abstractmethod
+    def tell(self, faults: Faults, bundle: Bundle) -> list[str]:
+        """A line for each fault of a run."""
+
+    def combine(
+        self, singles: Faults, followers: Sequence[Faults], random: Random
+    ) -> Iterator[tuple[int | None, Faults]]:
+        """Seeds and schedules to try after the single faults. `followers` has each one's openings.
+
+        Here, every pair. Those that strike while the subject recovers from the first fault come first.
+        """
+        pairs = {
+            frozenset(map(msgspec.json.encode, (first, second))): [first, second]
+            for first, openings in zip(singles, followers, strict=True)
+            for second in openings
+            if self.place_of(first) != self.place_of(second)
+        }
+        shuffled = random.sample(list(pairs.values()), len(pairs))
+        return ((self.seed, pair) for pair in sorted(shuffled, key=lambda pair: pair[1] in singles))
+
+    def place_of(self, fault: Any) -> object:
+        """Only one fault can strike in one place."""
+        return (
+            fault
+            if isinstance(fault, str)
+            else (fault.get("participant"), fault.get("at"), fault.get("nth", 1))
+        )
+
+
+Build = Callable[[Spec], Subject]
+"""A function that other processes can import by its name."""
