@@ -28,15 +28,18 @@ async def open_background() -> AsyncIterator[trio.Nursery]:
 async def open_shielded_background() -> AsyncIterator[trio.Nursery]:
     """As `open_background`, but the tasks outlive a cancellation until the block has cleaned up."""
 
-    async def hold(task_status: trio.TaskStatus[trio.Nursery]) -> None:
+    async def hold() -> None:
         with shield:
             async with open_background() as inner:
-                task_status.started(inner)
+                hand_over.send_nowait(inner)
                 await trio.sleep_forever()
 
     shield = trio.CancelScope(shield=True)
+    # Not `nursery.start`: when cancelled, that waits for the task, which the shield keeps alive.
+    hand_over, handed = trio.open_memory_channel[trio.Nursery](1)
     async with open_background() as outer:
         try:
-            yield await outer.start(hold)
+            outer.start_soon(hold)
+            yield await handed.receive()
         finally:
             shield.shield = False

@@ -133,7 +133,7 @@ async def idle_bytes(count: int) -> float:
 
 
 def run(quick: bool) -> Iterable[Figure]:
-    messages = 20_000 if quick else 200_000
+    messages = 20_000 if quick else 100_000
     for work, size, tokens, factor in (
         ("ping-pong", 2, 1, 2.0),
         ("ring of 1,000 actors", 1000, 1, 1.5),
@@ -141,7 +141,7 @@ def run(quick: bool) -> Iterable[Figure]:
     ):
         hops = messages // tokens
         rates = side_by_side(
-            1 if quick else 5,
+            1 if quick else 3,
             {
                 "Town": partial(town_rate, size, tokens, hops),
                 "Pykka": partial(pykka_rate, size, tokens, hops),

@@ -175,6 +175,13 @@ async def test_children_finish_their_mail_and_stop_in_reverse_however_the_block_
     assert trio.current_time() == 2
 
 
+async def test_a_supervisor_opened_in_a_cancelled_scope_does_not_hang(autojump_clock):
+    with trio.move_on_after(0) as scope:
+        async with open_supervisor():
+            await trio.sleep_forever()
+    assert scope.cancelled_caught
+
+
 async def test_concurrent_stops_end_a_child_once_and_keep_the_order(autojump_clock):
     log = []
     async with open_background() as nursery, open_supervisor() as supervisor:
