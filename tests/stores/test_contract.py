@@ -6,7 +6,8 @@ import pytest
 import trio
 
 from tests.stores.nodes import until
-from town.coordinator.stores import ENTRIES_A_READ, Trimmed, open_store
+from town.coordinator.stores import Trimmed, is_last_page, open_store
+from town.coordinator.stores.base import BYTES_A_READ, ENTRIES_A_READ
 
 
 async def test_entries_outlive_the_process_byte_for_byte(address):
@@ -68,6 +69,14 @@ async def test_a_long_log_is_read_in_pages(address):
         assert await store.read("a", 0) == entries[:ENTRIES_A_READ]
         assert await store.read("a", ENTRIES_A_READ) == entries[ENTRIES_A_READ:]
         assert await store.append("a", len(entries) + 1, b"next")
+
+
+async def test_a_page_of_large_entries_is_short(address):
+    async with open_store(address) as store:
+        await store.extend("a", [(1, b"small"), (2, bytes(BYTES_A_READ)), (3, b"last")])
+        first, second = await store.read("a", 0), await store.read("a", 2)
+    assert (len(first), is_last_page(first)) == (2, False)
+    assert (second, is_last_page(second)) == ([b"last"], True)
 
 
 async def test_the_latest_snapshot_is_kept(address):

@@ -64,7 +64,7 @@ def test_the_daemon_does_not_start_without_its_store():
 
 async def test_a_wrong_password_or_option_is_refused(server, monkeypatch):
     assert "password" in await refusal_of(server.url().replace(PASSWORD, PASSWORD + "x"))
-    assert await refusal_of(server.url(namspace="typo"))
+    assert "namspace" in await refusal_of(server.url(namspace="typo"))
     monkeypatch.setenv("TOWN_STORE_PASSWORD", PASSWORD)
     async with open_store(server.url().replace(f":{PASSWORD}", "")) as store:
         assert await store.heads() == {}
@@ -140,6 +140,16 @@ async def test_a_redis_that_may_lose_writes_needs_the_operators_word(setting, un
             assert await store.append("a", 1, b"entry")
     finally:
         server.command("CONFIG SET", setting, safe)
+
+
+async def test_a_redis_that_refuses_wake_ups_is_polled(server_of):
+    server, heard = server_of("redis"), []
+    server.command("ACL SETUSER", "deaf", "on", f">{PASSWORD}", "~*", "+@all", "resetchannels")
+    url = server.url().replace("//:", "//deaf:")
+    async with open_store(url) as one, open_store(url) as two:
+        with one.watching("a", heard.append):
+            assert await two.append("a", 1, b"entry")
+            await until(lambda: heard)
 
 
 async def test_a_hung_server_fails_calls_and_then_serves_again(server):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import math
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -15,7 +16,7 @@ import trio
 from protocol.envelopes import encode
 from town.coordinator.machine import Machine
 from town.coordinator.snapshots import encode_snapshot, restore_snapshot
-from town.coordinator.stores import ENTRIES_A_READ, Store, StoreError, Trimmed
+from town.coordinator.stores import Store, StoreError, Trimmed, is_last_page
 from town.coordinator.turns import Turns
 
 M = TypeVar("M", bound=Machine[Any])
@@ -32,6 +33,8 @@ _TICKET_TRIES = 8
 _BYTES_BETWEEN_CHECKPOINTS = 64 << 10
 _NAME_LENGTH_MAX = 256
 
+logger = logging.getLogger("town.coordinator")
+
 
 class Entry(msgspec.Struct, Generic[F], array_like=True):
     """A batch. With neither facts nor `served`, it asks for a turn."""
@@ -40,6 +43,11 @@ class Entry(msgspec.Struct, Generic[F], array_like=True):
     facts: list[F]
     served: int = 0
     """The tickets up to this number have had their turns."""
+
+
+class Unreadable(StoreError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} cannot be read. It is damaged, or a newer Town wrote it")
 
 
 class NeedsTurn(BaseException):
@@ -56,10 +64,6 @@ def scope_of(machine_type: type[Machine[Any]], name: str) -> str:
 @cache
 def _entry_reader(fact_type: Any) -> Callable[[bytes], Entry[Any]]:
     return msgspec.json.Decoder(Entry[fact_type]).decode
-
-
-def _unreadable(what: str) -> StoreError:
-    return StoreError(f"{what} cannot be read. It is damaged, or a newer Town wrote it")
 
 
 class Reader:
@@ -93,7 +97,7 @@ class Reader:
             entry = self._decode(stored)
         except msgspec.DecodeError:
             self._page = []
-            raise _unreadable(f"entry {self.seq + 1} of {self.scope}") from None
+            raise Unreadable(f"entry {self.seq + 1} of {self.scope}") from None
         self.seq += 1
         self.bytes_read += len(stored)
         return entry
@@ -122,7 +126,7 @@ class Replica(Generic[M]):
             if snapshot:
                 await restore_snapshot(machine, snapshot)
         except (msgspec.DecodeError, KeyError):
-            raise _unreadable(f"the snapshot of {scope}") from None
+            raise Unreadable(f"the snapshot of {scope}") from None
         replica = cls(store, machine, seq, len(snapshot))
         await replica.catch_up()
         replica._shared_until = -math.inf  # Old entries say nothing of who writes now.
@@ -131,6 +135,11 @@ class Replica(Generic[M]):
     @property
     def seq(self) -> int:
         return self._tail.seq
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its log has grown long enough for a snapshot."""
+        return self._snapshot_seq > 0
 
     @property
     def has_turn(self) -> bool:
@@ -155,7 +164,7 @@ class Replica(Generic[M]):
                 if tail.bytes_read > pause_at:
                     pause_at = tail.bytes_read + _BYTES_BETWEEN_CHECKPOINTS
                     await trio.lowlevel.checkpoint()
-            if len(page) < ENTRIES_A_READ:
+            if is_last_page(page):
                 if changed:
                     self.note_other_writer()
                 return changed
@@ -221,18 +230,28 @@ class Replica(Generic[M]):
 
     async def snapshot_if_due(self, *, parting: bool = False) -> None:
         tail, machine = self._tail, self.machine
-        due_bytes = max(SNAPSHOT_AFTER_BYTES, self._snapshot_bytes) * (_PARTING_SHARE if parting else 1)
-        if tail.bytes_read <= due_bytes or self._in_doubt or machine.unwritten:
+        if self._in_doubt or machine.unwritten or not self._is_snapshot_due(parting):
             return
         snapshot = await encode_snapshot(machine)
         tail.bytes_read, self._snapshot_bytes = 0, len(snapshot)
-        # The log is the truth. Without this snapshot, the next load only takes longer.
-        with suppress(StoreError):
+        try:
             await self._store.save_snapshot(tail.scope, tail.seq, snapshot)
             # The entries since the snapshot before stay, for the nodes that are still reading them.
             previous, self._snapshot_seq = self._snapshot_seq, tail.seq
             if not getattr(machine, "keeps_history", True):
                 await self._store.trim(tail.scope, previous)
+        except StoreError as error:
+            # The log is the truth. Without this snapshot, the next load only takes longer.
+            logger.warning("the snapshot of %s was not saved: %s", tail.scope, error)
+
+    def _is_snapshot_due(self, parting: bool) -> bool:
+        tail_bytes = self._tail.bytes_read
+        if parting and tail_bytes and self.machine.is_spent():
+            # Its state has shrunk, so a new snapshot spares the loading of the old one too.
+            return tail_bytes + self._snapshot_bytes > SNAPSHOT_AFTER_BYTES * _PARTING_SHARE
+        return tail_bytes > max(SNAPSHOT_AFTER_BYTES, self._snapshot_bytes) * (
+            _PARTING_SHARE if parting else 1
+        )
 
     def _take(self, stored: bytes) -> Entry[Any]:
         entry = self._tail.take(stored)

@@ -17,6 +17,7 @@ from town.coordinator.stores import Store
 
 Q = TypeVar("Q", bound=Struct)
 A = TypeVar("A")
+M = TypeVar("M", bound=Machine[Any])
 
 _BATCH_DEADLINE_S = 120.0
 _TRIES = 3
@@ -32,6 +33,7 @@ class Scopes:
         self.store = store
         self._supervisor = supervisor
         self._shards: dict[str, Ref[Request, list[Reply]]] = {}
+        self._running: dict[str, Shard] = {}
         self._starting = trio.Lock()
 
     async def submit(
@@ -68,18 +70,27 @@ class Scopes:
             return operation.answer(reply)
         raise Refused("deadline_exceeded")
 
+    def in_memory(self, machine_type: type[M]) -> list[M]:
+        """The loaded machines of one kind, to look at. They may be behind the log, or a batch ahead of it."""
+        machines = (shard.machine for shard in self._running.values())
+        return [machine for machine in machines if isinstance(machine, machine_type)]
+
     async def _start(self, machine_type: type[Machine[Any]], name: str) -> Ref[Request, list[Reply]]:
         scope = scope_of(machine_type, name)
 
         def forget(shard: Shard) -> None:
             if self._shards.get(scope) is shard.ref:
-                del self._shards[scope]
+                del self._shards[scope], self._running[scope]
+
+        def build() -> Shard:
+            shard = self._running[scope] = Shard(self.store, machine_type, name, forget)
+            return shard
 
         async with self._starting:
             if scope not in self._shards:
                 self._shards[scope] = await self._supervisor.spawn(
                     scope,
-                    lambda: Shard(self.store, machine_type, name, forget),
+                    build,
                     restart=Restart.TEMPORARY,
                     deadline_s=_BATCH_DEADLINE_S,
                 )

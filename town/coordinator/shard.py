@@ -18,6 +18,7 @@ from protocol.envelopes import Call, Reply, encode
 from protocol.refusals import Refused
 from town.coordinator.log import NeedsTurn, Replica, scope_of
 from town.coordinator.machine import Machine, Wait
+from town.coordinator.memory import give_back
 from town.coordinator.stores import Store, StoreError, Trimmed
 
 IDLE_S = 30.0
@@ -56,6 +57,10 @@ class Shard(BatchActor[Request, list[Reply]]):
         self._called_at = trio.current_time()
         self._alarm = trio.CancelScope(relative_deadline=IDLE_S)
 
+    @property
+    def machine(self) -> Machine[Any] | None:
+        return self._replica.machine if self._replica else None
+
     async def run(self) -> None:
         with self._store.watching(scope_of(self._machine_type, self._name), self._on_append):
             while True:
@@ -69,6 +74,9 @@ class Shard(BatchActor[Request, list[Reply]]):
         replica, self._replica = self._replica, None
         if replica is not None and self.failure is None:
             await replica.snapshot_if_due(parting=True)
+            if replica.is_large:
+                del replica
+                give_back()
 
     async def receive_batch(self, letters: list[Mail]) -> None:
         in_hand = [letter for letter in letters if letter.message.calls]

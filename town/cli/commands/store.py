@@ -8,6 +8,7 @@ import click
 from town.base.errors import TownError
 from town.cli.options import Section, json_option
 from town.cli.output import print_json, say
+from town.cli.serve_options import store_option
 
 if TYPE_CHECKING:
     from town.coordinator.upkeep import Copied
@@ -17,9 +18,6 @@ T = TypeVar("T")
 SECTION = Section.SERVE
 
 _DAY_S = 86_400
-_store_option = click.option(
-    "--store", metavar="URL|PATH", envvar="TOWN_STORE", help="Default: town.db under TOWN_HOME."
-)
 
 
 @click.group("store", epilog="Example: town store backup town-backup.db")
@@ -29,7 +27,7 @@ def command() -> None:
 
 @command.command(epilog="Example: town store backup town-backup.db --store redis://127.0.0.1:6379")
 @click.argument("file")
-@_store_option
+@store_option
 @json_option
 def backup(file: str, store: str | None, as_json: bool) -> None:
     """Copy the store to a new SQLite file. Its daemons may keep running."""
@@ -38,7 +36,7 @@ def backup(file: str, store: str | None, as_json: bool) -> None:
 
 @command.command(epilog="Example: town store restore town-backup.db --store restored.db")
 @click.argument("file")
-@_store_option
+@store_option
 @json_option
 def restore(file: str, store: str | None, as_json: bool) -> None:
     """Fill a new or empty store from a backup."""
@@ -65,7 +63,7 @@ def migrate(source: str, target: str, as_json: bool) -> None:
 )
 @click.option("--unfinished", is_flag=True, help="Also delete runs that were never finished.")
 @click.option("--dry-run", is_flag=True, help="List the runs, and delete nothing.")
-@_store_option
+@store_option
 @json_option
 def prune(days: float, unfinished: bool, dry_run: bool, store: str | None, as_json: bool) -> None:
     """Delete old finished runs, with their events."""

@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from town.base.errors import InputError
 from town.coordinator.stores.address import Address, parse_address
-from town.coordinator.stores.base import ENTRIES_A_READ, Driver, StoreError, Trimmed
+from town.coordinator.stores.base import Driver, StoreError, Trimmed, is_last_page
 from town.coordinator.stores.store import Store, run_store
 
-__all__ = ["ENTRIES_A_READ", "UNFINISHED_COPY", "Store", "StoreError", "Trimmed", "open_store"]
+__all__ = ["UNFINISHED_COPY", "Store", "StoreError", "Trimmed", "is_last_page", "open_store"]
 
 UNFINISHED_COPY = "store/unfinished-copy"
 """A scope that exists only while a store is being filled from another."""
@@ -27,9 +27,6 @@ async def open_store(
                 raise StoreError("a copy into it did not finish. Run that `town store` command again")
         except StoreError as error:
             raise InputError(f"{parsed.shown}: the store cannot be opened: {error}.") from None
-        except (TypeError, ValueError, OverflowError):
-            # The client libraries' own words might repeat a secret.
-            raise InputError(f"{parsed.shown}: an option of the store's URL is unknown or wrong.") from None
         yield store
 
 
@@ -45,6 +42,8 @@ def _driver_for(address: Address) -> Driver:
             return RedisDriver(address)
     except ModuleNotFoundError:
         raise StoreError(f"its driver is missing. Run: pip install 'agent-town[{address.kind}]'") from None
+    except (TypeError, ValueError):
+        raise StoreError("an option in its URL is wrong") from None
     from town.coordinator.stores.sqlite import SqliteDriver
 
     return SqliteDriver(address)

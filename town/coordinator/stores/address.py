@@ -70,7 +70,8 @@ def _parse_url(text: str) -> Address:
     if _KINDS[url.scheme] == "redis" and not re.fullmatch("/?[0-9]*", url.path):
         raise InputError("A Redis URL ends in the number of a database, as in redis://HOST:PORT/0.")
     password = unquote(url.password or "") or query.get("password") or os.environ.get("TOWN_STORE_PASSWORD")
-    secrets = {url.password, password, unquote(url.username or ""), query.get("sslpassword")}
+    secrets = {url.hostname, url.password, password, unquote(url.username or ""), query.get("sslpassword")}
+    secrets.add(query.get("ssl_password"))
     return Address(
         _KINDS[url.scheme],
         f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}",

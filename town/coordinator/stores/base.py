@@ -1,14 +1,24 @@
 """What each database must do to hold the logs. Drivers run on the asyncio thread, and know no facts."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 FORMAT_VERSION = 1
 ENTRIES_A_READ = 128
+BYTES_A_READ = 16 << 20
 
 Place = tuple[str, int]
 """A scope, and the number of an entry in its log."""
 Row = tuple[str, int, bytes]
+
+READ_IN_SQL = f"""
+WITH sizes AS (
+    SELECT seq, length(entry) AS size FROM log WHERE scope = $1 AND seq > $2
+    ORDER BY seq LIMIT {ENTRIES_A_READ}
+), offsets AS (SELECT seq, sum(size) OVER (ORDER BY seq) - size AS before FROM sizes)
+SELECT seq, entry FROM log WHERE scope = $1 AND seq > $2
+AND seq <= (SELECT max(seq) FROM offsets WHERE before < {BYTES_A_READ}) ORDER BY seq
+"""
 
 
 class StoreError(Exception):
@@ -32,9 +42,6 @@ class Listener(Protocol):
 
 class Driver(ABC):
     """No method tries a write twice: a repeat of one that landed would look like a lost race."""
-
-    errors: ClassVar[tuple[type[Exception], ...]]
-    """What the database's client library raises."""
 
     @abstractmethod
     async def open(self, *, create: bool) -> None:
@@ -65,7 +72,7 @@ class Driver(ABC):
 
     @abstractmethod
     async def read(self, scope: str, after: int) -> list[tuple[int, bytes]]:
-        """Up to `ENTRIES_A_READ` numbered entries, in order."""
+        """Numbered entries in order, stopping once there are `ENTRIES_A_READ`, or `BYTES_A_READ`."""
 
     @abstractmethod
     async def heads(self, scopes: list[str] | None) -> dict[str, int]:
@@ -82,6 +89,11 @@ class Driver(ABC):
 
     @abstractmethod
     async def delete(self, scope: str) -> None: ...
+
+
+def is_last_page(entries: list[bytes]) -> bool:
+    """Whether the read that gave these reached the end of the log."""
+    return len(entries) < ENTRIES_A_READ and sum(map(len, entries)) < BYTES_A_READ
 
 
 def check_format(version: int | None, *, occupied: bool, create: bool) -> None:

@@ -30,15 +30,13 @@ class Follower:
         self._announce = announce
 
     async def run(self) -> None:
-        failures: tuple[type[Exception], ...] = (OSError, *self._driver.errors)
         while True:
-            try:
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._driver.follow(self))
-                    tasks.create_task(self._keep_time())
-            except* failures:
-                with suppress(*failures):
-                    await self._driver.hang_up()
+            listening = asyncio.create_task(self._listen())
+            with suppress(Exception):
+                await self._keep_time()
+            listening.cancel()
+            with suppress(Exception):
+                await self._driver.hang_up()
             await asyncio.sleep(_RECONNECT_S)
 
     def heard(self, scope: str, seq: int) -> None:
@@ -60,8 +58,18 @@ class Follower:
         if server_time is not None and (prompt or self.clock_offset_s is None):
             self.clock_offset_s = server_time - answered_at
 
+    async def _listen(self) -> None:
+        """Where a server refuses wake-ups, this comes down to polling."""
+        while True:
+            with suppress(Exception):
+                await self._driver.follow(self)
+            await asyncio.sleep(_RECONNECT_S)
+            with suppress(Exception):
+                await self.look_again()
+
     async def _keep_time(self) -> None:
-        while self.clock_offset_s is not None:
+        """Raises once the server stops answering."""
+        while True:
             for _ in range(_LOOK_EVERY_TICKS):
                 await self.set_clock()
                 await asyncio.sleep(_CLOCK_EVERY_S)

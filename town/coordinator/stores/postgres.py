@@ -7,8 +7,8 @@ import asyncpg
 
 from town.coordinator.stores.address import Address
 from town.coordinator.stores.base import (
-    ENTRIES_A_READ,
     FORMAT_VERSION,
+    READ_IN_SQL,
     Driver,
     Listener,
     Place,
@@ -36,8 +36,6 @@ SELECT scope, seq, pg_notify($4, seq || ' ' || scope) FROM written
 
 
 class PostgresDriver(Driver):
-    errors = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
-
     def __init__(self, address: Address) -> None:
         self._address = address
         self._settings = {
@@ -113,10 +111,7 @@ class PostgresDriver(Driver):
         await self._fetch(statement, scope, *zip(*entries, strict=True))
 
     async def read(self, scope: str, after: int) -> list[tuple[int, bytes]]:
-        query = (
-            f"SELECT seq, entry FROM log WHERE scope = $1 AND seq > $2 ORDER BY seq LIMIT {ENTRIES_A_READ}"
-        )
-        return await self._fetch(query, scope, after)
+        return await self._fetch(READ_IN_SQL, scope, after)
 
     async def heads(self, scopes: list[str] | None) -> dict[str, int]:
         if scopes is None:

@@ -8,6 +8,7 @@ from redis.backoff import NoBackoff
 
 from town.coordinator.stores.address import Address
 from town.coordinator.stores.base import (
+    BYTES_A_READ,
     ENTRIES_A_READ,
     FORMAT_VERSION,
     Driver,
@@ -34,6 +35,16 @@ for row = 1, #KEYS - 1 do
 end
 return written
 """
+_READ = f"""
+local page, size, id = {{}}, 0, ARGV[1]
+while #page < {ENTRIES_A_READ} and size < {BYTES_A_READ} do
+    local found = redis.call('XRANGE', KEYS[1], '(' .. id, '+', 'COUNT', 1)[1]
+    if not found then break end
+    id, size = found[1], size + #found[2][2]
+    table.insert(page, {{id, found[2][2]}})
+end
+return page
+"""
 _SAVE_SNAPSHOT = """
 if tonumber(ARGV[1]) > tonumber(redis.call('HGET', KEYS[1], 'seq') or 0) then
     redis.call('HSET', KEYS[1], 'seq', ARGV[1], 'snapshot', ARGV[2])
@@ -42,8 +53,6 @@ end
 
 
 class RedisDriver(Driver):
-    errors = (redis.RedisError,)
-
     def __init__(self, address: Address) -> None:
         self._address = address
         self._pool = redis.asyncio.BlockingConnectionPool.from_url(
@@ -115,8 +124,8 @@ class RedisDriver(Driver):
         await transaction.hset(self._heads, scope, entries[-1][0]).execute()
 
     async def read(self, scope: str, after: int) -> list[tuple[int, bytes]]:
-        found = await self._client.xrange(self._log(scope), after + 1, count=ENTRIES_A_READ)
-        return [(int(key.removesuffix(b"-0")), fields[b"entry"]) for key, fields in found]
+        found = await self._client.eval(_READ, 1, self._log(scope), f"{after}-0")
+        return [(int(key.removesuffix(b"-0")), entry) for key, entry in found]
 
     async def heads(self, scopes: list[str] | None) -> dict[str, int]:
         if scopes is None:

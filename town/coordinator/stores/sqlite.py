@@ -11,8 +11,8 @@ import aiosqlite
 
 from town.coordinator.stores.address import Address
 from town.coordinator.stores.base import (
-    ENTRIES_A_READ,
     FORMAT_VERSION,
+    READ_IN_SQL,
     Driver,
     Listener,
     Place,
@@ -23,6 +23,7 @@ from town.coordinator.stores.base import (
 _APPLICATION_ID = int.from_bytes(b"TOWN")
 # SQLite cannot tell one process of another's commit, but asking whether there was one costs no read.
 _POLL_S = 0.05
+_BUSY_POLL_S = 0.001
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS log (
@@ -33,6 +34,7 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_READ = READ_IN_SQL.replace("$", "?")
 _SETTINGS = """
 PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
 PRAGMA journal_size_limit = 67108864;
@@ -40,8 +42,6 @@ PRAGMA journal_size_limit = 67108864;
 
 
 class SqliteDriver(Driver):
-    errors = (sqlite3.Error,)
-
     def __init__(self, address: Address) -> None:
         self._path = Path(address.target)
         self._connection = aiosqlite.connect(self._path, isolation_level=None)
@@ -80,12 +80,13 @@ class SqliteDriver(Driver):
         return None
 
     async def follow(self, listener: Listener) -> None:
-        seen = None
+        seen, pause_s = None, _POLL_S
         while True:
             if (version := await self._fetch("PRAGMA data_version")) != seen:
-                seen = version
+                seen, pause_s = version, _BUSY_POLL_S
                 await listener.look_again()
-            await asyncio.sleep(_POLL_S)
+            await asyncio.sleep(pause_s)
+            pause_s = min(1.25 * pause_s, _POLL_S)
 
     async def append(self, rows: list[Row]) -> set[Place]:
         return set(
@@ -102,8 +103,7 @@ class SqliteDriver(Driver):
         await self._fetch(f"INSERT INTO log {_values(entries)}", values)
 
     async def read(self, scope: str, after: int) -> list[tuple[int, bytes]]:
-        query = "SELECT seq, entry FROM log WHERE scope = ? AND seq > ? ORDER BY seq LIMIT ?"
-        return await self._fetch(query, (scope, after, ENTRIES_A_READ))
+        return await self._fetch(_READ, (scope, after))
 
     async def heads(self, scopes: list[str] | None) -> dict[str, int]:
         if scopes is None:
@@ -116,11 +116,13 @@ class SqliteDriver(Driver):
         return rows[0] if rows else None
 
     async def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> None:
-        await self._fetch(
-            "INSERT INTO snapshots VALUES (?, ?, ?) ON CONFLICT (scope) DO UPDATE"
-            " SET seq = excluded.seq, snapshot = excluded.snapshot WHERE excluded.seq > seq",
-            (scope, seq, snapshot),
+        statement = (
+            "INSERT INTO snapshots SELECT ?1, ?2, ?3 WHERE ?2 > 0 ON CONFLICT (scope) DO UPDATE"
+            " SET seq = excluded.seq, snapshot = excluded.snapshot WHERE excluded.seq > seq"
         )
+        await self._fetch(statement, (scope, seq, snapshot))
+        # A cached statement keeps a copy of its last values, so it is run once more, to no effect.
+        await self._fetch(statement, (scope, 0, b""))
 
     async def trim(self, scope: str, before: int) -> None:
         await self._fetch("DELETE FROM log WHERE scope = ? AND seq < ?", (scope, before))

@@ -61,7 +61,7 @@ class Store:
         return append.outcome
 
     async def read(self, scope: str, after: int) -> list[bytes]:
-        """The entries after number `after`. Fewer than `ENTRIES_A_READ` is the end. Raises `Trimmed`."""
+        """The next few entries after number `after`, or none at the end of the log. Raises `Trimmed`."""
         numbered = await self.read_kept(scope, after)
         if numbered and numbered[0][0] != after + 1:
             raise Trimmed(f"the log of {scope} now starts at entry {numbered[0][0]}")
@@ -148,14 +148,14 @@ class Store:
             return await self._bridge.run(work, timeout_s or self.address.timeout_s)
         except TimeoutError:
             raise StoreError("it did not answer in time") from None
-        except OSError as error:
-            # Its own text may name the server, and this one is shown to callers.
-            known = type(error).__module__ == "builtins" and error.errno
-            raise StoreError(os.strerror(known) if known else self._explain(error)) from None
-        except self._driver.errors as error:
+        except Exception as error:  # A client library whose connection breaks under it can raise anything.
             raise StoreError(self._explain(error)) from None
 
     def _explain(self, error: Exception) -> str:
+        """The daemon's callers are shown this, so it names neither the server nor its users."""
+        for cause in (error, error.__context__):
+            if isinstance(cause, OSError) and type(cause).__module__ == "builtins" and cause.errno:
+                return os.strerror(cause.errno)
         return self.address.withhold(str(error).partition("\n")[0].rstrip(".") or type(error).__name__)
 
 
