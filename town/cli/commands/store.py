@@ -48,7 +48,7 @@ def restore(file: str, store: str | None, as_json: bool) -> None:
 @click.argument("target")
 @json_option
 def migrate(source: str, target: str, as_json: bool) -> None:
-    """Copy a store whose daemons are stopped to a new or empty one of any kind."""
+    """Copy a store to an empty one of any kind. Stop its daemons first."""
     _copy(source, target, as_json, require_stillness=True)
 
 
