@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import struct
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
+import msgspec
 import trio
 
 from actors._errors import FrameTooLarge, LinkClosed
@@ -14,6 +15,7 @@ from actors._errors import FrameTooLarge, LinkClosed
 FRAME_BYTES_MAX = 16 << 20
 
 _LENGTH = struct.Struct("!I")
+_encode = msgspec.json.Encoder().encode
 
 
 class Link(trio.abc.AsyncResource):
@@ -53,18 +55,15 @@ class Link(trio.abc.AsyncResource):
     async def _receive(self) -> bytes: ...
 
 
-def pack_frames(envelopes: Iterable[bytes], frame_bytes_max: int = FRAME_BYTES_MAX) -> Iterator[bytes]:
-    """Join encoded JSON envelopes into as few JSON arrays as the limit allows."""
-    batch: list[bytes] = []
-    size = 1
-    for envelope in envelopes:
-        if batch and size + len(envelope) + 1 > frame_bytes_max:
-            yield b"[%b]" % b",".join(batch)
-            batch, size = [], 1
-        batch.append(envelope)
-        size += len(envelope) + 1
-    if batch:
-        yield b"[%b]" % b",".join(batch)
+def pack_frames(envelopes: Sequence[object], frame_bytes_max: int = FRAME_BYTES_MAX) -> Iterator[bytes]:
+    """Encode envelopes as one JSON array, or as several if that one would be over the limit."""
+    frame = _encode(envelopes)
+    if len(frame) > frame_bytes_max and (half := len(envelopes) // 2):
+        del frame
+        yield from pack_frames(envelopes[:half], frame_bytes_max)
+        yield from pack_frames(envelopes[half:], frame_bytes_max)
+    elif envelopes:
+        yield frame
 
 
 class _ChannelLink(Link):

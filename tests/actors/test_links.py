@@ -222,6 +222,6 @@ async def test_dialling_a_port_that_does_not_listen_says_so():
 
 @given(st.lists(st.integers(0, 10**8)), st.integers(11, 60))
 def test_packed_frames_hold_every_envelope_within_the_limit(numbers, limit):
-    frames = list(pack_frames((b"%d" % number for number in numbers), limit))
+    frames = list(pack_frames(numbers, limit))
     assert all(len(frame) <= limit for frame in frames)
     assert [number for frame in frames for number in json.loads(frame)] == numbers

@@ -10,6 +10,7 @@ import trio
 
 from actors import open_background
 from town.base.errors import InputError
+from town.coordinator.memory import tune_for_serving
 from town.server.app import build_app
 from town.server.docs import docs_routes
 from town.server.hosting import Listener, listen, serve_app
@@ -41,6 +42,7 @@ async def run_daemon(settings: Settings, on_ready: Callable[[str], object]) -> N
                 stopped.set()
 
             await nursery.start(serve)
+            tune_for_serving()
             on_ready(listener.url)
             await stopped.wait()
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import TypeVar
 
 import msgspec
@@ -105,16 +105,14 @@ class _Connection:
 
     async def _write_frames(self) -> None:
         async for first in self._to_write:
-            envelopes = [
-                encode(envelope) for batch in _and_the_rest(first, self._to_write) for envelope in batch
-            ]
+            envelopes = list(chain.from_iterable(_and_the_rest(first, self._to_write)))
             for frame in pack_frames(envelopes, self._link.frame_bytes_max):
                 await self._link.send(frame)
 
     async def _answer_calls(self) -> None:
         async for first in self._to_answer:
             # Frames that came while the last batch was being written share the next write.
-            calls = [call for frame in _and_the_rest(first, self._to_answer) for call in frame]
+            calls = list(chain.from_iterable(_and_the_rest(first, self._to_answer)))
             for batched, neighbours in groupby(calls, lambda call: call.op in self._batched):
                 if batched:
                     await _put(self._outbox, await self._dispatcher.dispatch(self._caller, list(neighbours)))

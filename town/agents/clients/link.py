@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 import trio
+from msgspec import Raw
 
 from actors import Link, LinkClosed, open_background, pack_frames
 from protocol import mailbox as m
@@ -22,7 +23,8 @@ from town.agents.clients.base import PATIENCE_S, A, Client, Q, Unreachable, paus
 Dial = Callable[[], AbstractAsyncContextManager[Link]]
 
 _decode_claims = msgspec.json.Decoder(list[m.Claim]).decode
-_PING = encode(Call("ping", runs.PING.name))
+_PING = Call("ping", runs.PING.name)
+_ARGS_BYTES_MAX = Link.frame_bytes_max - 1024
 
 
 @dataclass(slots=True)
@@ -30,8 +32,8 @@ class _Batch:
     """Calls that one task waits on together."""
 
     operation: Operation[Any, Any]
-    envelopes: dict[int, bytes]
-    replies: dict[int, Incoming] = field(default_factory=dict)
+    calls: dict[object, Call]
+    replies: dict[object, Incoming] = field(default_factory=dict)
     done: trio.Event = field(default_factory=trio.Event)
 
 
@@ -42,9 +44,9 @@ class LinkClient(Client):
         self._dial = dial
         self._ids = count(1)
         self._batches: dict[object, _Batch] = {}
-        self._unsent: list[bytes] = []
+        self._unsent: list[Call] = []
         self._to_send = trio.lowlevel.ParkingLot()
-        self._greeting: dict[object, bytes] = {}
+        self._greeting: dict[object, Call] = {}
         """The calls that open every new connection: `join`, then `subscribe`."""
         self._heartbeat_s = 10.0
         self._subscribed = False
@@ -54,7 +56,7 @@ class LinkClient(Client):
 
     async def join(self, request: m.Join) -> m.Joined:
         joined = await self.call(runs.JOIN, request)
-        self._greeting["join"] = encode(runs.JOIN.call(request, "join"))
+        self._greeting["join"] = runs.JOIN.call(request, "join")
         return joined
 
     async def receive(self, window: int = 1) -> list[m.Claim]:
@@ -62,8 +64,8 @@ class LinkClient(Client):
         if not self._subscribed:
             self._subscribed = True
             subscribe = runs.SUBSCRIBE.call(m.Subscribe(secrets.token_hex(8), window), "subscribe")
-            self._greeting["subscribe"] = encode(subscribe)
-            self._queue([self._greeting["subscribe"]])
+            self._greeting["subscribe"] = subscribe
+            self._queue([subscribe])
         while not self._claims:
             if self._ended is not None:
                 raise self._ended
@@ -86,26 +88,27 @@ class LinkClient(Client):
         return operation.answer(reply)
 
     async def _send_and_wait(self, operation: Operation[Q, A], requests: Sequence[Q]) -> list[Incoming]:
-        numbered = zip(requests, self._ids, strict=False)
-        batch = _Batch(operation, {key: encode(operation.call(request, key)) for request, key in numbered})
         if not requests:
             return []
-        if max(map(len, batch.envelopes.values())) > Link.frame_bytes_max - 2:
+        encoded = list(map(encode, requests))
+        if max(map(len, encoded)) > _ARGS_BYTES_MAX:
             raise operation.too_large()
-        self._batches.update(dict.fromkeys(batch.envelopes, batch))
-        self._queue(list(batch.envelopes.values()))
+        name, numbered = operation.name, zip(map(Raw, encoded), self._ids, strict=False)
+        batch = _Batch(operation, {key: Call(key, name, args) for args, key in numbered})
+        self._batches.update(dict.fromkeys(batch.calls, batch))
+        self._queue(batch.calls.values())
         try:
             with trio.move_on_after(operation.deadline_s + PATIENCE_S):
                 await batch.done.wait()
         finally:
-            for key in () if len(batch.replies) == len(requests) else batch.envelopes:
+            for key in () if len(batch.replies) == len(requests) else batch.calls:
                 self._batches.pop(key, None)
         if len(batch.replies) < len(requests):
             raise Unreachable(f"the town did not answer {operation.name}.")
-        return [batch.replies[key] for key in batch.envelopes]
+        return [batch.replies[key] for key in batch.calls]
 
-    def _queue(self, envelopes: list[bytes]) -> None:
-        self._unsent += envelopes
+    def _queue(self, calls: Iterable[Call]) -> None:
+        self._unsent += calls
         self._to_send.unpark()
 
     async def stay_connected(self, task_status: trio.TaskStatus[None]) -> None:
@@ -128,7 +131,7 @@ class LinkClient(Client):
         self._unsent = list(self._greeting.values())
         for key, batch in self._batches.items():
             if batch.operation.repeatable:
-                self._unsent.append(batch.envelopes[key])  # type: ignore[index]
+                self._unsent.append(batch.calls[key])
             else:
                 batch.done.set()
 
@@ -150,8 +153,8 @@ class LinkClient(Client):
                 silence.relative_deadline = self._heartbeat_s + PATIENCE_S
                 for incoming in decode_incoming(await link.receive()):
                     if batch := self._batches.pop(incoming.id, None):
-                        batch.replies[incoming.id] = incoming  # type: ignore[index]
-                        if len(batch.replies) == len(batch.envelopes):
+                        batch.replies[incoming.id] = incoming
+                        if len(batch.replies) == len(batch.calls):
                             batch.done.set()
                     elif incoming.push == "work":
                         self._claims |= {claim.fence: claim for claim in _decode_claims(incoming.claims)}

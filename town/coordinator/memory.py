@@ -1,0 +1,26 @@
+"""The daemon's memory. Neither Python nor glibc hands what is freed back to the system unasked."""
+
+import ctypes
+import gc
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_libc = ctypes.CDLL(None)
+_is_glibc = hasattr(_libc, "malloc_trim")
+
+
+def tune_for_serving() -> None:
+    """For a process that does nothing else, once it has started."""
+    # A batch holds thousands of short-lived objects, which the default threshold would scan many times.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    # Left alone, glibc learns from each snapshot to keep ever larger blocks in heaps that never shrink.
+    if _is_glibc:
+        _libc.mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+        _libc.mallopt(_M_TRIM_THRESHOLD, 8 << 20)
+
+
+def give_back() -> None:
+    # A full collection also empties Python's free lists, each of whose objects pins a whole arena.
+    gc.collect()
+    if _is_glibc:
+        _libc.malloc_trim(0)
