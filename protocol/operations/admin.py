@@ -1,7 +1,8 @@
-"""The operations on keys and the audit log."""
+"""The operations on keys, the audit log and a node's status."""
 
 from protocol import access as a
 from protocol.operations._operation import Access, Nothing, Operation, Route
+from protocol.status import Status, StatusQuery
 
 _GUARDS = ("forbidden", "rate_limited")
 
@@ -50,4 +51,13 @@ VERIFY_AUDIT = Operation[a.AuditAnchor, a.AuditVerdict](
     Access.AUDITOR_ROLE,
     _GUARDS,
     route=Route("GET", "/v1/admin/audit/verify"),
+)
+STATUS = Operation[StatusQuery, Status](
+    "status",
+    "Read this node's supervision tree, mailbox depths, restarts, live runs and counts.",
+    StatusQuery,
+    Status,
+    Access.AUDITOR_ROLE,
+    _GUARDS,
+    route=Route("GET", "/v1/admin/status"),
 )

@@ -73,7 +73,34 @@ daemon_options = stacked(
     click.option(
         "--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help="A name that a proxy uses."
     ),
+    click.option(
+        "--allow-origin", "allowed_origins", multiple=True, metavar="URL", help="Let its pages call here."
+    ),
     click.option("--public-url", metavar="URL", help="The address for the agent card, behind a proxy."),
+    click.option(
+        "--drain-delay",
+        "drain_delay_s",
+        type=_Amount("seconds", zero=True),
+        help="On SIGTERM, how long to take tasks after /ready turns red. Default: 0.",
+    ),
+    click.option(
+        "--drain-timeout",
+        "drain_timeout_s",
+        type=Seconds(),
+        help="Then, how long to wait for running tasks. Default: --max-task-timeout.",
+    ),
+    click.option(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        default="info",
+        show_default=True,
+        help="debug adds a line for each HTTP request.",
+    ),
+    click.option(
+        "--log-format",
+        type=click.Choice(["json", "text"], case_sensitive=False),
+        help="Default: text on a terminal, or else json.",
+    ),
     click.option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate chain."),
     click.option("--tls-key", type=_FILE, help="Its private key, unless that is in the same file."),
     click.option("--tls-client-ca", type=_FILE, help="Require client certificates from this authority."),

@@ -4,7 +4,6 @@ import signal
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import partial
 
 import trio
 
@@ -13,7 +12,10 @@ from town.base.errors import InputError
 from town.coordinator.memory import tune_for_serving
 from town.server.app import build_app
 from town.server.docs import docs_routes
+from town.server.draining import Drain
 from town.server.hosting import Listener, listen, serve_app
+from town.server.llms import llms_routes
+from town.server.monitoring import monitoring_routes
 from town.server.task_agent import task_agent_routes
 from town.server.task_tools import with_task_tools
 from town.service.assembly import Services, admin_token, assemble
@@ -31,14 +33,23 @@ async def open_services(settings: Settings) -> AsyncIterator[Dispatcher]:
 
 
 async def run_daemon(settings: Settings, on_ready: Callable[[str], object]) -> None:
-    """Serve until SIGINT or SIGTERM. `on_ready` is given the address."""
+    """Serve until SIGINT or SIGTERM, then drain, unless SIGINT follows. `on_ready` is given the address."""
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         listener = listen(settings.host, settings.port, tls_context(settings))
         async with assemble(settings) as services, open_background() as nursery:
             stopped = trio.Event()
 
+            async def told_to_stop() -> None:
+                await anext(signals)
+                nursery.start_soon(stop_at_once_if_interrupted)
+
+            async def stop_at_once_if_interrupted() -> None:
+                while await anext(signals) != signal.SIGINT:
+                    pass
+                stopped.set()
+
             async def serve(task_status: trio.TaskStatus[None]) -> None:
-                await serve_services(services, listener, partial(anext, signals), task_status=task_status)
+                await serve_services(services, listener, told_to_stop, task_status=task_status)
                 stopped.set()
 
             await nursery.start(serve)
@@ -54,14 +65,22 @@ async def serve_services(
     *,
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    """Serve REST, WebSockets, A2A and MCP on one port, as `serve_app` does."""
+    """Serve REST, WebSockets, A2A and MCP on one port, until `until` returns and the node has drained."""
     settings, dispatcher = services.settings, services.dispatcher
     async with open_background() as nursery:
         app = build_app(dispatcher, settings.heartbeat_s)
         app.register_blueprint(docs_routes(dispatcher))
+        app.register_blueprint(monitoring_routes(services))
+        app.register_blueprint(llms_routes(services))
         app.register_blueprint(task_agent_routes(services, nursery))
-        whole = with_task_tools(app, dispatcher, nursery)
-        await serve_app(whole, listener, until=until, hosts=settings.allowed_hosts, task_status=task_status)
+        whole = Drain(with_task_tools(app, dispatcher, nursery), services.inspector.traffic)
+
+        async def drained() -> None:
+            await until()
+            await whole.run(settings)
+
+        hosts, origins = settings.allowed_hosts, settings.allowed_origins
+        await serve_app(whole, listener, until=drained, hosts=hosts, origins=origins, task_status=task_status)
 
 
 def tls_context(settings: Settings) -> ssl.SSLContext | None:

@@ -67,11 +67,13 @@ async def serve_app(
     *,
     until: Callable[[], Awaitable[object]] = trio.sleep_forever,
     hosts: Collection[str] = (),
+    origins: Collection[str] = (),
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Serve an ASGI app until `until` returns, then give open requests `DRAIN_S` to finish.
 
-    If cancelled, every connection is dropped at once. `hosts` are further names for a loopback server.
+    If cancelled, every connection is dropped at once. `hosts` are further names for a loopback server,
+    and `origins` are other sites whose pages may call it.
     """
     from hypercorn.app_wrappers import ASGIWrapper
     from hypercorn.config import Config
@@ -83,7 +85,12 @@ async def serve_app(
     config.websocket_max_message_size = FRAME_BYTES_MAX
     config.include_server_header = False
     config.errorlog = logger
-    wrapped = ASGIWrapper(guard_origins(app, loopback=listener.loopback, hosts=hosts))
+    guarded = guard_origins(app, loopback=listener.loopback, hosts=hosts)
+    if origins:
+        from town.server.cors import allow_origins
+
+        guarded = allow_origins(guarded, origins)
+    wrapped = ASGIWrapper(guarded)
     context = WorkerContext(None)
     streams: set[trio.SocketStream] = set()
 

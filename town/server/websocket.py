@@ -10,7 +10,7 @@ from actors import Link, open_background
 from protocol.refusals import Refused
 from town.server.hosting import HANG_UP, STOPPING
 from town.server.rest import caller_of, refusal_response
-from town.service.connection import serve_link
+from town.service.connection import Flush, serve_link
 from town.service.dispatcher import Caller, Dispatcher
 
 _GOING_AWAY = 1001
@@ -59,8 +59,9 @@ def websocket_routes(dispatcher: Dispatcher, heartbeat_s: float) -> Blueprint:
     async def serve(socket: Any, caller: Caller, revoked: trio.Event) -> None:
         hang_up = socket.scope["state"][HANG_UP]
 
-        async def close_when_stopping() -> None:
+        async def close_when_stopping(flush: Flush) -> None:
             await socket.scope["state"][STOPPING].wait()
+            await flush()
             await socket.close(_GOING_AWAY)
 
         async def close_when_revoked() -> None:
@@ -70,9 +71,15 @@ def websocket_routes(dispatcher: Dispatcher, heartbeat_s: float) -> Blueprint:
             hang_up()
 
         async with open_background() as nursery:
-            nursery.start_soon(close_when_stopping)
             if caller.bearer:
                 nursery.start_soon(close_when_revoked)
-            await serve_link(QuartLink(socket), dispatcher, caller, heartbeat_s=heartbeat_s, hang_up=hang_up)
+            await serve_link(
+                QuartLink(socket),
+                dispatcher,
+                caller,
+                heartbeat_s=heartbeat_s,
+                hang_up=hang_up,
+                beside=close_when_stopping,
+            )
 
     return routes

@@ -17,7 +17,9 @@ from town.service.keys import Keys
 from town.service.runs import Runs
 from town.service.settings import Settings, given_admin_token
 from town.service.sharing import Sharing
+from town.service.status import Inspector
 from town.service.tasks import Tasks
+from town.service.traffic import Traffic
 from town.tasks.attempt import Workshop
 from town.tasks.authoring import mock_author
 from town.tasks.engine import Engine, open_engine
@@ -35,6 +37,7 @@ class Services:
     keys: Keys
     root: Supervisor
     engine: Engine | None
+    inspector: Inspector
 
 
 @asynccontextmanager
@@ -43,17 +46,21 @@ async def assemble(settings: Settings, *, runs_tasks: bool = True) -> AsyncItera
     token = settings.admin_token or admin_token()
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings.store))
-        root = await stack.enter_async_context(open_supervisor(name="town"))
+        traffic = Traffic()
+        root = await stack.enter_async_context(open_supervisor(name="town", observer=traffic.note_actor))
         scopes = Scopes(store, await root.supervise("coordinator"))
         keys, sharing = Keys(scopes), Sharing(scopes, settings.limits)
         guard = TenantGuard(scopes, keys, settings.limits, token, await _open_oidc(stack, settings))
         engine = await _open_engine(stack, settings, scopes) if runs_tasks else None
-        handlers = {**Runs(scopes).handlers(), **(Tasks(engine).handlers() if engine else {})}
+        inspector = Inspector(traffic, root, scopes, engine)
+        tasks = traffic.until_draining(Tasks(engine).handlers()) if engine else {}
+        handlers = {**Runs(scopes).handlers(), **tasks, **inspector.handlers()}
         dispatcher = Dispatcher({**handlers, **sharing.handlers(), **keys.handlers()}, token, guard)
+        dispatcher.on_batch = traffic.note_batch
         async with open_background() as nursery:
             for chore in (keys.watch_for_revocations, guard.forget_the_idle, sharing.forget_the_idle):
                 nursery.start_soon(chore)
-            yield Services(settings, dispatcher, scopes, keys, root, engine)
+            yield Services(settings, dispatcher, scopes, keys, root, engine, inspector)
 
 
 def admin_token() -> str:

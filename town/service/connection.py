@@ -1,6 +1,6 @@
 """One client on a link: its calls in order, pushed work, and heartbeats. Memory and WebSockets share it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, groupby, islice
@@ -20,6 +20,7 @@ from town.coordinator.runs import internal
 from town.service.dispatcher import Caller, Dispatcher, HangUp
 
 T = TypeVar("T")
+Flush = Callable[[], Awaitable[None]]
 
 HEARTBEAT_S = 10.0
 SILENCE_S_MAX = 60.0
@@ -39,9 +40,13 @@ async def serve_link(
     *,
     heartbeat_s: float = HEARTBEAT_S,
     hang_up: Callable[[], object] = lambda: None,
+    beside: Callable[[Flush], Awaitable[None]] | None = None,
 ) -> None:
-    """Serve a client until it goes. `hang_up` must free a send that cannot be cancelled."""
-    await _Connection(link, dispatcher, caller, heartbeat_s, hang_up).serve()
+    """Serve a client until it goes. `hang_up` must free a send that cannot be cancelled.
+
+    `beside` runs meanwhile. It is given a function that waits until every queued reply has been sent.
+    """
+    await _Connection(link, dispatcher, caller, heartbeat_s, hang_up).serve(beside)
 
 
 class _Connection:
@@ -74,17 +79,23 @@ class _Connection:
             runs.PING.name: self._ping,
         }
 
-    async def serve(self) -> None:
+    async def serve(self, beside: Callable[[Flush], Awaitable[None]] | None) -> None:
         self._heard()
         try:
             async with open_background() as self._tasks:
                 for task in (self._answer_calls, self._write_frames, self._drop_if_silent):
                     self._tasks.start_soon(task)
+                if beside is not None:
+                    self._tasks.start_soon(beside, self._flush)
                 await self._read_frames()
         except* LinkClosed:
             pass
         except* HangUp:
             self._hang_up()
+
+    async def _flush(self) -> None:
+        while not self._to_write.statistics().tasks_waiting_receive:  # noqa: ASYNC110 - once, at shutdown
+            await trio.sleep(0.01)
 
     def _heard(self) -> None:
         self._silence.deadline = trio.current_time() + max(SILENCE_S_MAX, 3 * self._heartbeat.heartbeat_s)

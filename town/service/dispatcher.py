@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
+from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 import trio
@@ -82,6 +83,8 @@ class Dispatcher:
         self.operations = {operation.name: operation for operation in handlers}
         self._admin_token = admin_token
         self._guard = guard
+        self.on_batch: Callable[[list[Call], list[Reply], float], object] = lambda *_: None
+        """Is told of each answered batch, and how many seconds it took."""
         lanes: dict[_Lane, _Lane] = {}
         self._lanes: dict[str, _Lane] = {}
         for operation, handler in handlers.items():
@@ -99,11 +102,13 @@ class Dispatcher:
         replies: list[Reply] = []
         lanes = self._lanes
         for lane, neighbours in groupby(calls, lambda call: lanes[call.op]):
-            batch = list(neighbours)
+            batch, since_s = list(neighbours), monotonic()
             try:
-                replies += await self._handle(lane, caller, batch)
+                answered = await self._handle(lane, caller, batch)
             except Refused as refusal:
-                replies += [Reply.refusing(call, refusal) for call in batch]
+                answered = [Reply.refusing(call, refusal) for call in batch]
+            self.on_batch(batch, answered, monotonic() - since_s)
+            replies += answered
         return replies
 
     async def call(self, caller: Caller, operation: Operation[Q, A], request: Q) -> A:

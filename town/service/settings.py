@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from town.service.connection import HEARTBEAT_S
 from town.tasks.limits import SpendLimits, TenantLimits
 
 ADMIN_TOKEN_CHARACTERS_MIN = 16
+_ORIGIN = re.compile(r"https?://[\w.:\[\]-]+/?", re.IGNORECASE)
 
 
 def given_admin_token() -> str:
@@ -35,12 +37,19 @@ class Settings:
     store: str | None = None
     heartbeat_s: float = HEARTBEAT_S
     allowed_hosts: tuple[str, ...] = ()
+    allowed_origins: tuple[str, ...] = ()
     public_url: str | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
     admin_token: str = field(default_factory=given_admin_token, repr=False)
     """If empty, it is read from a file under `TOWN_HOME`, which is made on first use."""
+    metrics_token: str = field(
+        default_factory=lambda: os.environ.get("TOWN_METRICS_TOKEN", "").strip(), repr=False
+    )
+    drain_delay_s: float = 0.0
+    drain_timeout_s: float | None = None
+    """If not set, as long as a task may run."""
     oidc: OidcSettings | None = None
     model: str | None = None
     fetch_folder: Path | None = None
@@ -56,6 +65,10 @@ class Settings:
             raise InputError(
                 f"--host {self.host} reaches beyond this machine, so credentials must be set first. Put a "
                 f"random secret of at least {ADMIN_TOKEN_CHARACTERS_MIN} characters in TOWN_ADMIN_TOKEN."
+            )
+        if not all(map(_ORIGIN.fullmatch, self.allowed_origins)):
+            raise InputError(
+                "--allow-origin takes one page's scheme and host, as in https://app.example.com."
             )
         if not self.tls_cert and (self.tls_key or self.tls_client_ca):
             raise InputError("--tls-key and --tls-client-ca need --tls-cert.")

@@ -1,0 +1,99 @@
+"""What machines ask a node: /ready and /metrics. Each request can also be logged."""
+
+import logging
+import math
+from contextlib import suppress
+from time import monotonic
+
+import trio
+from prometheus_client.exposition import choose_encoder
+from quart import Blueprint, Response, g, request
+
+from protocol.operations.admin import STATUS
+from protocol.refusals import Refused
+from protocol.status import StatusQuery
+from town.coordinator.stores import Store, StoreError
+from town.server.metrics import registry_of
+from town.server.rest import bearer_in, json_response, refusal_response
+from town.service.assembly import Services, admin_token
+from town.service.dispatcher import Caller
+from town.service.settings import Settings, is_loopback
+
+STORE_PATIENCE_S = 2.0
+_TRUSTED_FOR_S = 0.25
+_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Proto", "X-Real-IP", "Via")
+
+logger = logging.getLogger("town.requests")
+
+
+class _StoreProbe:
+    """Anyone may ask, so callers share one read."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._asking = trio.Lock()
+        self._up, self._good_until = False, -math.inf
+
+    async def is_up(self) -> bool:
+        async with self._asking:
+            if trio.current_time() >= self._good_until:
+                up = False
+                with trio.move_on_after(STORE_PATIENCE_S), suppress(StoreError):
+                    await self._store.heads(["probe"])
+                    up = True
+                self._up, self._good_until = up, trio.current_time() + _TRUSTED_FOR_S
+            return self._up
+
+
+def monitoring_routes(services: Services) -> Blueprint:
+    routes = Blueprint("monitoring", __name__)
+    settings, traffic = services.settings, services.inspector.traffic
+    probe, registry = _StoreProbe(services.scopes.store), registry_of(services)
+    # These need no store, so a scrape with one still works during an outage.
+    tokens = [settings.admin_token or admin_token(), settings.metrics_token]
+
+    @routes.get("/ready")
+    async def ready() -> Response:
+        checks = {"store": await probe.is_up(), "accepting": traffic.ready}
+        good = all(checks.values())
+        return json_response({"ready": good, "checks": checks}, 200 if good else 503)
+
+    @routes.get("/metrics")
+    async def metrics() -> Response:
+        bearer = bearer_in(request.headers)
+        if not (_is_local(settings) or any(map(Caller(admin_token=bearer).shows, tokens))):
+            try:
+                await services.dispatcher.call(Caller(bearer=bearer), STATUS, StatusQuery(1))
+            except Refused as refusal:
+                return refusal_response(refusal)
+        render, content_type = choose_encoder(request.headers.get("Accept", ""))
+        return Response(render(registry), content_type=content_type)
+
+    if logger.isEnabledFor(logging.DEBUG):
+        routes.before_app_request(_start_clock)
+        routes.after_app_request(_log_request)
+    return routes
+
+
+def _is_local(settings: Settings) -> bool:
+    """Whether nothing suggests that the request could have come from another machine."""
+    exposed = settings.allowed_hosts or settings.public_url or settings.metrics_token
+    proxied = any(name in request.headers for name in _PROXY_HEADERS)
+    return is_loopback(settings.host) and not (exposed or proxied)
+
+
+async def _start_clock() -> None:
+    g.since_s = monotonic()
+
+
+async def _log_request(response: Response) -> Response:
+    """The route's pattern stands for the path, which may hold a pool's id or a key."""
+    fields = {
+        "method": request.method,
+        "route": request.url_rule and request.url_rule.rule,
+        "status": response.status_code,
+        "code": response.headers.get("X-Town-Error"),
+        "ms": round((monotonic() - g.get("since_s", monotonic())) * 1000, 1),
+    }
+    logger.debug("request", extra=fields)
+    return response

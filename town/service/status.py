@@ -1,0 +1,89 @@
+"""A look inside a running node. It calls no actor, so it works when one is stuck, and wakes none."""
+
+import heapq
+from collections.abc import Iterator
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from actors import Ref, Supervisor
+from protocol.operations.admin import STATUS
+from protocol.status import ActorStatus, LiveRun, Status, StatusQuery
+from town.coordinator.runs.machine import RunMachine
+from town.coordinator.scopes import Scopes
+from town.service.dispatcher import Caller, Handlers, one_by_one
+from town.service.traffic import Traffic, shown_name
+from town.tasks.engine import Engine
+from town.version import __version__
+
+
+@dataclass(frozen=True)
+class Inspector:
+    traffic: Traffic
+    root: Supervisor
+    scopes: Scopes
+    engine: Engine | None
+
+    def handlers(self) -> Handlers:
+        async def answer(_caller: Caller, query: StatusQuery) -> Status:
+            return self.status(query.limit)
+
+        return {STATUS: one_by_one(STATUS, answer)}
+
+    def status(self, limit: int) -> Status:
+        traffic, actors, runs = self.traffic, self.actors(), list(self._live_runs())
+        listed = heapq.nlargest(limit, range(len(actors)), lambda index: _interest(actors[index]))
+        return Status(
+            version=__version__,
+            store=self.scopes.store.address.shown,
+            uptime_s=round(monotonic() - traffic.started_s, 3),
+            draining=not traffic.ready,
+            calls=traffic.calls.total(),
+            connections=traffic.connections,
+            agents=len(self.engine._seats._entries) if self.engine else 0,
+            tasks_running=traffic.tasks_running,
+            crashes=traffic.crashes,
+            actor_count=len(actors),
+            actors=[actors[index] for index in sorted(listed)],
+            run_count=len(runs),
+            runs=runs[:limit],
+        )
+
+    def actors(self) -> list[ActorStatus]:
+        roots = [self.root, *([self.engine.shop.sandbox._supervisor] if self.engine else [])]
+        return [actor for root in roots for actor in _walk(root, [])]
+
+    def _live_runs(self) -> Iterator[LiveRun]:
+        for machine in _loaded_runs(self.scopes):
+            state = machine.state
+            if state.profile is not None and not state.finished:
+                leased, parked = len(state.leases.live), len(state.parked)
+                waiting = len(state.messages) - leased - parked
+                yield LiveRun(
+                    machine.name,
+                    state.profile.name,
+                    [*state.seats],
+                    state.event_count,
+                    waiting,
+                    leased,
+                    parked,
+                )
+
+
+def _loaded_runs(scopes: Scopes) -> list[RunMachine]:
+    replicas = [getattr(ref._actor, "_replica", None) for ref in scopes._shards.values()]
+    return [it.machine for it in replicas if it is not None and isinstance(it.machine, RunMachine)]
+
+
+def _walk(child: Any, above: list[str]) -> Iterator[ActorStatus]:
+    path = [*above, shown_name(child.name)]
+    yield ActorStatus(
+        path, child.state.value, child.restarts, child.queued if isinstance(child, Ref) else None
+    )
+    if isinstance(child, Supervisor):
+        for below in child.children:
+            yield from _walk(below, path)
+
+
+def _interest(actor: ActorStatus) -> tuple[bool, int, int]:
+    return actor.mailbox is None, actor.mailbox or 0, actor.restarts
