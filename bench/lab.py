@@ -31,6 +31,7 @@ RING_SIZE = 1000
 @dataclass(frozen=True)
 class Measured:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     result: dict
 
@@ -100,9 +101,9 @@ def _markets(out: Path, large: int) -> Iterator[Figure]:
     gigabytes, note = big.peak_bytes / 1e9, f"{big.result['messages']:,} messages in {big.seconds:.0f} s"
     yield Figure(f"{work}, peak memory", "GB", gigabytes, {}, "under 2 GB", gigabytes < 2, note)
     # The command's start is left out: it would flatter the large run.
-    start_s = _market(out, 2).seconds
-    ratio = ((big.seconds - start_s) / big.result["messages"]) / (
-        (small.seconds - start_s) / small.result["messages"]
+    start_s = _market(out, 2).cpu_seconds
+    ratio = ((big.cpu_seconds - start_s) / big.result["messages"]) / (
+        (small.cpu_seconds - start_s) / small.result["messages"]
     )
     yield Figure(
         f"{work}, cost per message against 1,000",
@@ -111,7 +112,7 @@ def _markets(out: Path, large: int) -> Iterator[Figure]:
         {},
         "1.5x",
         ratio <= 1.5,
-        "Start-up is left out.",
+        "CPU time, with start-up left out.",
     )
     verified = _measure("verify", big.result["bundle"])
     note = f"peak memory {verified.peak_bytes / 1e9:.2f} GB"
@@ -145,7 +146,9 @@ def _measure(*words: str) -> Measured:
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, printed
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Measured(time.perf_counter() - started, peak_bytes, json.loads(printed))
+    return Measured(
+        time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak_bytes, json.loads(printed)
+    )
 
 
 async def _trials(count: int) -> None:

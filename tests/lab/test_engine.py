@@ -1,3 +1,4 @@
+import asyncio
 import hashlib
 import hmac
 import time
@@ -133,7 +134,11 @@ async def wait(self, ctx):
     await trio.sleep_forever()
 
 
-@pytest.mark.parametrize("start", [spin, block, wait])
+async def wait_in_asyncio(self, ctx):
+    await asyncio.sleep(0)
+
+
+@pytest.mark.parametrize("start", [spin, block, wait, wait_in_asyncio])
 def test_stuck_agent_is_named(start):
     assert (
         "the agent ann stop it"

@@ -183,3 +183,11 @@ def test_commands(tmp_path):
     assert result["messages"] > 0
     assert all(verify(path).replayed for path in tmp_path.glob("sim-*"))
     assert "changes nothing" in town("compare", "auction", "--swap", "auth=hmac.v1", exits=2).stderr
+
+
+def test_legacy_liars_that_nobody_talks_to_do_not_spoil_the_verdict(tmp_path):
+    text = "name: old\nagents: {roles: [{name: buyer, count: 5}, {name: seller, count: 25}]}\n"
+    text += "failures: {byzantine_agents: 0.8}"
+    outcome = simulate(load(written(tmp_path, text)))
+    assert 0 < len({event.subject for event in events(outcome, "agent_lied")}) < 24
+    assert outcome.verdict == "passed"

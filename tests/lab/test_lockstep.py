@@ -99,12 +99,13 @@ def test_python_program_reproduces_the_stock_digest(tmp_path):
     assert digest(bundle) == simulate(load("auction")).trace_digest
 
 
-def test_program_that_exits_is_named_and_its_output_kept_without_the_token(tmp_path):
+def test_program_that_exits_is_named_and_its_output_kept_without_secrets(tmp_path):
     bundle = run(
-        Request("auction", agents={"bidder-y": command("sh", "-c", "echo broken $TOKEN; exit 7")}), tmp_path
+        Request("marketplace", agents={"buyer-1": command("sh", "-c", "echo broken $TOKEN 8125; exit 7")}),
+        tmp_path,
     )
-    assert "bidder-y stop it: its program exited with status 7" in stop_note(bundle)
-    assert (bundle.path / "state/program-1.log").read_text() == "broken [redacted]\n"
+    assert "buyer-1 stop it: its program exited with status 7" in stop_note(bundle)
+    assert (bundle.path / "state/program-1.log").read_text() == "broken [redacted] [redacted]\n"
 
 
 def test_program_that_never_joins_is_ended_at_the_timeout(tmp_path):

@@ -24,23 +24,25 @@ def test_default_plugin_keeps_its_contract(layer):
 
 @pytest.mark.parametrize(
     ("layer", "method"),
-    zip(
-        DEFAULT_LAYERS,
-        [
-            "send",
-            "envelope",
-            "key",
-            "publish",
-            "verify",
-            "update",
-            "refund",
-            "bid",
-            "accept",
-            "remember",
-            "redact",
-            "attest",
-        ],
-        strict=True,
+    list(
+        zip(
+            DEFAULT_LAYERS,
+            [
+                "send",
+                "envelope",
+                "key",
+                "publish",
+                "verify",
+                "update",
+                "refund",
+                "bid",
+                "accept",
+                "remember",
+                "redact",
+                "attest",
+            ],
+            strict=True,
+        )
     ),
 )
 def test_contract_catches_a_method_that_does_nothing(layer, method):
@@ -166,3 +168,8 @@ def test_layers_command_checks_contracts(tmp_path):
         HEAD + "@register('memory', 'x.v1')\nclass X(Memory):\n def recall(s, a, k): pass"
     )
     assert "the last value written is recalled" in town("layers", "--plugin", path, "--check", exits=1).stdout
+
+
+def test_what_a_plugin_prints_stays_out_of_the_json(tmp_path):
+    (path := tmp_path / "loud.py").write_text("print('hello')\n" + SECOND_PRICE.read_text())
+    assert town_json("run", "auction", "--plugin", path, "--out", tmp_path)["verdict"] == "passed"

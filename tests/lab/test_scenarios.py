@@ -99,7 +99,7 @@ def test_digest_is_the_same_in_other_processes_and_under_other_hash_seeds():
 def test_digest_is_pinned_so_that_every_python_version_must_agree():
     assert (
         simulate(load("reordered_consensus")).trace_digest
-        == "sha256:7813153c778b26bdff7ece819c393e2e30030a671c2effcb06b6169d485dfe83"
+        == "sha256:bb4bf6ba01ed75f1614de7832f6b37a6f757878d0f0651d9078bd37bdffda9ce"
     )
 
 

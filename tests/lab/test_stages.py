@@ -5,7 +5,8 @@ import pytest
 from tests.lab.towns import outcome_of, setup_of, stage, stock, with_layer, with_role
 from tests.support import statuses
 from town import Agent
-from town.lab import simulate
+from town.evidence.evaluators.lab.judge import evaluate
+from town.lab import role, simulate
 from town.lab.layers.ledger import Ledger
 from town.lab.layers.markets import ContractNet, Haggle
 from town.lab.layers.records import KeyValueMemory, Reputation
@@ -123,7 +124,7 @@ SCARCE = [entry | {"config": entry["config"] | {"stock": 2}} for entry in stock(
 
 
 @pytest.mark.parametrize(
-    ("scenario", "failing", "role", "agent", "changes"),
+    ("scenario", "failing", "part", "agent", "changes"),
     [
         ("marketplace", "negotiation", "seller", Pushover, {}),
         ("marketplace", "settlement", "buyer", PaysUpFront, {}),
@@ -146,8 +147,8 @@ SCARCE = [entry | {"config": entry["config"] | {"stock": 2}} for entry in stock(
         ("marketplace", "task_completed", "buyer", PaysUpFront, {"validator": "adapted"}),
     ],
 )
-def test_broken_role_fails_its_stage(scenario, failing, role, agent, changes):
-    assert stage(with_role(scenario, role, agent, **changes), failing).status == "failed"
+def test_broken_role_fails_its_stage(scenario, failing, part, agent, changes):
+    assert stage(with_role(scenario, part, agent, **changes), failing).status == "failed"
 
 
 def publishes_silently(self, publisher, card, signature):
@@ -254,3 +255,23 @@ def test_fault_that_never_fires_is_inconclusive():
     outcome = outcome_of("auction", faults=[{"action": "drop", "kind": "auction_bdi"}])
     assert outcome.verdict == "incomplete"
     assert "faults[0] (drop)" in stage(outcome, "faults_fired").note
+
+
+def test_role_written_from_scratch_can_be_judged_as_a_stock_one():
+    @role("mine")
+    class Mine(Agent):
+        async def on_start(self, ctx):
+            await ctx.send("ballot-box", "ballot", {"choice": "library"})
+
+    entry = {"name": "me", "role": "mine", "judged_as": "voter", "config": {"choice": "park"}}
+    assert (
+        stage(outcome_of("voting", Mine, agents=[*stock("voting")["agents"], entry]), "ballots").status
+        == "failed"
+    )
+
+
+def test_evaluator_refuses_a_profile_past_the_limit_before_it_builds_the_town():
+    profile = outcome_of("voting").profile
+    profile["agents"][0]["count"] = 10**9
+    with pytest.raises(ValueError, match="more than 1,000,000 agents"):
+        evaluate(profile, [])

@@ -6,7 +6,6 @@ from town.base.documents import load_document
 from town.base.places import bundled
 from town.lab import Catalog, Scenario, prepare, register, role, simulate
 from town.lab.layers import DEFAULT_LAYERS, STOCK_LAYERS
-from town.lab.roles import STOCK_ROLES
 
 BUNDLED = list(bundled("scenarios"))
 
@@ -28,14 +27,11 @@ def outcome_of(scenario, *plugins, **changes):
 
 
 def with_role(scenario, name, agent, **changes):
-    """Run with another class in a stock role's place."""
-    setup = setup_of(scenario, **changes)
-    setup.catalog.add(
-        [role(f"other-{name}")(type(agent.__name__, (agent,), {"__module__": agent.__module__}))], "test"
-    )
-    assert issubclass(agent, STOCK_ROLES[name])
-    setup.roles[name] = agent
-    return simulate(setup)
+    """Run with a subclass of a stock role in that role's place."""
+    mine = role("mine")(type(agent.__name__, (agent,), {"__module__": agent.__module__}))
+    agents = changes.pop("agents", stock(scenario)["agents"])
+    agents = [entry | {"role": "mine"} if entry["role"] == name else entry for entry in agents]
+    return outcome_of(scenario, mine, agents=agents, **changes)
 
 
 def layer_like(layer, **methods):

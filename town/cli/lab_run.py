@@ -1,7 +1,9 @@
 """The Lab's side of `town run`."""
 
 import shlex
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 
 from protocol.records import Json
@@ -24,10 +26,16 @@ def run_lab(
 ) -> tuple[Bundle, Json]:
     """The bundle, and what `--json` adds to its result."""
     connectors = {name: parse_connector(text) for name, text in agents.items()}
-    bundle = run(
-        Request(target, seed, layers, plugins, connectors, wire or "memory", timeout_s, _announce), out
-    )
+    with plugins_aside():
+        bundle = run(
+            Request(target, seed, layers, plugins, connectors, wire or "memory", timeout_s, _announce), out
+        )
     return bundle, {key: bundle.run.config[key] for key in ("messages", "trace_digest")}
+
+
+def plugins_aside() -> AbstractContextManager[object]:
+    """What plugins print goes to stderr, so that stdout holds the command's result alone."""
+    return redirect_stdout(sys.stderr)
 
 
 def _announce(variables: Mapping[str, str]) -> None:

@@ -33,6 +33,7 @@ from town.lab.invariants import judge_invariants
 from town.lab.layers.interfaces import Envelope
 from town.lab.layers.privacy import Redactor
 from town.lab.loading import Setup
+from town.lab.plugins import describe
 from town.lab.post import Post
 from town.lab.recorder import Sink
 from town.lab.scenario import profile_of
@@ -61,6 +62,7 @@ class Engine:
         self._sink = sink
         self._guests = guests
         self._residents: dict[str, Resident] = {}
+        self._acting = "nobody"
         self._steps = 0
         self._limit_s = setup.scenario.turn_timeout
 
@@ -129,11 +131,15 @@ class Engine:
                 with trio.move_on_at(deadline) as limit:
                     await take_turns(self._turns())
                 if limit.cancelled_caught:
-                    self._halt(RunStopped("timeout", "--timeout", "the run used up its --timeout"))
+                    self._halt(
+                        RunStopped("timeout", self._acting, f"--timeout ran out at a turn of {self._acting}")
+                    )
         except RestartsExhausted:
             pass  # `_observe` has put it on record.
         except BadMessage as error:
             self._halt(error)
+        except TypeError as error:  # Trio's answer to a handler that awaits something of asyncio's.
+            self._halt(RunStopped("agent", self._acting, describe(error)))
 
     def _turns(self) -> Iterator[tuple[Ref[Any, None], Turn]]:
         world, residents, admit = self.world, self._residents, self.post.admit
@@ -147,6 +153,7 @@ class Engine:
                     if resident is None or resident.outages or resident.context._finished:
                         self.post.drop(item, "the recipient is not running")
                     elif admit(item):
+                        self._acting = resident.context.name
                         resident.context._conversation = item.conversation
                         yield resident.ref, Message(item.message_id, item.sender, item.kind, item.body)
                 elif type(item) is not tuple:
@@ -154,6 +161,7 @@ class Engine:
                 elif (resident := residents[item[0]]).outages:
                     resident.overdue.append(item[1])
                 elif not resident.context._finished:
+                    self._acting = resident.context.name
                     resident.context._conversation = None
                     yield resident.ref, item[1]
                 if self.stop is not None:
@@ -218,9 +226,7 @@ class Engine:
     def _finish(self) -> None:
         self._audit()
         self.world.recorder.flush()
-        self.world.record(
-            "town", "run_finished", self.world.scenario.name, {"quiet": not self.world.timeline}
-        )
+        self.world.record("town", "run_finished", "run", {"quiet": not self.world.timeline})
         self.world.recorder.flush()
 
     def _record_invariants(self, judged: list[tuple[Stage, str]]) -> None:

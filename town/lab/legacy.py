@@ -13,8 +13,9 @@ from protocol.records import Json
 from town.base.documents import Document
 from town.base.shapes import ValuePath
 from town.base.text import counted, excerpt, nearest, unknown
+from town.evidence.evaluators.lab.plan import AGENTS_MAX
 from town.lab.faults import Byzantine, DropRate, Fault, Partition, Rate, Seconds
-from town.lab.scenario import AGENTS_MAX, AgentEntry, Name, Scenario
+from town.lab.scenario import AgentEntry, Name, Scenario
 
 TICK_S = 0.1
 _TIME_AT_LEAST_S = 60.0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,17 +16,13 @@ from town.agents.api import Agent
 from town.base.documents import load_document
 from town.base.errors import InputError
 from town.base.places import bundled
-from town.base.shapes import Misfit, ValuePath, fit
-from town.base.text import excerpt, nearest, unknown
-from town.evidence.evaluators.lab.judge import FAMILIES, stage_names
-from town.lab.faults import Byzantine, Crash, Fault, Partition
+from town.base.shapes import Misfit
+from town.base.text import unknown
+from town.evidence.evaluators.lab.judge import FAMILIES
+from town.lab import validation
 from town.lab.layers import DEFAULT_LAYERS, STOCK_LAYERS
 from town.lab.plugins import Catalog, Invariant
-from town.lab.roles.base import Settings
-from town.lab.scenario import AGENTS_MAX, AgentEntry, Roster, Scenario
-
-_NEAR_MISS = 0.8
-_SUGGESTIONS_MAX = 10_000
+from town.lab.scenario import Roster, Scenario
 
 
 @dataclass(frozen=True)
@@ -111,7 +107,7 @@ def load(
     for path in plugins:
         catalog.load_file(path)
     try:
-        _choose_layers(layers, catalog)
+        validation.choose_layers(layers, catalog)
     except Misfit as misfit:
         raise InputError(f"{misfit.path[-1]}={layers[str(misfit.path[-1])]}: {misfit}") from None
     scenario = with_fields(
@@ -129,104 +125,20 @@ def prepare(scenario: Scenario, catalog: Catalog | None = None) -> Setup:
     invariants = dict.fromkeys([*scenario.invariants, *catalog.standing_invariants])
     if scenario.validator not in (None, *FAMILIES) and catalog.find("invariant", scenario.validator or ""):
         invariants[scenario.validator or ""] = None
-    names, roster = _names(scenario), Roster(scenario)
+    names, roster = validation.fault_targets(scenario), Roster(scenario)
     for index, fault in enumerate(scenario.faults):
-        _check_fault(roster, ("faults", index), fault, names)
+        validation.check_fault(roster, ("faults", index), fault, names)
     roles = {
-        entry.role: _require(catalog, "role", entry.role, ("agents", index, "role"))
+        entry.role: validation.require(catalog, "role", entry.role, ("agents", index, "role"))
         for index, entry in enumerate(scenario.agents)
     }
-    agents = [_configure(entry, roles[entry.role], index) for index, entry in enumerate(scenario.agents)]
+    agents = [validation.cast(entry, roles[entry.role], index) for index, entry in enumerate(scenario.agents)]
     scenario = with_fields(
         scenario, agents=agents, layers=DEFAULT_LAYERS | scenario.layers, invariants=list(invariants)
     )
     checks = {
-        name: _require(catalog, "invariant", name, ("invariants", i)) for i, name in enumerate(invariants)
+        name: validation.require(catalog, "invariant", name, ("invariants", i))
+        for i, name in enumerate(invariants)
     }
-    _check_stages(scenario)
-    return Setup(scenario, catalog, _choose_layers(scenario.layers, catalog), roles, checks)
-
-
-def _require(catalog: Catalog, place: str, name: str, at: ValuePath) -> Any:
-    if (found := catalog.find(place, name)) is None:
-        what = f"{place} plugin" if place in DEFAULT_LAYERS else place
-        raise Misfit(at, f"{unknown(what, name, catalog.places[place])} Load your own with --plugin FILE.")
-    return found
-
-
-def _choose_layers(layers: Mapping[str, str], catalog: Catalog) -> dict[str, type]:
-    for layer in layers:
-        if layer not in DEFAULT_LAYERS:
-            raise Misfit(("layers", layer), unknown("layer", layer, DEFAULT_LAYERS))
-    return {layer: _require(catalog, layer, name, ("layers", layer)) for layer, name in layers.items()}
-
-
-def _names(scenario: Scenario) -> set[str]:
-    """Every name that a fault may use."""
-    if scenario.population > AGENTS_MAX:
-        raise Misfit(("agents",), f"{scenario.population:,} agents are over the limit of {AGENTS_MAX:,}.")
-    names: set[str] = set()
-    for index, entry in enumerate(scenario.agents):
-        own = dict.fromkeys([entry.name, *entry.names])
-        if not entry.name.isprintable():
-            raise Misfit(("agents", index, "name"), "a name cannot hold control characters. Remove them.")
-        if repeated := next((name for name in own if name in names), None):
-            raise Misfit(
-                ("agents", index, "name"),
-                f"the name {excerpt(repeated)} is repeated. Give each agent its own.",
-            )
-        names.update(own)
-    return names
-
-
-def _agents_named(fault: Fault) -> Iterator[tuple[ValuePath, str]]:
-    if isinstance(fault, Partition):
-        for side, group in enumerate(fault.groups):
-            yield from ((("groups", side, place), name) for place, name in enumerate(group))
-        return
-    if isinstance(fault, Crash | Byzantine):
-        yield ("agent",), fault.agent
-    if not isinstance(fault, Crash):
-        yield from (((key,), name) for key, name in (("from", fault.sender), ("to", fault.to)) if name)
-
-
-def _check_fault(roster: Roster, at: ValuePath, fault: Fault, names: set[str]) -> None:
-    grouped: set[str] = set()
-    for path, name in _agents_named(fault):
-        if name not in names:
-            raise Misfit(at + path, unknown("agent", name, sorted(names, key=len)[:_SUGGESTIONS_MAX]))
-        if isinstance(fault, Partition):
-            if not grouped.isdisjoint(members := roster.members(name)):
-                raise Misfit(at + path, f"{excerpt(name)} is already in a group. List each agent once.")
-            grouped.update(members)
-    if isinstance(fault, Byzantine) and fault.sender:
-        raise Misfit((*at, "from"), 'the sender is given by "agent". Remove "from".')
-
-
-def _configure(entry: AgentEntry, role: type, index: int) -> AgentEntry:
-    """Fit the config to the role's `Config`, with defaults. Other keys pass, unless near misses."""
-    at: ValuePath = ("agents", index, "config")
-    shape = getattr(role, "Config", Settings)
-    known = {*shape.__struct_encode_fields__, *Settings.__struct_encode_fields__}
-    for key in entry.config:
-        if key not in known and (meant := nearest(key, known, cutoff=_NEAR_MISS)):
-            raise Misfit(
-                (*at, key),
-                f"the role {entry.role} has no setting {excerpt(key)}. Did you mean {excerpt(meant)}?",
-            )
-    try:
-        fit(entry.config, Settings)
-        return with_fields(entry, config=entry.config | msgspec.to_builtins(fit(entry.config, shape)))
-    except Misfit as misfit:
-        raise Misfit(at + misfit.path, str(misfit)) from None
-
-
-def _check_stages(scenario: Scenario) -> None:
-    stock = stage_names(scenario.name, scenario.validator, {entry.role for entry in scenario.agents})
-    if taken := next((name for name in scenario.invariants if name in stock), None):
-        raise Misfit(
-            ("invariants",), f"Town already has a stage {excerpt(taken)}. Give the invariant another name."
-        )
-    for index, name in enumerate(scenario.expect_fail):
-        if name not in stock and name not in scenario.invariants:
-            raise Misfit(("expect_fail", index), unknown("stage", name, [*stock, *scenario.invariants]))
+    validation.check_stages(scenario)
+    return Setup(scenario, catalog, validation.choose_layers(scenario.layers, catalog), roles, checks)

@@ -15,7 +15,7 @@ import trio
 
 from protocol.records import Json
 from town.agents.connectors import Connector
-from town.agents.programs import require_program
+from town.agents.programs import Output, require_program
 from town.base.errors import InputError
 from town.base.text import counted, unknown
 from town.evidence.bundle import Bundle
@@ -26,7 +26,7 @@ from town.lab.loading import Setup, load
 from town.lab.simulation import Outcome, play_into
 
 _PERCENTILES = (50, 95, 99)
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+_GC_THRESHOLDS = (100_000, 100, 100)
 
 
 @dataclass(frozen=True)
@@ -108,24 +108,29 @@ async def _play(request: Request, setup: Setup, writer: BundleWriter) -> tuple[O
     deadline = trio.current_time() + (request.timeout_s or math.inf)
     if request.wire == "memory" and not request.outsiders:
         return await play_into(setup, writer, {}, deadline)
-    from town.lab.wire.hosting import open_guests
+    from town.lab.wire.hosting import keep_outputs, open_guests
 
+    outputs: list[Output] = []
+    everyone = request.wire == "ws"
     async with open_guests(
         setup,
         request.outsiders,
         writer,
-        everyone=request.wire == "ws",
+        outputs,
+        everyone=everyone,
         announce=request.announce,
         deadline=deadline,
     ) as guests:
-        return await play_into(setup, writer, guests, deadline)
+        outcome, engine = await play_into(setup, writer, guests, deadline)
+    keep_outputs(outputs, writer, engine.world.recorder.redact)
+    return outcome, engine
 
 
 @contextmanager
 def _fewer_collections() -> Iterator[None]:
     """A run makes few cycles, and a large town is costly to search for them."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, *thresholds[1:])
+    gc.set_threshold(*_GC_THRESHOLDS)
     try:
         yield
     finally:

@@ -7,10 +7,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from protocol.records import Json
-from town.evidence.evaluators.lab.plan import names_of
+from town.evidence.evaluators.lab.plan import AGENTS_MAX, names_of
 from town.lab.faults import TIME_MAX, Fault
 
-AGENTS_MAX = 1_000_000
 _STEPS_AT_LEAST = 500_000
 _STEPS_PER_AGENT = 1_000
 
@@ -25,6 +24,8 @@ class AgentEntry(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     role: Name
     count: Annotated[int, Meta(ge=1, le=AGENTS_MAX)] | None = None
     config: Json = {}
+    judged_as: Name | None = None
+    """The stock role whose checks apply. A subclass of a stock role needs none."""
 
     @property
     def names(self) -> list[str]:

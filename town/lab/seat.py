@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from actors import Actor, Ref, Stalled
+import trio
+
+from actors import Actor, Ref
 from town.agents.api import Agent, Message, Reject
 from town.lab.context import LabContext, Timer
-from town.lab.errors import RunStopped
+
+_NOT_THE_AGENTS = (trio.Cancelled, KeyboardInterrupt, GeneratorExit, BaseExceptionGroup)
 
 Turn = Message | Timer | None
 """None is an agent's first turn."""
@@ -56,6 +59,8 @@ class Seat(Actor[Turn, None]):
                 await self._agent.on_start(self._context)
         except Reject as reason:
             self._referee.rejected(self._context.name, turn, str(reason))
-        except (Exception, SystemExit, Stalled, RunStopped) as error:
+        except BaseException as error:
+            if isinstance(error, _NOT_THE_AGENTS) and not isinstance(error, Exception):
+                raise
             if crash := self._referee.failed(self._context.name, error):
                 raise crash from None

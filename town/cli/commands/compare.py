@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from town.cli.options import Seconds, Section, assignments, json_option, out_option
+from town.cli.options import Seconds, Section, assignments, complete_target, json_option, out_option
 from town.cli.output import print_json, print_table, say, short_path
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ SECTION = Section.TEST
 
 
 @click.command("compare", epilog="Example: town compare capability_spoofing --swap auth=plain.v1")
-@click.argument("target", metavar="NAME or FILE")
+@click.argument("target", metavar="NAME or FILE", shell_complete=complete_target)
 @click.option(
     "--swap",
     "swaps",
@@ -52,10 +52,12 @@ def command(
     as_json: bool,
 ) -> None:
     """Run a scenario under two sets of rules, and show what changed."""
+    from town.cli.lab_run import plugins_aside
     from town.lab.comparison import compare
     from town.lab.runs import Request
 
-    comparison = compare(Request(target, seed, layers, plugins, timeout_s=timeout), swaps, out)
+    with plugins_aside():
+        comparison = compare(Request(target, seed, layers, plugins, timeout_s=timeout), swaps, out)
     if not as_json:
         _show(comparison)
         return

@@ -21,26 +21,10 @@ def command(plugins: tuple[Path, ...], check: bool, as_json: bool) -> None:
 
     With --check, it exits 1 if a plugin that is not Town's own breaks its contract.
     """
-    from town.lab.contracts import broken_promises
-    from town.lab.layers import DEFAULT_LAYERS
-    from town.lab.plugins import Catalog, summary
+    from town.cli.lab_run import plugins_aside
 
-    catalog = Catalog()
-    catalog.load_installed()
-    for path in plugins:
-        catalog.load_file(path)
-    listed: list[dict[str, Any]] = [
-        {
-            "layer": layer,
-            "plugin": name,
-            "default": name == default,
-            "source": catalog.sources.get((layer, name), "town"),
-            "summary": summary(plugin),
-            **({"broken": broken_promises(layer, plugin, catalog)} if check else {}),
-        }
-        for layer, default in DEFAULT_LAYERS.items()
-        for name, plugin in catalog.places[layer].items()
-    ]
+    with plugins_aside():
+        listed = _listing(plugins, check)
     if as_json:
         print_json(listed)
     else:
@@ -55,3 +39,26 @@ def command(plugins: tuple[Path, ...], check: bool, as_json: bool) -> None:
         )
         print_table(("Layer", "Plugin", "From", "Contract" if check else "What it does"), rows)
     sys.exit(int(any(row.get("broken") and row["source"] != "town" for row in listed)))
+
+
+def _listing(plugins: tuple[Path, ...], check: bool) -> list[dict[str, Any]]:
+    from town.lab.contracts import broken_promises
+    from town.lab.layers import DEFAULT_LAYERS
+    from town.lab.plugins import Catalog, summary
+
+    catalog = Catalog()
+    catalog.load_installed()
+    for path in plugins:
+        catalog.load_file(path)
+    return [
+        {
+            "layer": layer,
+            "plugin": name,
+            "default": name == default,
+            "source": catalog.sources.get((layer, name), "town"),
+            "summary": summary(plugin),
+            **({"broken": broken_promises(layer, plugin, catalog)} if check else {}),
+        }
+        for layer, default in DEFAULT_LAYERS.items()
+        for name, plugin in catalog.places[layer].items()
+    ]

@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from typing import Any
 
 import trio
 
@@ -33,12 +34,16 @@ async def open_guests(
     setup: Setup,
     connectors: Mapping[str, Connector],
     writer: BundleWriter,
+    outputs: list[Output],
     *,
     everyone: bool,
     announce: Announce,
     deadline: float,
 ) -> AsyncIterator[Guests]:
-    """Start the programs and wait for them. With `everyone`, a worker takes all other agents."""
+    """Start the programs and wait for them. With `everyone`, a worker takes all other agents.
+
+    What each program prints is added to `outputs`.
+    """
     roles = {name: entry.role for entry in setup.scenario.agents for name in entry.names}
     parties = [
         ([name], connector.argv if connector.kind == "cmd" else None)
@@ -48,7 +53,6 @@ async def open_guests(
         parties.append(
             (others, [sys.executable, "-P", "-m", "town.lab.wire.worker", *map(str, setup.catalog.files)])
         )
-    outputs: list[Output] = []
     async with open_door() as door, AsyncExitStack() as programs:
         waits = []
         for names, argv in parties:
@@ -76,9 +80,15 @@ async def open_guests(
             yield guests
         finally:
             await door.say_goodbye()
+
+
+def keep_outputs(outputs: list[Output], writer: BundleWriter, redact: Callable[[Any], Any] | None) -> None:
     for number, output in enumerate(outputs, 1):
         if output.size:
-            (writer.state_folder() / f"program-{number}.log").write_bytes(writer.scrub(output.kept))
+            text = writer.scrub(output.kept).decode(errors="replace")
+            (writer.state_folder() / f"program-{number}.log").write_bytes(
+                (redact(text) if redact else text).encode()
+            )
 
 
 async def _arrival(

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from protocol.records import Json
 
+AGENTS_MAX = 1_000_000
 REDACTED = "[redacted]"
 
 
@@ -46,6 +47,8 @@ def names_of(name: str, count: int | None) -> list[str]:
 
 class Plan:
     def __init__(self, profile: Json) -> None:
+        if sum(max(entry.get("count") or 1, 1) for entry in profile["agents"]) > AGENTS_MAX:
+            raise ValueError(f"the profile has more than {AGENTS_MAX:,} agents")
         self.profile = profile
         self.faults: list[Json] = profile["faults"]
         self.configs: dict[str, Json] = {}
@@ -61,7 +64,7 @@ class Plan:
             )
             agents = dict.fromkeys(names_of(entry["name"], entry.get("count")), config)
             self.configs |= agents
-            self.roles[entry["role"]] |= agents
+            self.roles[entry.get("judged_as") or entry["role"]] |= agents
             if entry["name"] in liars:
                 self.liars.update(agents)
 

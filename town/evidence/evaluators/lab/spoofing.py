@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from protocol.records import Event, Stage
 from town.base.text import counted
 from town.evidence.evaluators.lab.check import Mark, lacking
-from town.evidence.evaluators.lab.marketplace import Trading
 from town.evidence.evaluators.lab.plan import Plan
+from town.evidence.evaluators.lab.trading import Trading
 
 
 class Spoofing(Trading):

@@ -73,10 +73,16 @@ class Conduct(FaultWatch):
         yield from self.failures.values()
         if not self.ended:
             yield verdicts.inconclusive("run_completed", "The trace has no end.")
+        # A legacy file's byzantine fraction is one fault, though it is spelled as one for each agent.
+        fraction_lied = self.plan.profile["validator"] == "adapted" and any(
+            event.kind == "agent_lied" for event in self.fired.values()
+        )
         idle = (
             f"faults[{index}] ({fault['action']})"
             for index, fault in enumerate(self.plan.faults)
-            if index not in self.fired and fault.get("rate") != 0
+            if index not in self.fired
+            and fault.get("rate") != 0
+            and not (fraction_lied and fault["action"] == "byzantine")
         )
         if note := lacking("Never fired, and so tested nothing", idle):
             yield verdicts.inconclusive("faults_fired", f"{note} Check kind, nth and the times.")
