@@ -102,6 +102,21 @@ async def test_a_node_that_stops_leaves_a_snapshot(address):
         assert await node.add("more") == 2
 
 
+async def test_a_node_stops_quietly_while_others_write(new_address, caplog):
+    async def announce_for_ever():
+        while True:
+            node.store._announce("notebook/a", 99)
+            await trio.lowlevel.checkpoint()
+
+    async with trio.open_nursery() as nursery:
+        async with open_node(new_address("sqlite")) as node:
+            await node.add("one")
+            nursery.start_soon(announce_for_ever)
+            await node.add("two")
+        nursery.cancel_scope.cancel()
+    assert caplog.text == ""
+
+
 async def test_a_large_snapshot_lets_other_tasks_run_and_restores_the_state():
     machine, restored, passes = Notebook("a"), Notebook("a"), 0
     machine.now = 12.5

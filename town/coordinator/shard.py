@@ -13,7 +13,7 @@ from typing import Any
 import trio
 from msgspec import Raw, Struct
 
-from actors import BatchActor, Letter
+from actors import ActorStopped, BatchActor, Letter
 from protocol.envelopes import Call, Reply, encode
 from protocol.refusals import Refused
 from town.coordinator.log import NeedsTurn, Replica, scope_of
@@ -67,7 +67,8 @@ class Shard(BatchActor[Request, list[Reply]]):
                 with self._alarm:
                     await trio.sleep_forever()
                 self._alarm = trio.CancelScope()
-                await self.ref.tell(Request("", []))
+                with suppress(ActorStopped):  # The alarm may ring while the daemon stops.
+                    await self.ref.tell(Request("", []))
 
     async def on_stop(self) -> None:
         self._on_leave(self)
