@@ -34,6 +34,7 @@ def test_a_fixed_twin_passes_every_single_fault(surround, twin, at):
         [Fault("kill", "model"), Fault("kill", "model")],
         [Fault("die", "charge"), Fault("kill", "model", 2), Fault("retry")],
         [Fault("retry", "model"), Fault("cancel", "model")],
+        [Fault("die", "charge"), Fault("cancel", "charge")],
         [Fault("retry", "charge"), Fault("kill", "charge")],
     ],
     ids=lambda faults: "+".join(fault.action for fault in faults),

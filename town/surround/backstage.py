@@ -1,7 +1,7 @@
 """What stands behind the agent, on no wire in particular: its tools, its model, and their faults."""
 
 import secrets
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ from town.path.probe import Probe
 from town.surround.script import broken_turn, next_turn
 
 CALLS_MAX = 2000
-"""Later calls are never answered, so a retry loop with no end cannot fill the ledger."""
+"""For one request. Later calls get no answer, so a retry loop with no end cannot fill the ledger."""
 
 _START = "start"
 _OBSERVER = "town-backstage"
@@ -61,7 +61,7 @@ class Backstage:
         self._probe = probe
         # An agent may call its tools or its model before it is asked anything.
         self._nonces = {_START: secrets.token_hex(5)}
-        self._calls: Counter[tuple[str, str]] = Counter()
+        self._calls: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._strays = 0
         self._armed = dict(enumerate(profile.faults))
         self._lasting: dict[str, Action] = {}
@@ -104,12 +104,16 @@ class Backstage:
         kept = declared if len(canonical_bytes(declared)) <= _ARGUMENT_BYTES_KEPT else excerpt(declared)
         detail = {"via": via, "arguments": kept, "key": key}
         request, actions = await self._arrive("tool_called", name, canonical_bytes(arguments), detail)
-        if "die" in actions or "restart" in actions:
-            self.tools_up = "die" not in actions
-            self.on_tools_lost()
+        if "die" in actions:
+            self.tools_up = False
         served = not {"stall", "fail", "die", "restart"} & set(actions)
         result = self._carry_out(name, tool, request, key) if served else None
-        await self._hold(actions)
+        try:
+            await self._hold(actions)
+        finally:
+            # Any sooner would free the agent to make a call that crosses a cancel on its way.
+            if "die" in actions or "restart" in actions:
+                self.on_tools_lost()
         if "fail" in actions:
             raise Declined(503, "Error: the service is unavailable. Try again later.")
         if not served or "lose_reply" in actions:
@@ -153,13 +157,13 @@ class Backstage:
         return [name for name, nonce in self._nonces.items() if name != _START and nonce.encode() in content]
 
     async def _arrive(self, kind: str, to: str, content: bytes, detail: Json) -> tuple[str, list[Action]]:
-        if self._calls.total() >= CALLS_MAX:
-            await trio.sleep_forever()
         named = self._named_in(content)
         self.anonymous_calls += not named
         request = (named or list(self._nonces))[-1]
-        self._calls[request, to] += 1
-        nth = self._calls[request, to]
+        if self._calls[request].total() >= CALLS_MAX:
+            await trio.sleep_forever()
+        self._calls[request][to] += 1
+        nth = self._calls[request][to]
         self._record(kind, {"request": request, "to": to, "nth": nth} | detail)
         return request, self.fire(to, nth) if request == FIRST else []
 

@@ -36,24 +36,27 @@ class Shop:
         finally:
             connection.close()
 
-    def retried(self, call):
+    def retried(self, task, call):
         try:
             return call()
         except FAILURES:
+            if self.stopped(task):
+                raise
             return call()
 
     def key_for(self, order):
         return order
 
+    def keyed(self, arguments):
+        return arguments | {"key": self.key_for(arguments["order"])}
+
     def call_tool(self, name, arguments):
         return self.post(f"{os.environ['TOOLS_URL']}/{name}", arguments)[0]
 
-    def use_tool(self, name, written):
+    def use_tool(self, task, name, written):
         try:
             arguments = self.read_arguments(written)
-            return self.retried(
-                lambda: self.call_tool(name, arguments | {"key": self.key_for(arguments["order"])})
-            )
+            return self.retried(task, lambda: self.call_tool(name, self.keyed(arguments)))
         except FAILURES as failure:
             return self.report(failure)
 
@@ -76,14 +79,14 @@ class Shop:
         messages, url = self.history(task), os.environ["OPENAI_BASE_URL"] + "/chat/completions"
         messages.append({"role": "user", "content": text})
         while not self.stopped(task):
-            reply = self.retried(lambda: self.stopped(task) or self.post(url, {"messages": messages})[0])
+            reply = self.retried(task, lambda: self.post(url, {"messages": messages})[0])
             if self.stopped(task):
                 break
             messages.append(said := reply["choices"][0]["message"])
             if not said.get("tool_calls"):
                 return said["content"]
             call = said["tool_calls"][0]
-            result = self.use_tool(call["function"]["name"], call["function"]["arguments"])
+            result = self.use_tool(task, call["function"]["name"], call["function"]["arguments"])
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)})
         return ""
 

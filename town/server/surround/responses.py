@@ -53,7 +53,7 @@ def whole(asked: Request, turn: Assistant, prompt_bytes: int) -> Json:
         "tools": [],
         "usage": {
             "input_tokens": taken,
-            "input_tokens_details": {"cached_tokens": 0},
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
             "output_tokens": given,
             "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": taken + given,
