@@ -82,6 +82,7 @@ async def test_a_page_of_large_entries_is_short(address):
 async def test_the_latest_snapshot_is_kept(address):
     async with open_store(address) as store:
         assert await store.load_snapshot("a") is None
+        await store.extend("a", [(seq, b"entry") for seq in range(1, 11)])
         for seq in (9, 10, 2):
             await store.save_snapshot("a", seq, b"at %d" % seq)
         assert await store.load_snapshot("a") == (10, b"at 10")
@@ -103,6 +104,7 @@ async def test_a_deleted_scope_is_gone_and_cannot_be_continued(address):
             await store.append(scope, 1, b"entry")
             await store.save_snapshot(scope, 1, b"snapshot")
         await store.delete("a")
+        await store.save_snapshot("a", 1, b"from a node that remembers it")
         assert (await store.read("a", 0), await store.load_snapshot("a")) == ([], None)
         assert not await store.append("a", 2, b"from a node that remembers it")
         assert await store.heads() == {"b": 1}

@@ -94,6 +94,13 @@ async def test_a_log_without_history_stays_short_and_a_lagging_node_recovers(add
         assert await two.ask(TEXTS, Scratchpad) == ["first", *texts]
 
 
+async def test_a_scope_deleted_under_a_node_starts_afresh(address):
+    async with open_node(address) as node:
+        await node.add(LARGE * 3)
+        await node.store.delete("notebook/a")
+        assert await node.add("new") == 1
+
+
 async def test_a_node_that_stops_leaves_a_snapshot(address):
     async with open_node(address) as node:
         await node.add(LARGE * 3)

@@ -103,7 +103,7 @@ class Shard(BatchActor[Request, list[Reply]]):
 
     async def _settle(self, in_hand: list[Mail]) -> tuple[Replica[Any], Answers]:
         """Decide a batch, again and again until the log agrees with the state that it was decided on."""
-        again = lost = False
+        again = lost = trimmed = False
         while True:
             replica = self._replica or await self._load()
             again |= self._replica is None
@@ -127,7 +127,9 @@ class Shard(BatchActor[Request, list[Reply]]):
                 elif again or not answers or not await replica.catch_up():
                     return replica, answers
             except Trimmed:
-                self._replica = None
+                if trimmed:
+                    raise
+                self._replica, trimmed = None, True
             again = True
 
     async def _load(self) -> Replica[Any]:

@@ -125,7 +125,8 @@ class PostgresDriver(Driver):
 
     async def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> None:
         await self._fetch(
-            "INSERT INTO snapshots VALUES ($1, $2, $3) ON CONFLICT (scope) DO UPDATE"
+            "INSERT INTO snapshots SELECT scope, seq, $3 FROM log WHERE scope = $1 AND seq = $2"
+            " ON CONFLICT (scope) DO UPDATE"
             " SET seq = excluded.seq, snapshot = excluded.snapshot WHERE excluded.seq > snapshots.seq",
             *(scope, seq, snapshot),
         )

@@ -46,8 +46,9 @@ end
 return page
 """
 _SAVE_SNAPSHOT = """
-if tonumber(ARGV[1]) > tonumber(redis.call('HGET', KEYS[1], 'seq') or 0) then
-    redis.call('HSET', KEYS[1], 'seq', ARGV[1], 'snapshot', ARGV[2])
+local seq, head = tonumber(ARGV[2]), tonumber(redis.call('HGET', KEYS[1], ARGV[1]) or 0)
+if seq <= head and seq > tonumber(redis.call('HGET', KEYS[2], 'seq') or 0) then
+    redis.call('HSET', KEYS[2], 'seq', ARGV[2], 'snapshot', ARGV[3])
 end
 """
 
@@ -138,7 +139,7 @@ class RedisDriver(Driver):
         return None if seq is None else (int(seq), snapshot)
 
     async def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> None:
-        await self._client.eval(_SAVE_SNAPSHOT, 1, self._snapshot(scope), seq, snapshot)
+        await self._client.eval(_SAVE_SNAPSHOT, 2, self._heads, self._snapshot(scope), scope, seq, snapshot)
 
     async def trim(self, scope: str, before: int) -> None:
         await self._client.xtrim(self._log(scope), minid=before, approximate=False)

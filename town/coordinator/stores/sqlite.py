@@ -117,7 +117,8 @@ class SqliteDriver(Driver):
 
     async def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> None:
         statement = (
-            "INSERT INTO snapshots SELECT ?1, ?2, ?3 WHERE ?2 > 0 ON CONFLICT (scope) DO UPDATE"
+            "INSERT INTO snapshots SELECT ?1, ?2, ?3"
+            " WHERE EXISTS (SELECT 1 FROM log WHERE scope = ?1 AND seq = ?2) ON CONFLICT (scope) DO UPDATE"
             " SET seq = excluded.seq, snapshot = excluded.snapshot WHERE excluded.seq > seq"
         )
         await self._fetch(statement, (scope, seq, snapshot))

@@ -76,7 +76,7 @@ class Store:
         return await self._run(self._driver.load_snapshot(scope), _BULK_TIMEOUT_S)
 
     async def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> None:
-        """Keep the snapshot, unless a later one is already kept."""
+        """Keep the snapshot, unless a later one is already kept or the log has been deleted."""
         await self._run(self._driver.save_snapshot(scope, seq, snapshot), _BULK_TIMEOUT_S)
 
     async def heads(self, scopes: list[str] | None = None) -> dict[str, int]:
