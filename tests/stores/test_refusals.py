@@ -123,6 +123,32 @@ async def test_someone_elses_schema_is_refused(server_of):
     assert "not a Town store" in await refusal_of(server.url(namespace="theirs"))
 
 
+async def test_a_plain_role_can_use_its_own_schema_and_commits_durably(server_of):
+    server = server_of("postgres")
+    server.command(
+        f"CREATE ROLE plain LOGIN PASSWORD '{PASSWORD}'; CREATE SCHEMA given AUTHORIZATION plain;"
+        "ALTER ROLE plain SET synchronous_commit = off"
+    )
+    assert "permission denied" in await refusal_of(server.url().replace(USER, "plain"))
+    async with open_store(server.url(namespace="given").replace(USER, "plain")) as store:
+        server.command("ALTER TABLE given.log ADD CHECK (current_setting('synchronous_commit') = 'on')")
+        assert await store.append("a", 1, b"entry")
+
+
+async def test_a_postgres_without_fsync_is_refused(server_of):
+    async def set_fsync(value):
+        server.command(f"ALTER SYSTEM SET fsync = {value}")
+        server.command("SELECT pg_reload_conf()")
+        await until(lambda: server.command("SHOW fsync") == value)
+
+    server = server_of("postgres")
+    await set_fsync("off")
+    try:
+        assert "fsync off" in await refusal_of(server.url())
+    finally:
+        await set_fsync("on")
+
+
 @pytest.mark.parametrize(
     ("setting", "unsafe", "safe"),
     [
