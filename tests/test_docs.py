@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.peers import peer_folder
 from tests.support import ROOT
 
 PAGES = sorted(
@@ -45,7 +46,11 @@ def stop_group(server):
 @pages("```sh\n")
 def test_the_commands_of_a_page_work(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    folders = [Path(sys.executable).parent, os.environ["PATH"]]
+    if page == ROOT / "README.md":
+        # Its reader has installed the agent framework that its example names.
+        folders.insert(0, peer_folder("pydantic-ai") / "bin")
+    env = os.environ | {"PATH": os.pathsep.join(map(str, folders))}
     options = {"cwd": tmp_path, "env": env, "text": True, "stdin": subprocess.DEVNULL}
     with ExitStack() as servers:
         for name, language, text in BLOCK.findall(page.read_text()):
