@@ -18,7 +18,9 @@ class Kind:
 
 REFUSALS: dict[str, Kind] = {
     "bad_frame": Kind(400, "The frame is not a JSON envelope, or an array of them."),
+    "bad_payment": Kind(400, "The payment cannot be read as x402 version 2. Nothing was charged."),
     "unauthorized": Kind(401, "The credentials are missing or wrong.", "text"),
+    "payment_required": Kind(402, "There is no payment, or it was refused. This call charged nothing."),
     "join_refused": Kind(403, "The name, token or grant is wrong.", "text"),
     "grant_required": Kind(403, "This role is pinned to an identity, so it joins with a grant."),
     "grant_permission_denied": Kind(403, "The grant does not allow this, or has expired.", "object"),
@@ -33,6 +35,7 @@ REFUSALS: dict[str, Kind] = {
     "stale_fence": Kind(409, "The fence is unknown, spent, expired or someone else's.", "object"),
     "not_claimed": Kind(409, "Nobody holds this task. Claim it first."),
     "not_holder": Kind(409, "Another agent holds this task, or has completed it."),
+    "payment_reused": Kind(409, "This payment's nonce was already sent with another task or signature."),
     "run_finished": Kind(409, "The run is over.", "object"),
     "too_large": Kind(413, "The request is over the size limit."),
     "invalid_request": Kind(422, "A field is missing or of the wrong type, or the JSON is broken.", "list"),
@@ -46,6 +49,10 @@ REFUSALS: dict[str, Kind] = {
     "spend_cap_reached": Kind(429, "Asking the model could pass today's spend cap."),
     "internal_error": Kind(500, "The town failed. The call may or may not have taken effect."),
     "model_failed": Kind(502, "The model's provider gave no usable answer."),
+    "facilitator_failed": Kind(502, "The payment could not be verified. Send it again.", retry=True),
+    "settlement_pending": Kind(
+        503, "The payment may have settled. Send the same one again, and do not sign another.", retry=True
+    ),
     "ack_lost": Kind(503, "The ack was dropped on purpose. Send it again.", "object", retry=True),
     "unavailable": Kind(503, "The town cannot reach its store, or is stopping.", retry=True),
     "deadline_exceeded": Kind(504, "The call ran out of time. It may or may not have taken effect."),

@@ -120,6 +120,12 @@ daemon_options = stacked(
     click.option("--output-price", type=_USD, help="And for a million written."),
     click.option("--max-daily-spend-per-key", "key_cap", type=_USD, help="On the model, each UTC day."),
     click.option("--max-daily-spend", "total_cap", type=_USD, help="The same, for all keys together."),
+    click.option("--x402-pay-to", metavar="ADDRESS", help="Sell tasks to anyone, for USDC sent here."),
+    click.option("--x402-price", metavar="USD", help="For each task that succeeds. Default: 0.01."),
+    click.option("--x402-network", metavar="NAME", help="Default: base-sepolia, whose money is not real."),
+    click.option(
+        "--x402-facilitator-url", metavar="URL", help="Who settles. On base-sepolia the default is x402.org."
+    ),
 )
 
 
@@ -128,6 +134,7 @@ def settings_of(options: Mapping[str, Any]) -> Settings:
     from dataclasses import fields
 
     from town.base.errors import InputError
+    from town.service.payments.terms import read_terms
     from town.service.settings import OidcSettings, Settings
 
     def given(struct: Any) -> dict[str, Any]:
@@ -145,4 +152,7 @@ def settings_of(options: Mapping[str, Any]) -> Settings:
         oidc=OidcSettings(issuer, audience or "", options["oidc_role_claim"]) if issuer else None,
         limits=TenantLimits(**limits),
         spend=SpendLimits(**given(SpendLimits)),
+        payments=read_terms(
+            *(options.get(f"x402_{name}") for name in ("pay_to", "price", "network", "facilitator_url"))
+        ),
     )

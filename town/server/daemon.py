@@ -18,6 +18,7 @@ from town.server.llms import llms_routes
 from town.server.monitoring import monitoring_routes
 from town.server.task_agent import task_agent_routes
 from town.server.task_tools import with_task_tools
+from town.server.x402 import x402_routes
 from town.service.assembly import Services, admin_token, assemble
 from town.service.dispatcher import Dispatcher
 from town.service.settings import Settings
@@ -73,6 +74,8 @@ async def serve_services(
         app.register_blueprint(monitoring_routes(services))
         app.register_blueprint(llms_routes(services))
         app.register_blueprint(task_agent_routes(services, nursery))
+        if services.till is not None:
+            app.register_blueprint(x402_routes(services.till, settings.public_url))
         whole = Drain(with_task_tools(app, dispatcher, nursery), services.inspector.traffic)
 
         async def drained() -> None:

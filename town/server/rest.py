@@ -83,7 +83,7 @@ async def _read_call(operation: Operation[Any, Any], route: Route, path_fields: 
         # Clients label even an empty body as JSON.
         return Call(0, operation.name)
     if route.takes_body:
-        return Call.carrying(0, operation.name, await _read_body(operation))
+        return Call.carrying(0, operation.name, await read_body(operation))
     try:
         fields = msgspec.convert(request.args.to_dict() | path_fields, operation.request, strict=False)
     except msgspec.ValidationError as error:
@@ -91,7 +91,7 @@ async def _read_call(operation: Operation[Any, Any], route: Route, path_fields: 
     return operation.call(fields)
 
 
-async def _read_body(operation: Operation[Any, Any]) -> bytes:
+async def read_body(operation: Operation[Any, Any]) -> bytes:
     if (request.content_length or 0) > operation.request_bytes_max:
         raise operation.too_large()
     try:

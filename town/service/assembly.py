@@ -14,6 +14,7 @@ from town.coordinator.stores import open_store
 from town.service.dispatcher import Dispatcher
 from town.service.guard import ReadToken, TenantGuard
 from town.service.keys import Keys
+from town.service.payments.till import Till, open_till
 from town.service.runs import Runs
 from town.service.settings import Settings, given_admin_token
 from town.service.sharing import Sharing
@@ -38,6 +39,7 @@ class Services:
     root: Supervisor
     engine: Engine | None
     inspector: Inspector
+    till: Till | None
 
 
 @asynccontextmanager
@@ -57,10 +59,13 @@ async def assemble(settings: Settings, *, runs_tasks: bool = True) -> AsyncItera
         handlers = {**Runs(scopes).handlers(), **tasks, **inspector.handlers()}
         dispatcher = Dispatcher({**handlers, **sharing.handlers(), **keys.handlers()}, token, guard)
         dispatcher.on_batch = traffic.note_batch
+        till = None
+        if terms := settings.payments:
+            till = await stack.enter_async_context(open_till(terms, scopes, dispatcher, settings.limits))
         async with open_background() as nursery:
             for chore in (keys.watch_for_revocations, guard.forget_the_idle, sharing.forget_the_idle):
                 nursery.start_soon(chore)
-            yield Services(settings, dispatcher, scopes, keys, root, engine, inspector)
+            yield Services(settings, dispatcher, scopes, keys, root, engine, inspector, till)
 
 
 def admin_token() -> str:

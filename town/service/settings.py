@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from protocol.tasks import TIMEOUT_S_MAX
 from town.base.errors import InputError
 from town.service.connection import HEARTBEAT_S
+from town.service.payments.terms import Terms
 from town.tasks.limits import SpendLimits, TenantLimits
 
 ADMIN_TOKEN_CHARACTERS_MIN = 16
@@ -58,6 +59,7 @@ class Settings:
     workers: int | None = None
     limits: TenantLimits = field(default_factory=TenantLimits)
     spend: SpendLimits = field(default_factory=SpendLimits)
+    payments: Terms | None = None
 
     def __post_init__(self) -> None:
         strong = len(self.admin_token) >= ADMIN_TOKEN_CHARACTERS_MIN
@@ -76,6 +78,8 @@ class Settings:
             raise InputError("--oidc-issuer needs --oidc-audience, or a token for any other app would do.")
         if self.oidc and not is_protected(self.oidc.issuer):
             raise InputError("--oidc-issuer must be an https:// address, exactly as tokens spell their iss.")
+        if self.payments and not is_protected(self.payments.facilitator_url):
+            raise InputError("--x402-facilitator-url must be an https:// address, or http:// on loopback.")
         if max(self.limits.task_timeout_s, self.limits.task_timeout_s_max) > TIMEOUT_S_MAX:
             raise InputError(f"a task's timeout can be at most {TIMEOUT_S_MAX:g} seconds.")
         spend = self.spend

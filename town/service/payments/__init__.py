@@ -1,0 +1,1 @@
+"""Selling tasks for x402 payments, and choosing their price."""
