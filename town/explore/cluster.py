@@ -1,4 +1,4 @@
-"""Trials on a Dask cluster. Each task plays a few with the same runner as here, and sends back its bundles."""
+"""Trials on a Dask cluster. Each task plays some with the usual runner, and sends back their bundles."""
 
 import tempfile
 from collections.abc import Callable, Iterable
@@ -38,10 +38,10 @@ def run_on_cluster(
     except ImportError:
         raise InputError("--scheduler needs Dask. Install it with: pip install 'agent-town[dask]'") from None
     dask: Any = distributed
-    remaining, running, pending = iter(trials), dask.as_completed(), dict[Any, list[Trial]]()
+    remaining, subject, pending = iter(trials), cache(build), dict[Any, list[Trial]]()
     with _connect(dask, address) as client:
+        running = dask.as_completed(loop=client.loop)
         tasks_max = _TASKS_A_THREAD * sum(client.nthreads().values())
-        subject = cache(build)
         size = -(-count // tasks_max)
 
         def submit() -> None:

@@ -47,7 +47,8 @@ def _row(label: str, cell: Rates, left: int, y: float) -> Iterator[str]:
     low, high, x = (round(left + _AXIS * rate, 1) for rate in (*cell.interval, cell.pass_rate))
     yield (
         f'<g class="rate{" short" * (cell.pass_rate < 1)}">'
-        f'<path d="M{low} {y}H{high}M{low} {y - 5}v10M{high} {y - 5}v10"/><circle cx="{x}" cy="{y}" r="3"/></g>'
+        f'<path d="M{low} {y}H{high}M{low} {y - 5}v10M{high} {y - 5}v10"/>'
+        f'<circle cx="{x}" cy="{y}" r="3"/></g>'
     )
     yield _text(left + _AXIS + _MARGIN, y, f"{percent(cell.pass_rate)} of {cell.trials:,}")
 

@@ -32,6 +32,8 @@ class Rates(Struct, frozen=True):
     unmet_stages: dict[str, int]
     """For each stage, the trials in which it failed or was inconclusive."""
     first_unmet: Row | None
+    identical: bool
+    """Whether it has several trials and all had one trace. They are then one observation, not many."""
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -53,6 +55,7 @@ class Tally:
         self._done: list[set[int]] = [set() for _ in plan.cells]
         self._verdicts = [Counter[Verdict]() for _ in plan.cells]
         self._unmet = [Counter[str]() for _ in plan.cells]
+        self._traces: list[set[str | None]] = [set() for _ in plan.cells]
         self._first_unmet: dict[int, Row] = {}
 
     def awaits(self, cell: int, trial: int) -> bool:
@@ -64,6 +67,8 @@ class Tally:
         self.count += 1
         self._done[row.cell].add(row.trial)
         self._verdicts[row.cell][row.verdict] += 1
+        if len(traces := self._traces[row.cell]) < 2:
+            traces.add(row.trace_digest)
         if row.verdict != "passed":
             unmet = (name for name, status in row.stages.items() if status not in ("passed", "not_tested"))
             self._unmet[row.cell].update(unmet)
@@ -84,6 +89,7 @@ class Tally:
     def _rates(self, index: int, cell: Cell) -> Rates:
         verdicts = self._verdicts[index]
         passed, trials = verdicts["passed"], verdicts.total()
+        identical = trials > 1 and len(self._traces[index]) == 1 and None not in self._traces[index]
         return Rates(
             label_of(cell),
             trials,
@@ -92,6 +98,7 @@ class Tally:
             wilson_interval(passed, trials),
             dict(sorted(self._unmet[index].items())),
             self._first_unmet.get(index),
+            identical,
         )
 
 

@@ -141,8 +141,13 @@ async def open_runner(build: Build, out: Path, width: int) -> AsyncIterator[Runn
         async with open_supervisor(name="trials") as supervisor:
             yield Runner(build, out, width, supervisor)
     finally:
-        for half_written in out.glob(".*.partial"):  # By a worker that was killed.
-            shutil.rmtree(half_written, ignore_errors=True)
+        _remove_half_bundles(out)
+
+
+def _remove_half_bundles(out: Path) -> None:
+    """A worker that is killed cannot remove its own."""
+    for folder in out.glob(".*.partial"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def run_trials(build: Build, trials: Iterable[Trial], out: Path, width: int, take: Take) -> None:

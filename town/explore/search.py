@@ -62,9 +62,11 @@ class Report(Struct):
     exhausted: bool = False
     """Whether nothing was left to try."""
     clean_run: Outcome | None = None
+    clean_rerun_command: str | None = None
+    """Given if the clean run did not pass."""
     counterexample: Counterexample | None = None
     errors: list[Oddity] = []
-    """Trials that hung, or crashed their worker."""
+    """Trials that could not be judged, such as those that hung or crashed their worker."""
     unconfirmed: list[Oddity] = []
     """Trials that broke, but never again under the subject's own limits."""
 
@@ -104,15 +106,18 @@ class _Search:
         self._on_trial = on_trial
         self._seed = None if self._subject.seed is None else report.seed
         self._pace_s = 0.0
+        self._suspects = 0
         self._known: dict[bytes, Outcome] = {}
 
     async def run(self) -> None:
         report, subject = self._report, self._subject
-        clean = Trial(self._spec, self._seed, [], keep="failed", observe=True)
+        file = self._runner.out / "clean.yaml"
+        clean = Trial(self._spec, self._seed, [], str(file), keep="failed", observe=True)
         outcome = await self._outcome(clean)
         self._record.add(outcome, 0, clean.seed, faults=[])
         report.clean_run = replace(outcome, openings=[], broken=[], pace_s=0.0)
         if outcome.verdict != "passed":
+            report.clean_rerun_command = self._write(clean, file).run_command()
             return
         self._pace_s, singles, random = outcome.pace_s, outcome.openings, Random(report.seed)
         report.single_faults = len(singles)
@@ -192,17 +197,15 @@ class _Search:
     async def _confirm(self, suspect: Trial) -> bool:
         report, folder = self._report, self._runner.out
         smallest = await self._shrink(replace(suspect, pace_s=self._pace_s))
-        faults, number = smallest.faults or [], len(report.unconfirmed) + 1
-        file = folder / f"counterexample{f'-{number}' * (number > 1)}.yaml"
-        create_secret(file, self._subject.spell(smallest, folder))  # It is not redacted.
-        spec, repeats = self._spec.of_file(file), 1 if self._subject.simulated else REPEATS
-        outcomes: list[Outcome] = []
-        await self._runner.run([Trial(spec, keep="failed")] * repeats, lambda _, it: outcomes.append(it))
+        faults, first = smallest.faults or [], self._known[_key(smallest)]
+        self._suspects += 1
+        file = folder / f"counterexample{f'-{self._suspects}' * (self._suspects > 1)}.yaml"
+        spec = self._write(smallest, file)
+        outcomes, doubt = await self._repeat(spec)
         broken = [outcome for outcome in outcomes if outcome.broken and outcome.bundle]
-        if not broken:
-            file.unlink()
-            first = self._known[_key(smallest)]
-            report.unconfirmed.append(Oddity(report.trials, faults, first.note))
+        if doubt or not broken:
+            oddity = Oddity(report.trials, faults, doubt or first.note)
+            (report.errors if doubt else report.unconfirmed).append(oddity)
             self._known[_key(smallest)] = replace(first, broken=[])
             self._pace_s = min(self._pace_s * _PACE_AFTER_FALSE_ALARM, self._subject.limit_s)
             return faults != suspect.faults and await self._confirm(suspect)
@@ -211,11 +214,39 @@ class _Search:
             file=str(file),
             faults=faults,
             stages=broken[0].broken,
-            story=self._subject.tell(faults, open_bundle(bundle)),
+            story=self._subject.tell(faults, open_bundle(bundle)) or [f"The seed is {smallest.seed}."],
             found_with=len(suspect.faults or []),
             reproduced=len(broken),
-            repeats=repeats,
+            repeats=len(outcomes),
             bundle=str(bundle),
             rerun_command=spec.run_command(),
         )
         return True
+
+    async def _repeat(self, spec: Spec) -> tuple[list[Outcome], str]:
+        """Run a suspect's file, and say why the outcomes prove nothing, if they do not."""
+        outcomes: list[Outcome] = []
+        controls: list[Outcome] = []
+
+        def take(trial: Trial, outcome: Outcome) -> None:
+            (outcomes if trial.faults is None else controls).append(outcome)
+
+        repeat = Trial(spec, keep="failed")
+        if self._subject.simulated:
+            await self._runner.run([repeat], take)
+            if not outcomes[0].broken:  # Its plugins take chance from somewhere other than the seed.
+                await self._runner.run([repeat] * (REPEATS - 1), take)
+        else:
+            # A run with no faults, at the same moment, shows whether the machine is what broke the others.
+            await self._runner.run([Trial(spec, faults=[]), *[repeat] * REPEATS], take)
+        if failed := next((control for control in controls if control.verdict != "passed"), None):
+            return (
+                outcomes,
+                f"It now breaks with no faults too: it is flaky, or the machine is busy. {failed.note}",
+            )
+        errors = [outcome.note for outcome in outcomes if outcome.verdict == "error"]
+        return outcomes, errors[0] if errors and not any(it.broken for it in outcomes) else ""
+
+    def _write(self, trial: Trial, file: Path) -> Spec:
+        create_secret(file, self._subject.spell(trial, file.parent))  # It is not redacted.
+        return self._spec.of_file(file)

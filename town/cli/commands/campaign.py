@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from town.base.errors import InputError
-from town.cli.options import Section, json_option, out_option
+from town.base.text import counted
+from town.cli.options import Section, complete_target, json_option, out_option
 from town.cli.output import print_json, print_table, say
 from town.cli.path_run import ca_file_option, header_option
 from town.cli.run_options import run_options
@@ -25,7 +26,7 @@ _EXAMPLES_SHOWN = 5
 
 
 @click.command("campaign", epilog="Example: town campaign marketplace auction --trials 200 --faults none")
-@click.argument("targets", nargs=-1, metavar="[NAME or FILE]...")
+@click.argument("targets", nargs=-1, metavar="[NAME or FILE]...", shell_complete=complete_target)
 @click.option(
     "--trials", type=click.IntRange(min=1), default=20, show_default=True, help="How many, for each cell."
 )
@@ -118,6 +119,9 @@ def _print(summary: Summary, folder: Path) -> None:
         say(f"{label}, trial {row.trial}{'' if row.seed is None else f' (seed {row.seed})'}:")
         say(f"  {row.note.strip()}")
         say(f"  Bundle: {folder / row.bundle}\n" if row.bundle else "")
+    if identical := sum(cell.identical for cell in summary.cells):
+        cells = "Every trial" if len(summary.cells) == 1 else f"In {counted(identical, 'cell')}, every trial"
+        say(f"Note: {cells} had the same trace. The seed matters only to chance, such as a drop_rate.")
     say(f"Plan: {summary.plan_fingerprint}\nRecord: {folder}")
 
 

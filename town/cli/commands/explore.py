@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from town.base.text import counted
-from town.cli.options import Section, json_option, out_option
+from town.cli.options import Section, complete_target, json_option, out_option
 from town.cli.output import print_json, say
 from town.cli.run_options import mode_of, run_options
 from town.cli.subjects import build_subject, jobs_option, progress_bar, spec_of, until_interrupted
@@ -22,7 +22,7 @@ _ODDITIES_SHOWN = 3
 
 
 @click.command("explore", epilog='Example: town explore quote-clean --agent seller=cmd:"python my_seller.py"')
-@click.argument("target", metavar="NAME or FILE")
+@click.argument("target", metavar="NAME or FILE", shell_complete=complete_target)
 @click.option(
     "--trials",
     type=click.IntRange(min=1),
@@ -75,11 +75,11 @@ def _print(report: Report) -> None:
     clean, trials = report.clean_run, counted(report.trials, "trial")
     assert clean is not None
     if clean.verdict != "passed":
-        say(
-            f"{report.subject} does not pass with no faults at all, so nothing was searched.\n\n  {clean.note}\n"
-        )
+        say(f"{report.subject} does not pass with no faults at all, so nothing was searched.")
+        say(f"\n  {clean.note.strip()}\n")
         if clean.bundle:
             say(f"Bundle: {Path(report.folder, clean.bundle)}")
+        say(f"Rerun: {report.clean_rerun_command}")
         say(f"{clean.verdict.upper()}: fix the clean run first")
         return
     places = counted(report.single_faults, "single fault")
@@ -88,7 +88,8 @@ def _print(report: Report) -> None:
     _print_oddities(report.unconfirmed, "broke once, but not when run again")
     if found := report.counterexample:
         _print_counterexample(found)
-        say(f"FAILED: {counted(len(found.faults), 'fault')} can break it (found after {trials})")
+        faults = counted(len(found.faults), "fault")
+        say(f"FAILED: it breaks under {faults} (found at trial {report.trials:,})")
         return
     say(f"Record: {report.folder}")
     reach = (
@@ -109,12 +110,11 @@ def _print_counterexample(found: Counterexample) -> None:
     for number, line in enumerate(found.story, 1):
         say(f"  {number}. {line}")
     for stage in found.stages:
-        say(
-            f"  Then {stage.name} {'fails' if stage.status == 'failed' else 'is never met'}: {stage.note.strip()}"
-        )
+        what = "fails" if stage.status == "failed" else "is never met"
+        say(f"  Then {stage.name} {what}: {stage.note.strip()}")
     say("")
     if found.found_with > len(found.faults):
-        say(f"Shrunk from {counted(found.found_with, 'fault')}. None of the rest can be removed.")
+        say(f"Shrunk from {counted(found.found_with, 'fault')}. No more can be removed.")
     if found.repeats > 1:
         say(f"Reproduced: {found.reproduced} of {found.repeats} times")
     say(f"Bundle: {found.bundle}")

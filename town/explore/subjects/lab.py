@@ -12,6 +12,7 @@ import msgspec
 import trio
 
 from protocol.canonical import fingerprint
+from protocol.records import Stage
 from town import lab
 from town.base.errors import InputError
 from town.base.shapes import Misfit, fit
@@ -46,18 +47,19 @@ class LabSubject(Subject):
         self._request = request
 
     async def play(self, trial: Trial, out: Path) -> Outcome:
-        bundle = None
+        played = bundle = None
         if self.simulated and trial.keep != "all":
             played = await lab.play(self._fresh(trial))
-            if trial.keeps(played.verdict):
-                bundle = await self._with_bundle(trial, out)
-        else:
+        if played is None or trial.keeps(played.verdict):
             bundle = await self._with_bundle(trial, out)
-            played = _read_back(bundle)
-        # A town that is not deterministic may have gone another way the second time.
-        if bundle and _digest_of(bundle) != played.trace_digest:
-            shutil.rmtree(bundle.path)
-            bundle = None
+            if played is None or _statuses(played.stages) == _statuses(bundle.result.stages):
+                played = (
+                    played if played and played.trace_digest == _digest_of(bundle) else _read_back(bundle)
+                )
+            else:
+                # A town that is not deterministic went another way. The first outcome is the one that counts.
+                shutil.rmtree(bundle.path)
+                bundle = None
         # Nobody can make progress if nothing ever arrives.
         faults_stopped = not trial.faults or any(event.kind == "message_delivered" for event in played.events)
         return Outcome.of(
@@ -116,6 +118,10 @@ class LabSubject(Subject):
             shutil.rmtree(bundle.path)
             raise
         return bundle
+
+
+def _statuses(stages: Sequence[Stage]) -> list[str]:
+    return [stage.status for stage in stages]
 
 
 def _digest_of(bundle: Bundle) -> str:

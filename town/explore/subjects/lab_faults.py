@@ -142,7 +142,7 @@ def _told(fault: declared.Fault, strikes: int) -> str:
         case declared.Crash():
             return f"{fault.agent} crashes, and is down {until}"
         case declared.Partition():
-            near, far = (", ".join(group) for group in fault.groups)
+            near, far = (group[0] if len(group) == 1 else f"({', '.join(group)})" for group in fault.groups)
             cut = f"from {near} to {far}" if fault.one_way else f"between {near} and {far}"
             return f"the network is cut {cut} {until}, which loses {counted(strikes, 'message')}"
         case declared.Drop():
@@ -154,7 +154,7 @@ def _told(fault: declared.Fault, strikes: int) -> str:
         case declared.Corrupt():
             return f"{_message(fault)} is changed on its way"
     verb = {"drop_rate": "loses", "reorder": "reorders"}.get(fault.action, "delays")
-    return f"the network turns bad {until}, and {verb} {counted(strikes, 'message')}"
+    return f"the network {verb} messages {until}, {strikes:,} in all"
 
 
 def _message(fault: declared.Drop | declared.Duplicate | declared.Delay | declared.Corrupt) -> str:

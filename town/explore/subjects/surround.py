@@ -1,5 +1,6 @@
 """Trials of a surrounded agent."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,7 +45,8 @@ class SurroundSubject(Subject):
         return self._plan_for(trial).spelled(folder)
 
     def tell(self, faults: Faults, bundle: Bundle) -> list[str]:
-        return [f"Fault: {fault}." for fault in fit(faults, list[Fault])]
+        clauses = map(str, fit(faults, list[Fault]))
+        return [f"{re.sub(r'^the ', 'The ', clause)}." for clause in clauses]
 
     def _plan_for(self, trial: Trial) -> Plan:
         plan = self._plan if trial.faults is None else self._plan.with_faults(trial.faults)

@@ -1,0 +1,131 @@
+import shlex
+from pathlib import Path
+
+import pytest
+
+from protocol.records import Stage
+from tests.explore import corpus
+from tests.explore.searching import echo_town, explore, rows_of
+from tests.support import town, town_json
+from town.explore.search import REPEATS, plan_search, search
+from town.explore.trial import Outcome, Spec, Subject
+
+
+def test_town_run_reproduces_the_file_that_the_command_writes(tmp_path):
+    scenario = corpus.role_spec(tmp_path, "ForgetsInACrash").target
+    found = town_json("explore", scenario, "--jobs", 1, cwd=tmp_path, exits=1)["counterexample"]
+    assert len(found["faults"]) == 2 < found["found_with"]
+    assert (tmp_path / found["file"]).stat().st_mode & 0o077 == 0
+    rerun = town_json(*shlex.split(found["rerun_command"])[1:], cwd=tmp_path, exits=1)
+    assert [it for it in rerun["stages"] if it["status"] == "failed"] == found["stages"]
+
+
+def test_a_subject_that_fails_its_clean_run_is_not_searched(tmp_path):
+    said = town("explore", "capability_spoofing_weak_auth", cwd=tmp_path, exits=1).stdout
+    assert "does not pass with no faults at all" in said
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert [(row["trial"], row["verdict"]) for row in rows_of(folder)] == [(0, "failed")]
+    assert f"Rerun: town run runs/{folder.name}/clean.yaml" in said
+    assert (folder / "clean.yaml").exists()
+
+
+async def test_a_seed_gives_one_search_however_many_workers_share_it(tmp_path):
+    spec = corpus.role_spec(tmp_path, "QuorumOffByOne")
+    one, two, other = [
+        await explore(spec, tmp_path, seed=seed, jobs=jobs) for seed, jobs in [(1, 1), (1, 2), (2, 1)]
+    ]
+    tried = [[(row["seed"], row["faults"]) for row in rows_of(Path(it.folder))] for it in (one, two, other)]
+    assert tried[0] == tried[1] != tried[2]
+    assert one.counterexample.faults == two.counterexample.faults
+
+
+async def test_losing_every_message_is_not_a_finding(tmp_path):
+    spec = echo_town(tmp_path)
+    plugin = tmp_path / "echo.py"
+    once = (
+        plugin.read_text()
+        .replace("self.request(ctx, ", "ctx.send(")
+        .replace('delivered("ack")', 'delivered("ping")')
+    )
+    plugin.write_text(once)
+    report = await explore(spec, tmp_path, trials=60, jobs=1)
+    assert report.counterexample is None
+    assert "failed" in {row["verdict"] for row in rows_of(Path(report.folder))}
+
+
+async def test_what_a_plugin_keeps_in_a_global_does_not_reach_the_next_trial(tmp_path):
+    spec = echo_town(
+        tmp_path, "STARTS.add(id(ctx)); KEPT.append(ctx); assert len(STARTS) == 1", "STARTS, KEPT = set(), []"
+    )
+    report = await explore(spec, tmp_path, trials=20, jobs=1)
+    assert (report.trials, report.counterexample, report.unconfirmed) == (20, None, [])
+
+
+async def test_a_bug_is_found_in_a_town_whose_traces_never_repeat(tmp_path):
+    spec = echo_town(tmp_path, "await ctx.note(id=uuid.uuid4().hex); assert ctx.now < 20")
+    assert (await explore(spec, tmp_path, jobs=1)).counterexample.stages[0].name == "agents_ran"
+
+
+async def test_a_trial_that_ends_its_worker_is_recorded_and_the_search_goes_on(tmp_path):
+    report = await explore(
+        echo_town(tmp_path, "0.19 < ctx.now < 0.21 and os._exit(9)"), tmp_path, trials=24, jobs=1
+    )
+    assert (report.trials, report.counterexample) == (24, None)
+    assert report.errors[0].faults == [
+        {"action": "duplicate", "kind": "ping", "from": "client", "to": "server", "nth": 1}
+    ]
+    assert "status 9" in report.errors[0].note
+
+
+async def test_a_lab_agent_in_a_process_of_its_own_is_searched_too(tmp_path):
+    report = await explore(Spec("lab", "voting", wire="ws"), tmp_path, trials=1)
+    assert (report.clean_run.verdict, report.trials, report.errors) == ("passed", 1, [])
+    assert [path.name for path in Path(report.folder).iterdir()] == ["trials.jsonl"]
+
+
+def test_a_track_counterexample_says_how_often_it_reproduces_and_withholds_the_command(tmp_path):
+    seller = f"seller={corpus.seller_command('DiesOfABrokenCall')} hunter2"
+    said = town("explore", "quote-clean", "--agent", seller, "--trials", 2, cwd=tmp_path, exits=1).stdout
+    assert "1. An acknowledgement is refused with a 503." in said
+    assert f"Reproduced: {REPEATS} of {REPEATS} times" in said
+    assert "hunter2" not in said
+    assert not [path for path in tmp_path.rglob("*.*") if b"hunter2" in path.read_bytes()]
+    (file,) = tmp_path.glob("runs/*/counterexample.yaml")
+    town("run", file, "--agent", seller, "--wire", "memory", cwd=tmp_path, exits=1)
+
+
+class Scripted(Subject):
+    """Of its two faults, "a" breaks it under short limits. If it is busy, every confirming run breaks."""
+
+    name, fingerprint, limit_s = "scripted", "", 5.0
+
+    def __init__(self, spec):
+        pass
+
+    async def play(self, trial, out):
+        is_confirming = trial.spec.target.endswith(".yaml")
+        breaks = trial.pace_s is not None and trial.faults == ["a"]
+        breaks |= is_confirming and trial.spec.model == "busy"
+        stages = [Stage("rule", "failed" if breaks else "passed", [], "Too slow.")]
+        return Outcome.of(stages[0].status, stages, stages * breaks, openings=["a", "b"], pace_s=0.1)
+
+    def spell(self, trial, folder):
+        return b""
+
+    def tell(self, faults, bundle):
+        return faults
+
+
+@pytest.mark.parametrize(("machine", "kept_as"), [("calm", "unconfirmed"), ("busy", "errors")])
+async def test_what_breaks_only_under_short_limits_or_on_a_busy_machine_is_no_finding(
+    machine, kept_as, tmp_path
+):
+    spec = Spec("track", "scripted", model=machine)
+    report = plan_search(Scripted(spec), tmp_path)
+    await search(Scripted, spec, report)
+    assert (report.counterexample, report.trials, report.exhausted) == (None, 3, True)
+    assert (
+        [it.faults for it in report.errors + report.unconfirmed]
+        == [it.faults for it in getattr(report, kept_as)]
+        == [["a"]]
+    )
