@@ -20,7 +20,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _COUNT = click.IntRange(min=1)
 
 
-class _Amount(click.ParamType[float]):
+class Amount(click.ParamType[float]):
     def __init__(self, name: str, *, zero: bool) -> None:
         self.name, self._zero = name, zero
 
@@ -31,9 +31,9 @@ class _Amount(click.ParamType[float]):
         return amount
 
 
-_USD = _Amount("usd", zero=True)
+_USD = Amount("usd", zero=True)
 _LIMITS: dict[str, tuple[str, click.ParamType[Any], str]] = {
-    "rate": ("--rate-limit", _Amount("number", zero=False), "Calls a second, for each key."),
+    "rate": ("--rate-limit", Amount("number", zero=False), "Calls a second, for each key."),
     "connections": ("--max-connections", _COUNT, "Open WebSockets, for each key."),
     "agents": ("--max-agents", _COUNT, "Agents, for each key."),
     "pools": ("--max-pools", _COUNT, "Pools written to, for each key."),
@@ -80,7 +80,7 @@ daemon_options = stacked(
     click.option(
         "--drain-delay",
         "drain_delay_s",
-        type=_Amount("seconds", zero=True),
+        type=Amount("seconds", zero=True),
         help="On SIGTERM, how long to take tasks after /ready turns red. Default: 0.",
     ),
     click.option(

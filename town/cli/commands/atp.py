@@ -1,12 +1,14 @@
 import click
 
-from town.cli.atp import keys, serving, sharing, tasks
+from town.cli.atp import keys, pricing, serving, sharing, tasks
 from town.cli.options import Section
 
 SECTION = Section.TASKS
 
 
-@click.group("atp", commands=[*tasks.COMMANDS, *sharing.COMMANDS, *keys.COMMANDS, *serving.COMMANDS])
+@click.group(
+    "atp", commands=[*tasks.COMMANDS, *sharing.COMMANDS, *keys.COMMANDS, *pricing.COMMANDS, *serving.COMMANDS]
+)
 def command() -> None:
     """Run tasks on agents, share their facts, and manage keys.
 
