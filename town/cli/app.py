@@ -2,10 +2,12 @@
 
 import importlib
 import pkgutil
+import re
 import signal
 import sys
+from collections.abc import Callable, Sequence
 from types import FrameType, ModuleType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -20,14 +22,26 @@ def _module(name: str) -> ModuleType:
     return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
 
 
+def _with_whole_examples(command: click.Command) -> click.Command:
+    """Click rewraps an epilog, and a command that is cut in two cannot be pasted."""
+    command.epilog = re.sub(r"(\A|\n\n)(?=Example)", "\\1\b\n", command.epilog or "")
+    for subcommand in getattr(command, "commands", {}).values():
+        _with_whole_examples(subcommand)
+    return command
+
+
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if len(args) > 1 and args[0] == "--json":
+            args = [*args[1:], "--json"]
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [module.name.replace("_", "-") for module in pkgutil.iter_modules(commands.__path__)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self.list_commands(ctx):
-            command: click.Command = _module(cmd_name).command
-            return command
+            return _with_whole_examples(_module(cmd_name).command)
         if not ctx.resilient_parsing and not cmd_name.startswith("-"):
             ctx.fail(unknown("command", cmd_name, self.list_commands(ctx)))
         return None
@@ -37,7 +51,7 @@ class _Commands(click.Group):
         width = max(map(len, modules))
         for section in Section:
             rows = [
-                (name.ljust(width), module.command.get_short_help_str(formatter.width - width - 4))
+                (name.ljust(width), module.command.get_short_help_str(sys.maxsize))
                 for name, module in modules.items()
                 if module.SECTION is section
             ]
@@ -47,16 +61,27 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Each command's --help ends with an example.",
 )
 @click.version_option(__version__, prog_name="town")
 @click.pass_context
 def town(ctx: click.Context) -> None:
     """Bring an agent, break something on purpose, leave with evidence that anyone can verify.
 
-    Start with: town run
+    \b
+    town                           open the interactive town
+    town run                       kill a seller mid-job and watch the recovery
+    town new agent my-agent        start an agent of your own, with a test
+    town test-agent --url URL      test an A2A agent that is already running
     """
-    if ctx.invoked_subcommand is None:
+    if ctx.invoked_subcommand is not None:
+        return
+    if _module("ui").has_terminal():
+        ctx.invoke(_module("ui").command)
+    else:
         click.echo(ctx.get_help())
 
 
@@ -71,12 +96,17 @@ def _fail(message: str, exit_code: int) -> NoReturn:
     sys.exit(exit_code)
 
 
-def main() -> NoReturn:
+def main(args: Sequence[str] | None = None, on_stages: Callable[[Any], object] | None = None) -> NoReturn:
     # A shell starts background jobs with SIGINT ignored, and Trio then would not guard against it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, _interrupt)
     try:
-        sys.exit(town.main(prog_name="town", standalone_mode=False))
+        sys.exit(town.main(args, prog_name="town", standalone_mode=False, obj=on_stages))
+    except SystemExit as leaving:
+        # Click and Rich meet a closed pipe with exit code 1, which would read as a failed run.
+        if isinstance(leaving.__context__, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        raise
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)

@@ -1,19 +1,28 @@
 """Options that mean the same in every command."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from enum import Enum
+from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar, cast
 
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+MODES = {"track": "Track", "scenarios": "Lab", "surround": "Surround", "pool": "Pool"}
+"""The bundled folders whose files `town run` takes by name."""
+
+_JSON_STREAM = "town.json_stream"
+
 
 class Section(Enum):
     """The headings of `town --help`, in order."""
 
+    START = "Get started"
     TEST = "Test agents"
     EVIDENCE = "Read and check evidence"
     TASKS = "Run tasks and share facts"
@@ -44,7 +53,36 @@ def assignments(_ctx: click.Context, param: click.Parameter, values: Iterable[st
     return found
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value and nothing else.")
+def json_option(command: Command) -> Command:
+    """Add `--json`, under which whatever else is printed, by a plugin for example, goes to stderr."""
+
+    @wraps(command)
+    def guarded(*args: Any, **options: Any) -> Any:
+        if not options["as_json"]:
+            return command(*args, **options)
+        click.get_current_context().meta[_JSON_STREAM] = sys.stdout
+        with redirect_stdout(sys.stderr):
+            return command(*args, **options)
+
+    flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON value and nothing else.")
+    return cast("Command", flag(guarded))
+
+
+def real_stdout() -> TextIO:
+    """Where a command's JSON goes."""
+    return cast("TextIO", click.get_current_context().meta.get(_JSON_STREAM, sys.stdout))
+
+
+def complete_target(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[Any]:
+    """Complete the name of a bundled profile or scenario, or else of a file."""
+    from click.shell_completion import CompletionItem
+
+    from town.base.places import bundled
+
+    names = [name for folder in MODES for name in bundled(folder)]
+    return [name for name in names if name.startswith(typed)] or [CompletionItem(typed, type="file")]
+
+
 out_option = click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),

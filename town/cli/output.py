@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -12,10 +12,12 @@ import click
 
 from town.base.errors import InputError
 from town.base.text import printable
+from town.cli.options import real_stdout
 
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from protocol.records import Stage
     from town.evidence.bundle import Bundle
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "incomplete": 1, "error": 3}
@@ -35,12 +37,18 @@ def say(text: str, *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
+def stage_watcher() -> Callable[[list[Stage]], object] | None:
+    """Who wants a run's stages as they fill in, if a screen started this command."""
+    watcher: Callable[[list[Stage]], object] | None = click.get_current_context().obj
+    return watcher
+
+
 def print_json(value: object) -> None:
     import json
 
     import msgspec
 
-    click.echo(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=2))
+    click.echo(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=2), real_stdout())
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -77,19 +85,19 @@ def conclude(
     exit_code: int | None = None,
 ) -> NoReturn:
     """End a command that made a bundle: print its result and exit, by default with the verdict's code."""
-    if as_json:
-        import msgspec
+    import msgspec
 
-        rerun = bundle.run.config["rerun_command"]
-        print_json(
-            {**msgspec.to_builtins(bundle.result), "bundle": bundle.path, "rerun_command": rerun, **extra}
-        )
-    else:
-        print_report(bundle)
-    if junit is not None:
-        from town.evidence.junit import render_junit
+    try:
+        if as_json:
+            where = {"bundle": bundle.path, "rerun_command": bundle.run.config["rerun_command"]}
+            print_json({**msgspec.to_builtins(bundle.result), **where, **extra})
+        else:
+            print_report(bundle)
+    finally:  # The reader of stdout may have left.
+        if junit is not None:
+            from town.evidence.junit import render_junit
 
-        write_output(junit, render_junit(bundle))
+            write_output(junit, render_junit(bundle))
     sys.exit(_EXIT_CODES[bundle.result.verdict] if exit_code is None else exit_code)
 
 

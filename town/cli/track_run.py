@@ -10,7 +10,7 @@ import trio
 
 from town.agents.connectors import parse_connector
 from town.agents.ticket import Ticket
-from town.cli.output import say, short_path
+from town.cli.output import say, short_path, stage_watcher
 from town.evidence.bundle import STATE, Bundle
 from town.server.venue import open_venue
 from town.track.plan import Plan, Wire
@@ -30,7 +30,7 @@ def plan_of(target: str, options: Mapping[str, Any]) -> Plan:
 
 
 def run_plan(plan: Plan, out: Path, *, as_json: bool) -> Bundle:
-    hooks = Hooks(on_ticket=partial(_show_ticket, err=as_json))
+    hooks = Hooks(on_ticket=partial(_show_ticket, err=as_json), on_progress=stage_watcher())
     # Ctrl-C goes to the main task, so every child is stopped in order.
     bundle = trio.run(
         run_track, plan, out, open_venue, hooks, restrict_keyboard_interrupt_to_checkpoints=True

@@ -1,10 +1,9 @@
 import math
-import sys
 from pathlib import Path
 
 import click
 
-from town.cli.options import Section, bundle_argument, json_option
+from town.cli.options import Section, bundle_argument, json_option, real_stdout
 from town.cli.output import say
 
 SECTION = Section.EVIDENCE
@@ -38,15 +37,15 @@ def command(
     if not since_s <= until_s:
         raise click.BadParameter("it must not come after --until.", param_hint="--since")
     opened, selection = open_unchanged(bundle), Selection(kinds, agents, since_s, until_s)
-    count = 0
+    count, out = 0, real_stdout().buffer
     # Written as it is read, since a run may have millions of events.
     for count, (offset_s, event) in enumerate(selection.pick(opened.events()), 1):
         if as_json:
-            sys.stdout.buffer.write((b"[\n" if count == 1 else b",\n") + msgspec.json.encode(event))
+            out.write((b"[\n" if count == 1 else b",\n") + msgspec.json.encode(event))
         else:
-            sys.stdout.buffer.write(f"{spell_event(offset_s, event)}\n".encode())
+            out.write(f"{spell_event(offset_s, event)}\n".encode())
     if as_json:
-        sys.stdout.buffer.write(b"\n]\n" if count else b"[]\n")
-    sys.stdout.buffer.flush()
+        out.write(b"\n]\n" if count else b"[]\n")
+    out.flush()
     if not count:
         say(selection.why_nothing([str(member.get("name")) for member in opened.run.participants]), err=True)

@@ -1,0 +1,115 @@
+"""The tabs that start runs: any bundled or written one, and the test of one's own agent."""
+
+import asyncio
+import os
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.widgets import Static
+
+from town.base.places import bundled
+from town.cli.options import MODES
+from town.ui.actions import Action
+from town.ui.desk import Desk
+from town.ui.outcome import plain
+from town.ui.tabs.pane import Pane, choice, field
+from town.ui.views import descriptions
+
+_OWN_FILE = "a file"
+
+
+class RunTab(Pane):
+    TITLE = "Run"
+    BUTTONS = ("Run",)
+    INTRODUCTION = """\
+Choose what to run, and who plays each role. A role that is left blank is played by Town's own agent.
+
+  [b $accent]cmd:python my_agent.py[/]   Town starts your program, and may kill it
+  [b $accent]a2a:http://host:8940[/]     an A2A agent that is already running
+  [b $accent]llm[/] or [b $accent]llm:MODEL[/]         a model in a tool loop; by default, a mock
+  [b $accent]external[/]                 Town waits for you to start the agent
+
+In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b]."""
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._modes = {name: mode for folder, mode in MODES.items() for name in bundled(folder)}
+        self._descriptions: dict[str, str] = {}
+
+    def controls(self) -> ComposeResult:
+        targets = [(f"{mode:<9}{name}", name) for name, mode in self._modes.items()]
+        rules = self.desk.rules
+        if rules is None or rules.values("file"):
+            targets.append(("A file of your own", _OWN_FILE))
+        yield choice("What", "target", targets, "quote-crash-restart")
+        yield Static(id="about")
+        yield field("File", "file", "my-town.yaml")
+        connectors = "scripted or llm" if rules else "scripted, cmd:COMMAND, a2a:URL, llm or external"
+        yield field("Seller", "seller", connectors)
+        yield field("Buyer", "buyer", connectors)
+        yield Horizontal(
+            field("Seed", "seed", "the scenario's"), field("Layer", "layer", "auth=plain.v1"), classes="pair"
+        )
+        yield Horizontal(
+            field("Agent", "agent", "NAME=cmd:COMMAND"), field("Plugin", "plugin", "mine.py"), classes="pair"
+        )
+
+    async def reload(self) -> None:
+        self._descriptions = self._descriptions or await asyncio.to_thread(descriptions)
+        self.adapt()
+
+    def adapt(self) -> None:
+        target = self.value("target")
+        mode = self._modes.get(target)
+        lab = mode in ("Lab", None)
+        self.offer(file=mode is None, seller=mode == "Track", buyer=mode == "Track")
+        self.offer(seed=lab, layer=lab, plugin=lab, agent=lab or mode == "Surround")
+        about = self.query_one("#about", Static)
+        about.display = mode is not None
+        about.update(plain(self._descriptions.get(target, "")))
+
+    def action(self) -> Action:
+        target = self.value("target")
+        return Action.of(
+            "run",
+            target if target != _OWN_FILE else os.path.expanduser(self.value("file")) or "FILE",
+            *(("agent", f"{role}={who}") for role in ("seller", "buyer") if (who := self.value(role))),
+            *((name, self.value(name)) for name in ("agent", "seed", "layer")),
+            ("plugin", os.path.expanduser(self.value("plugin"))),
+        )
+
+
+class AgentsTab(Pane):
+    TITLE = "Agents"
+    BUTTONS = ("Test",)
+    INTRODUCTION = """\
+Test an agent of your own, in any language. The result is a line such as [b]6 of 7 stages passed[/b], and \
+each failed stage says what was expected, what Town saw and what to change.
+
+A [b $accent]command[/] joins a run on the Track, where the profile breaks something.
+An [b $accent]A2A address[/] is called as a client would call it, retries included.
+
+No agent yet? In a shell, [b]town new agent my-agent[/b] writes one that passes, and [b]town a2a serve[/b] \
+starts one at http://127.0.0.1:8940."""
+
+    def controls(self) -> ComposeResult:
+        ways = [("A command that Town starts", "cmd"), ("An A2A agent at an address", "url")]
+        yield choice("Agent", "way", ways, "cmd")
+        yield field("Command", "cmd", self.hint("command", "python my_agent.py"))
+        yield field("Address", "url", self.hint("url", "http://127.0.0.1:8940"))
+        yield choice("Role", "role", [(role, role) for role in ("seller", "buyer")], "seller")
+        yield choice("Profile", "profile", [(name, name) for name in bundled("track")], "quote-clean")
+        paths = list(bundled("path"))
+        yield choice("Profile", "path", [(name, name) for name in paths], paths[0])
+
+    def adapt(self) -> None:
+        started = self.value("way") == "cmd"
+        self.offer(cmd=started, role=started, profile=started, url=not started, path=not started)
+
+    def action(self) -> Action:
+        options = [(name, self.value(name)) for name in ("role", "cmd", "profile", "url")]
+        return Action.of("test-agent", "", *options, ("path-profile", self.value("path")))
+
+    def submit(self) -> None:
+        if self.require(self.value("way")):
+            super().submit()

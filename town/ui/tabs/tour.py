@@ -1,0 +1,68 @@
+"""The first tab: the whole idea in five keystrokes."""
+
+from textual import on
+from textual.app import ComposeResult
+from textual.widgets import OptionList, Static
+
+from town.ui.actions import Action
+from town.ui.tabs.pane import Pane
+from town.ui.views import View
+
+_STEPS = [
+    ("Kill a seller mid-job", "it restarts, and the work is done once", Action("run", "quote-crash-restart")),
+    ("Lose a fifth of the mail", "a market of 15 still settles every trade", Action("run", "lossy_market")),
+    ("Forge an identity", "the spoofer is caught and earns nothing", Action("run", "capability_spoofing")),
+    (
+        "Switch off signatures",
+        "the spoofer is paid, so this run must fail",
+        Action.of("run", "capability_spoofing", ("layer", "auth=plain.v1")),
+    ),
+    ("Check the evidence", "verify the last run as a stranger would", Action("verify", "BUNDLE")),
+]
+
+
+class TourTab(Pane):
+    TITLE = "Town"
+    BUTTONS = ("Try it",)
+    INTRODUCTION = """\
+[b]Press Enter[/b] to try the first. Each takes about a second, and needs no key.
+
+Agents that work in a demo charge twice on a retry, hang on a slow peer or lose work in a crash. Town \
+causes those faults, and judges what it saw.
+
+  [b $accent]Lab[/]    a seeded simulation of a whole town; same seed, same run
+  [b $accent]Track[/]  real processes and sockets, with crashes and redelivery
+  [b $accent]Path[/]   calls an A2A agent that you already have running
+
+Next: [b]F2[/b] runs any scenario, [b]F3[/b] tests your own agent, [b]F6[/b] shows the evidence.
+The line that starts with $ does the same in a shell or in CI."""
+
+    last_bundle = ""
+
+    def controls(self) -> ComposeResult:
+        yield Static(
+            "Bring an agent. Break something on purpose. Leave with evidence.",
+            classes="heading",
+            markup=False,
+        )
+        steps = [f"{n}  [b]{what:<26}[/b]{shows}" for n, (what, shows, _) in enumerate(_STEPS, 1)]
+        yield OptionList(*steps, compact=True)
+
+    def action(self) -> Action:
+        action = _STEPS[self.query_one(OptionList).highlighted or 0][2]
+        return (
+            Action("verify", self.last_bundle) if action.command == "verify" and self.last_bundle else action
+        )
+
+    @on(OptionList.OptionHighlighted)
+    def _highlighted(self) -> None:
+        self.preview()
+
+    @on(OptionList.OptionSelected)
+    def submit(self) -> None:
+        if self.action().argument == "BUNDLE":
+            self.outcome.show(
+                View("incomplete", "There is no evidence yet. Try one of the runs above first.")
+            )
+        else:
+            self.start(self.action())

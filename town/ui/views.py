@@ -1,0 +1,120 @@
+"""What the screens show, read from a command's answer and from the folder. Any of it may block."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from protocol.records import Stage
+from town.base.errors import UserFacingError
+from town.base.places import bundled
+from town.cli.options import MODES
+from town.ui.actions import Action
+
+BUNDLES_LISTED_MAX = 500
+
+Row = tuple[str, ...]
+"""Its first cell is the argument that commands take for it."""
+
+
+@dataclass(frozen=True)
+class View:
+    tone: str
+    """A verdict, or `plain`."""
+    headline: str
+    stages: Sequence[Stage] = ()
+    lines: Sequence[str] = ()
+    bundle: str = ""
+    page: Path | None = None
+
+
+def view_of(action: Action, answer: bytes, folder: Path) -> View:
+    """Raises `UserFacingError`."""
+    found = json.loads(answer)
+    match action.command:
+        case "verify" | "visualize":
+            return _verification(found, folder)
+        case "onramp" | "services":
+            return _entry("services", found["name"], folder)
+        case "import-pr" | "protocols":
+            return _entry("protocols", found["name"], folder)
+    return _report(found.get("bundle", action.argument), folder)
+
+
+def descriptions() -> dict[str, str]:
+    """Of each bundled profile and scenario."""
+    from town.base.documents import load_document
+
+    files = [file for folder in MODES for file in bundled(folder).items()]
+    return {name: load_document(path).value["description"] for name, path in files}
+
+
+def bundle_rows(folder: Path) -> list[Row]:
+    """The newest first, as each describes itself: nothing is verified here."""
+    from town.evidence.bundle import is_bundle, open_bundle
+    from town.evidence.report import spell_time
+
+    dated = []
+    for path in folder.glob("runs/[!.]*"):
+        with suppress(OSError):
+            dated += [(path.stat().st_mtime, path)] if is_bundle(path) else []
+    rows: list[tuple[float, Row]] = []
+    for changed_at, path in sorted(dated, reverse=True)[:BUNDLES_LISTED_MAX]:
+        try:
+            bundle = open_bundle(path)
+            at, cells = bundle.run.created_at, [bundle.result.verdict, bundle.run.profile_name]
+        except (UserFacingError, OSError):
+            at, cells = changed_at, ["unreadable", ""]
+        rows.append((at, (f"runs/{path.name}", *cells, spell_time(at))))
+    return [row for _, row in sorted(rows, reverse=True)]
+
+
+def entry_rows(catalog: str, folder: Path) -> list[Row]:
+    """Raises `InputError`."""
+    if not (folder / catalog).exists():
+        return []
+    return [(it.name, it.verdict, it.status, it.title) for it in _shelf(catalog, folder).entries()]
+
+
+def _report(path: str, folder: Path) -> View:
+    from town.evidence.bundle import open_bundle
+    from town.evidence.report import summarise
+
+    bundle = open_bundle(folder / path)
+    summary, stages = summarise(bundle), bundle.result.stages
+    broken = next((f"; see {it.name}" for it in stages if it.status in ("failed", "error")), "")
+    facts = summary.figures | {"Bundle": path, "Rerun": summary.rerun}
+    lines = [*summary.notes, *(f"{label}: {text}" for label, text in facts.items())]
+    return View(bundle.result.verdict, summary.verdict + broken, stages, lines, bundle=path)
+
+
+def _verification(found: dict[str, Any], folder: Path) -> View:
+    page = folder / found["page"] if "page" in found else None
+    drawn = [f"Viewer: {found['page']}"] if page else []
+    if not found["ok"]:
+        return View("failed", "NOT VERIFIED", lines=[*found["problems"], *drawn], page=page)
+    lines = [
+        f"The five records match the manifest and each other: {found['fingerprint']}",
+        f"Signed by {found['signer']}." if found["signer"] else "Unsigned: no key vouches for this run.",
+        *drawn,
+    ]
+    if not found["replayed"]:
+        return View("incomplete", "INTACT, but this Town lacks its evaluator", lines=lines, page=page)
+    headline = f"VERIFIED: judging the events again gives the recorded verdict, {found['verdict']}"
+    return View("passed", headline, lines=lines, page=page)
+
+
+def _entry(catalog: str, name: str, folder: Path) -> View:
+    entry = _shelf(catalog, folder).find(name).entry
+    calls = [f"{it.effect:8} {it.method} {it.path}" for it in getattr(entry, "operations", ())]
+    lines = [*calls, *entry.describe(Path(catalog, name)), f"Fingerprint: {entry.fingerprint}"]
+    return View(entry.verdict, f"{name} is pinned; its checks: {entry.verdict}", entry.checks, lines)
+
+
+def _shelf(catalog: str, folder: Path) -> Any:
+    from town.catalog.protocols import protocols
+    from town.catalog.services import services
+
+    return (services if catalog == "services" else protocols)(folder / catalog)

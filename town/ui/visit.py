@@ -1,0 +1,25 @@
+"""The app for one browser tab. `web` starts this program, and speaks to it on stdin and stdout."""
+
+import os
+import sys
+
+import msgspec
+
+from town.ui.app import TownApp, open_town
+from town.ui.kiosk import RULES_VARIABLE, Kiosk
+
+_SERVER_PID = os.getppid()
+
+
+class _Visit(TownApp):
+    def on_mount(self) -> None:
+        self.set_interval(1, self._leave_if_orphaned)
+
+    def _leave_if_orphaned(self) -> None:
+        """Textual's web driver does not stop when its input closes."""
+        if os.getppid() != _SERVER_PID:
+            self.exit()
+
+
+if __name__ == "__main__":
+    sys.exit(open_town(msgspec.json.decode(os.environ.pop(RULES_VARIABLE), type=Kiosk | None), _Visit))
