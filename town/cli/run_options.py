@@ -14,7 +14,12 @@ from town.cli.options import Command, Seconds, assignments
 Mode = Literal["track", "lab", "surround"]
 
 _ONLY_FOR: dict[Mode, tuple[str, ...]] = {"track": ("model", "identity"), "lab": ("layer", "plugin")}
-_NOUNS = {"track": "a Track profile", "lab": "a Lab scenario", "surround": "a Surround profile"}
+_NOUNS = {
+    "track": "a Track profile",
+    "lab": "a Lab scenario",
+    "surround": "a Surround profile",
+    "pool": "a pool profile",
+}
 
 timeout_option = click.option("--timeout", type=Seconds(), help="The most that a run may take, in seconds.")
 identity_option = click.option(
@@ -56,19 +61,26 @@ def run_options(command: Command) -> Command:
 
 
 def mode_of(target: str, options: Mapping[str, object]) -> Mode:
+    """As `run_mode_of`, for the commands that vary a run. A pool run has nothing to vary."""
+    if (mode := run_mode_of(target, options)) == "pool":
+        raise InputError(f"{target} is {_NOUNS[mode]}, which only town run takes.")
+    return mode
+
+
+def run_mode_of(target: str, options: Mapping[str, object]) -> Mode | Literal["pool"]:
     """Raises `InputError` for an unknown target, or an option that its mode has no use for."""
     mode = _mode_of(target)
     for other, names in _ONLY_FOR.items():
         for name in names:
             if other != mode and options.get(name):
                 raise InputError(f"--{name} is for {_NOUNS[other]}, and {target} is {_NOUNS[mode]}.")
-    for name in ("seed", "wire"):
-        if mode == "surround" and options.get(name) is not None:
+    for name in {"surround": ("seed", "wire"), "pool": ("seed", "wire", "agent")}.get(mode, ()):
+        if options.get(name) not in (None, {}):
             raise InputError(f"--{name} is not for {_NOUNS[mode]}, which {target} is.")
     return mode
 
 
-def _mode_of(target: str) -> Mode:
+def _mode_of(target: str) -> Mode | Literal["pool"]:
     profiles, scenarios = bundled("track"), bundled("scenarios")
     if target.lower() in profiles:
         return "track"
@@ -76,14 +88,20 @@ def _mode_of(target: str) -> Mode:
         return "lab"
     if target.lower() in bundled("surround"):
         return "surround"
+    if target.lower() in bundled("pool"):
+        return "pool"
     path = Path(target)
     if not (path.exists() or path.suffix or "/" in target):
         raise InputError(
-            unknown("profile or scenario", target, [*profiles, *scenarios, *bundled("surround")])
+            unknown(
+                "profile or scenario", target, [*profiles, *scenarios, *bundled("surround"), *bundled("pool")]
+            )
         )
     from town.base.documents import load_document
 
     keys = load_document(path).value.keys()
+    if not keys & {"agents", "roles"} and keys & {"workers", "tasks"}:
+        return "pool"
     if not keys & {"agents", "roles"} and keys & {"command", "env", "tools", "model"}:
         return "surround"
     return "track" if "agents" not in keys and keys & {"roles", "task", "request", "response"} else "lab"

@@ -82,7 +82,8 @@ class Engine:
 
     async def _save(self, job: Job, save: calls.Save) -> bool:
         with trio.CancelScope(shield=True):
-            return await self.shop.scopes.call(AccountMachine, job.identity, calls.SAVE, save)
+            saved = await self.shop.scopes.call(AccountMachine, job.identity, calls.SAVE, save)
+        return saved  # noqa: RET504 - mypy thinks that the scope may swallow a return
 
 
 @asynccontextmanager

@@ -80,9 +80,11 @@ class Pool:
             async with open_background() as nursery:
                 nursery.start_soon(self._keep_lease, want)
                 found = await fetch()
-            async with self._room(stored_size([found], [])) as room:
-                earlier = await self.call(pool.END_FETCH, pool.EndFetch(uri, want.fetcher, found))
-                room.used *= earlier is None
+                # Once the fetch is paid for, the pool gets the fact even if the caller has gone.
+                with trio.CancelScope(shield=True):
+                    async with self._room(stored_size([found], [])) as room:
+                        earlier = await self.call(pool.END_FETCH, pool.EndFetch(uri, want.fetcher, found))
+                        room.used *= earlier is None
         except BaseException:
             # The lease would lapse anyway. This only spares the others the wait.
             with trio.move_on_after(_RELEASE_PATIENCE_S, shield=True), suppress(Refused):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -9,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from msgspec import Raw
+from trio_websocket import ConnectionRejected
 
 from actors import Link, LinkClosed, open_websocket_link
 from protocol import tasks as t
@@ -100,11 +102,13 @@ async def _dial(url: str, keys: Keys) -> AsyncIterator[Link]:
         address = f"{url.replace('http', 'ws', 1)}/ws"
         async with open_websocket_link(address, headers=list(keys.headers().items())) as link:
             yield link
-    except LinkClosed as closed:
-        headers = dict(getattr(closed.__cause__, "headers", None) or ())
-        if (code := headers.get(b"x-town-error")) in (b"unauthorized", b"quota_exceeded"):
-            raise Refused(code.decode()) from None
-        raise
+    except (LinkClosed, ConnectionRejected) as error:
+        rejection = error.__cause__ if isinstance(error, LinkClosed) else error
+        if not isinstance(rejection, ConnectionRejected):
+            raise
+        if rejection.status_code < 500 and (code := dict(rejection.headers).get(b"x-town-error")):
+            raise Refused.from_detail(code.decode(), json.loads(rejection.body or b"")["detail"]) from None
+        raise LinkClosed from None
 
 
 def _text(transcript: Document) -> Raw:

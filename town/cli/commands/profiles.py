@@ -10,20 +10,25 @@ SECTION = Section.TEST
 @click.argument("name", required=False)
 @json_option
 def command(name: str | None, as_json: bool) -> None:
-    """List the Track's profiles, or print one to start your own from."""
+    """List the Track's and the pools' profiles, or print one to start your own from."""
     from town.base.errors import InputError
+    from town.base.places import bundled
     from town.base.text import unknown
+    from town.cli.pool_run import find_pool_profile
     from town.track.profiles import bundled_profiles, find_profile
 
-    files = bundled_profiles()
+    pools = bundled("pool")
+    files = bundled_profiles() | pools
     if name is not None and name.lower() not in files:
         raise InputError(unknown("profile", name, files))
     if name is not None and not as_json:
         click.echo(files[name.lower()].read_text(), nl=False)
     elif name is not None:
-        print_json(find_profile(name).profile.record())
+        print_json(find_pool_profile(name) if name.lower() in pools else find_profile(name).profile.record())
     else:
-        profiles = [find_profile(name).profile for name in files]
+        profiles = [
+            find_pool_profile(name) if name in pools else find_profile(name).profile for name in files
+        ]
         rows = [{"name": it.name, "fault": it.fault, "description": it.description} for it in profiles]
         if as_json:
             print_json(rows)

@@ -3,15 +3,17 @@ from typing import Any
 
 import click
 
-from town.cli.options import Section, json_option, junit_option, out_option
+from town.cli.options import Section, complete_target, json_option, junit_option, out_option
 from town.cli.output import conclude
-from town.cli.run_options import mode_of, run_options
+from town.cli.run_options import run_mode_of, run_options
 
 SECTION = Section.TEST
 
 
 @click.command("run", epilog='Example: town run quote-lost-ack --agent seller=cmd:"python my_seller.py"')
-@click.argument("target", default="quote-crash-restart", metavar="[NAME or FILE]")
+@click.argument(
+    "target", default="quote-crash-restart", metavar="[NAME or FILE]", shell_complete=complete_target
+)
 @run_options
 @out_option
 @junit_option
@@ -21,11 +23,15 @@ def command(target: str, out: Path, junit: Path | None, as_json: bool, **options
 
     With no name, it runs quote-crash-restart. `town profiles` and `town scenarios` list the others.
     """
-    mode = mode_of(target, options)
+    mode = run_mode_of(target, options)
     if mode == "surround":
         from town.cli.surround_run import run_surround
 
         conclude(run_surround(target, options, out), as_json=as_json, junit=junit)
+    if mode == "pool":
+        from town.cli.pool_run import run_pool_profile
+
+        conclude(run_pool_profile(target, out, options["timeout"]), as_json=as_json, junit=junit)
     if mode == "lab":
         from town.cli.lab_run import run_lab
 

@@ -88,7 +88,7 @@ class Sandbox:
         return await self.finish(run, fetch)
 
     def start(self, agent: AgentState, call: Call, timeout_s: float, since_s: float) -> Run:
-        """The first half of `run`, so that one task can drive many. `finish` each in order, or `abandon` it."""
+        """The first half of `run`, so one task can drive many. `finish` each in order, or `abandon` it."""
         try:
             run = Run(agent, call, _encoded(call), timeout_s, since_s)
         except AtlError as error:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from protocol.records import Event, Json, Stage
 from town.base.shapes import fit
+from town.evidence.evaluators import pool
 from town.evidence.evaluators.track.exchange import exchange_stages
 from town.evidence.evaluators.track.faults import fault_stages, portable_identity
 from town.evidence.evaluators.track.history import History
@@ -27,4 +28,4 @@ def evaluate(profile: Json, events: Iterable[Event]) -> list[Stage]:
         raise ValueError(f"an event lacks what its kind must hold: {error!r}") from None
 
 
-EVALUATORS = {VERSION: evaluate}
+EVALUATORS = {VERSION: evaluate, pool.VERSION: pool.evaluate}

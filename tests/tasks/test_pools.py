@@ -1,0 +1,191 @@
+"""Claims, shared loads and pipelines."""
+
+from contextlib import suppress
+
+import msgspec
+import trio
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from protocol import tasks as t
+from protocol.operations import tasks
+from protocol.refusals import Refused
+from tests.tasks.nodes import LOAD, Fetcher, gather, open_node, refused, until
+from town import RunTask, run_pipeline
+from town.coordinator.pools import machine as pool
+from town.coordinator.pools.facts import PoolFact, PoolState
+
+
+def ask(machine, operation, request, identity="key", at=None):
+    machine.now = machine.now if at is None else at
+    machine.on_time()
+    return machine.handle(identity, operation.call(request))
+
+
+async def test_two_hundred_claimants_on_two_nodes_give_one_winner():
+    async with open_node(runs_tasks=False) as first, open_node(runs_tasks=False) as second:
+        towns = [await first.tenant(), await second.tenant()]
+        claims = await gather(towns[n % 2].claim("pool", "task", f"agent-{n}") for n in range(200))
+        (winner,) = [claim for claim in claims if claim.won]
+        assert {claim.holder for claim in claims} == {winner.holder}
+        assert [claim.fence for claim in claims if claim.fence] == [winner.fence]
+        assert sorted([(await town.usage()).pools for town in towns]) == [0, 1]
+
+
+def test_only_the_holder_completes_and_done_is_final():
+    machine = pool.PoolMachine("p")
+    with refused("not_claimed"):
+        ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a"))
+    assert ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "a")).won
+    assert not ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "a"), at=1e9).won
+    for identity, agent in (("key", "b"), ("other key", "a")):
+        with refused("not_holder"):
+            ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", agent), identity)
+    ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a", result=1))
+    assert ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a", result=2)).status.result == 1
+    with refused("not_claimed"):
+        ask(machine, tasks.RELEASE_TASK, t.ReleaseTask("p", "t", "a"))
+    assert ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "b")) == t.TaskClaim(False, "a", True)
+
+
+def test_a_lapsed_claim_is_taken_over_and_its_fence_is_dead():
+    machine = pool.PoolMachine("p")
+    old = ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "a", 10)).fence
+    ask(machine, tasks.RENEW_TASK, t.RenewTask("p", "t", "a", old, 10), at=9)
+    assert not ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "b"), at=18).won
+    with refused("stale_fence"):
+        ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a", old), at=19)
+    new = ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "a", 10)).fence
+    with refused("stale_fence"):
+        ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a", old))
+    assert ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a", new)).status.claims == 2
+
+
+STEP = st.tuples(
+    st.sampled_from(["claim", "claim", "complete", "release", "renew"]),
+    st.sampled_from("xy"),
+    st.sampled_from("ab"),
+    st.integers(0, 2),
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(STEP, max_size=30))
+def test_any_history_has_one_holder_one_result_and_replays_from_its_log(steps):
+    machine, fences, holds, results = pool.PoolMachine("p"), {}, {}, {}
+    for number, (action, task, agent, wait_s) in enumerate(steps):
+        now, fence = machine.now + wait_s, fences.get((task, agent), "none")
+        holder, until_s = holds.get(task, (None, 0))
+        holder = holder if now < until_s and task not in results else None
+        if action == "claim":
+            claim = ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", task, agent, 3), at=now)
+            assert claim.won == (holder is None and task not in results)
+            if claim.won:
+                assert claim.fence not in fences.values()
+                fences[task, agent], holds[task] = claim.fence, (agent, now + 3)
+            continue
+        accepted = False
+        with suppress(Refused):
+            if action == "complete":
+                done = ask(machine, pool.COMPLETE, t.CompleteTask("p", task, agent, fence, number), at=now)
+                accepted = not done.replayed
+                assert done.status.result == results.setdefault(task, number)
+            elif action == "release":
+                accepted = bool(
+                    ask(machine, tasks.RELEASE_TASK, t.ReleaseTask("p", task, agent, fence), at=now)
+                )
+                del holds[task]
+            else:
+                accepted = bool(
+                    ask(machine, tasks.RENEW_TASK, t.RenewTask("p", task, agent, fence, 3), at=now)
+                )
+                holds[task] = agent, now + 3
+        assert accepted == (holder == agent)
+    rebuilt = PoolState()
+    for fact in msgspec.json.decode(msgspec.json.encode(machine.unwritten), type=list[PoolFact]):
+        fact.apply(rebuilt, 0)
+    assert (rebuilt.tasks, rebuilt.leases.live) == (machine.state.tasks, machine.state.leases.live)
+
+
+def test_a_fetch_whose_node_died_is_taken_over():
+    machine = pool.PoolMachine("p")
+    assert ask(machine, pool.WANT_FETCH, pool.WantFetch("uri", "dead")) is None
+    assert ask(machine, pool.WANT_FETCH, pool.WantFetch("uri", "heir")).topic == "uri"
+    assert ask(machine, pool.WANT_FETCH, pool.WantFetch("uri", "heir"), at=machine.due_at()) is None
+    assert machine.woken == {"uri"}
+
+
+async def test_concurrent_loads_through_a_pool_fetch_once_across_nodes_and_keys():
+    fetch = Fetcher()
+    fetch.gate = trio.Event()
+    async with open_node(fetch) as first, open_node(fetch) as second:
+        towns = [await first.tenant(), await second.tenant()]
+
+        async def release():
+            # More agents than may compute at once: those that wait for a fetch must not hold a place.
+            while sum([(await town.usage()).agents for town in towns]) < 24 or not fetch.calls:
+                await trio.sleep(0.02)
+            fetch.gate.set()
+
+        loads = [
+            towns[n % 2].run(f"a{n}", "get", ["uri"], source=LOAD, pool_id="p", timeout_s=60)
+            for n in range(24)
+        ]
+        *results, _ = await gather([*loads, release()])
+        assert [it.value for it in results] == [3] * 24
+        assert sum(it.fetches for it in results) == fetch.calls["uri"] == 1
+        shared = await towns[0].pool_transcript("p")
+        assert (await towns[1].export("a1")).signatures == shared.signatures
+
+
+async def test_a_fetch_that_fails_or_is_abandoned_passes_to_the_next_agent():
+    fetch = Fetcher()
+    async with open_node(fetch) as node:
+        town = await node.tenant()
+        failures = await gather(town.run(name, "get", ["missing"], source=LOAD, pool_id="p") for name in "ab")
+        assert [it.code for it in failures] == ["task_failed"] * 2
+        fetch.gate = trio.Event()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(lambda: town.run("a", "get", ["uri"], pool_id="p"))
+            await until(lambda: fetch.calls["uri"])
+            nursery.cancel_scope.cancel()
+        fetch.gate.set()
+        assert (await town.run("b", "get", ["uri"], pool_id="p")).value == 3
+        assert list((await town.pool_transcript("p")).exhibits) == ["uri"]
+
+
+async def test_the_first_writer_of_a_pools_fact_wins_and_only_its_founder_deletes_it():
+    def telling(value):
+        return {"exhibits": {"uri": value}, "stipulations": {}, "lines": ["a line"]}
+
+    async with open_node(runs_tasks=False) as node:
+        first, second = await node.tenant(), await node.tenant()
+        assert await first.merge("p", telling(1)) == t.Admitted(1, [], ["uri"])
+        assert await second.merge("p", telling(2)) == t.Admitted(0, ["uri"], ["uri"])
+        merged = await second.pool_transcript("p")
+        assert (merged.exhibits, merged.lines) == ({"uri": 1}, ["a line"])
+        with refused("forbidden"):
+            await second.client.call(tasks.DELETE_POOL, t.PoolName("p"))
+        await first.client.call(tasks.DELETE_POOL, t.PoolName("p"))
+        assert (await second.pool_transcript("p")).exhibits == {}
+        assert (await first.usage()).stored_bytes == (await second.usage()).stored_bytes == 0
+
+
+async def test_a_pipeline_does_each_task_once_and_can_be_resumed():
+    fetch, uris = Fetcher(), ["a", "bb", "ccc", "dddd", "missing"]
+    work = [RunTask("get", task_id=uri, args=[uri], source=LOAD) for uri in uris]
+    total = "fn total(uris):\n  X found = load_all(uris)\n  D sum([it.n for it in found])"
+    report = RunTask("total", "writer", args=[uris[:4]], source=total)
+    async with open_node(fetch) as node:
+        town = await node.tenant()
+        await run_pipeline(town, work[:2], pool_id="p")
+        done = await run_pipeline(town, work[:4], pool_id="p", then=report)
+        assert done.values == {"a": 1, "bb": 2, "ccc": 3, "dddd": 4}
+        assert (done.final.value, done.final.fetches) == (10, 0)
+        assert (await town.usage()).tasks == 5
+        with refused("task_failed"):
+            await run_pipeline(town, work, pool_id="p", workers=1)
+        assert (await town.pool_status("p")).tasks["missing"].state == "open"
+        with refused("invalid_request"):
+            await run_pipeline(town, work[:1] * 2)
+    assert set(fetch.calls.values()) == {1}

@@ -1,0 +1,69 @@
+"""The pool profiles, and that each stage can fail."""
+
+from pathlib import Path
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from tests.support import statuses, town, town_json
+from town.base.errors import InputError
+from town.cli.pool_run import find_pool_profile
+from town.cli.run_options import mode_of, run_mode_of
+from town.evidence.evaluators.pool import evaluate
+from town.evidence.verify import verify
+from town.server.pool_run import run_pool
+
+
+async def test_five_of_fifteen_assignments_run_and_the_writer_fetches_nothing(tmp_path):
+    bundle = await run_pool(find_pool_profile("pool-shared-work"), tmp_path, ["town", "run"])
+    events = list(verify(bundle.path).require().events())
+    assert set(statuses(bundle.result.stages).values()) == {"passed"}
+    assert [sum(event.kind == kind for event in events) for kind in ("task_ran", "fetched")] == [5, 5]
+    (report,) = [event.detail for event in events if event.kind == "report_ran"]
+    assert (report["value"], report["fetches"]) == (6480, 0)
+
+
+def test_a_killed_winners_task_is_taken_over_and_each_stage_can_fail(tmp_path):
+    result = town_json("run", "pool-killed-winner", "--out", tmp_path)
+    assert list(statuses(result).values()) == ["passed"] * 8
+    bundle = verify(Path(result["bundle"])).require()
+    events = list(bundle.events())
+    assert [event.detail["status"] for event in events if event.kind == "worker_exited"].count(-9) == 1
+
+    def doubled(kind, times=2):
+        return [it for event in events for it in [event] * (times if event.kind == kind else 1)]
+
+    def changed(kind, **detail):
+        return [replace(it, detail=it.detail | detail) if it.kind == kind else it for it in events]
+
+    for stage, broken in [
+        ("one_holder", doubled("task_won")),
+        ("one_holder", changed("task_completed", fence="old")),
+        ("accepted_once", doubled("task_completed")),
+        ("accepted_once", changed("task_completed", result="late")),
+        ("no_repeated_work", doubled("task_ran")),
+        ("fetched_once", doubled("fetched")),
+        ("facts_signed", changed("fact_checked", status="invalid")),
+        ("writer_inherits", changed("report_ran", fetches=1)),
+        ("taken_over", doubled("task_reopened", 0)),
+        ("stale_fence_refused", changed("stale_fence_presented", outcome="accepted")),
+    ]:
+        assert statuses(evaluate(bundle.profile, broken))[stage] == "failed", stage
+    assert "passed" not in statuses(evaluate(bundle.profile, [])).values()
+
+
+async def test_a_profile_of_ones_own_is_checked_and_judged(tmp_path):
+    profile = replace(find_pool_profile("pool-shared-work"), workers=1, tasks=["a"], facts={"b": 1})
+    (file := tmp_path / "mine.json").write_bytes(msgspec.json.encode(profile))
+    assert run_mode_of(str(file), {}) == "pool"
+    bundle = await run_pool(find_pool_profile(str(file)), tmp_path, ["town", "run"])
+    assert "cannot load 'a'" in bundle.result.stages[1].note
+    assert bundle.result.verdict == "failed"
+    with pytest.raises(InputError, match="must define"):
+        await run_pool(replace(profile, source="fn f():\n  D 1"), tmp_path, [])
+    with pytest.raises(InputError, match="--seed"):
+        run_mode_of(str(file), {"seed": 0})
+    with pytest.raises(InputError, match="only town run"):
+        mode_of(str(file), {})
+    assert "pool-killed-winner" in town("profiles").stdout

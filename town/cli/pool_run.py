@@ -1,0 +1,23 @@
+"""Finding and running a pool profile for a command."""
+
+from pathlib import Path
+
+from town.base.documents import load_document
+from town.base.places import bundled
+from town.evidence.bundle import Bundle
+from town.evidence.evaluators.pool import PoolProfile
+
+
+def find_pool_profile(target: str) -> PoolProfile:
+    """A bundled profile by name, or a file. Raises `InputError`."""
+    return load_document(bundled("pool").get(target.lower()) or Path(target)).convert(PoolProfile)
+
+
+def run_pool_profile(target: str, out: Path, timeout_s: float | None) -> Bundle:
+    import trio
+
+    from town.server.pool_run import run_pool
+
+    rerun = ["town", "run", Path(target).name, *(["--timeout", f"{timeout_s:g}"] if timeout_s else [])]
+    profile = find_pool_profile(target)
+    return trio.run(run_pool, profile, out, rerun, timeout_s, restrict_keyboard_interrupt_to_checkpoints=True)
