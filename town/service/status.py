@@ -40,7 +40,7 @@ class Inspector:
             draining=not traffic.ready,
             calls=traffic.calls.total(),
             connections=traffic.connections,
-            agents=len(self.engine._seats._entries) if self.engine else 0,
+            agents=self.engine.agents_in_memory if self.engine else 0,
             tasks_running=traffic.tasks_running,
             crashes=traffic.crashes,
             actor_count=len(actors),
@@ -50,7 +50,7 @@ class Inspector:
         )
 
     def actors(self) -> list[ActorStatus]:
-        roots = [self.root, *([self.engine.shop.sandbox._supervisor] if self.engine else [])]
+        roots = [self.root, *([self.engine.shop.sandbox.supervisor] if self.engine else [])]
         return [actor for root in roots for actor in _walk(root, [])]
 
     def _live_runs(self) -> Iterator[LiveRun]:

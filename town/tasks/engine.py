@@ -29,6 +29,10 @@ class Engine:
         nursery.start_soon(self._seats.forget_the_idle)
         nursery.start_soon(self._places.forget_the_idle)
 
+    @property
+    def agents_in_memory(self) -> int:
+        return len(self._seats)
+
     async def run(self, job: Job) -> list[Answer]:
         """One answer for each task. If cancelled, the tasks stop, and what was finished or spent is saved."""
         seat_key = job.identity, job.tasks[0].agent

@@ -25,6 +25,9 @@ class Kept(Generic[K, V]):
         self._make = make
         self._entries: dict[K, _Entry[V]] = {}
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     @contextmanager
     def using(self, key: K) -> Iterator[V]:
         """Everyone inside such a block for one key has the same value."""

@@ -1,3 +1,6 @@
+from pathlib import Path
+from typing import Any
+
 import click
 
 from town.cli.options import Section, json_option
@@ -5,32 +8,54 @@ from town.cli.output import print_json, print_table
 
 SECTION = Section.TEST
 
+_MODES = ("track", "pool", "surround", "path")
+
 
 @click.command("profiles", epilog="Example: town profiles quote-clean > my-profile.yaml")
 @click.argument("name", required=False)
 @json_option
 def command(name: str | None, as_json: bool) -> None:
-    """List the Track's and the pools' profiles, or print one to start your own from."""
+    """List the bundled profiles, or print one to start your own from."""
     from town.base.errors import InputError
     from town.base.places import bundled
     from town.base.text import unknown
-    from town.cli.pool_run import find_pool_profile
-    from town.track.profiles import bundled_profiles, find_profile
 
-    pools = bundled("pool")
-    files = bundled_profiles() | pools
-    if name is not None and name.lower() not in files:
+    files = {name: (mode, path) for mode in _MODES for name, path in bundled(mode).items()}
+    if name is None:
+        _list([_row(name, *place) for name, place in files.items()], as_json)
+        return
+    without_versions = {name.partition("@")[0]: place for name, place in files.items()}
+    if (place := (without_versions | files).get(name.lower())) is None:
         raise InputError(unknown("profile", name, files))
-    if name is not None and not as_json:
-        click.echo(files[name.lower()].read_text(), nl=False)
-    elif name is not None:
-        print_json(find_pool_profile(name) if name.lower() in pools else find_profile(name).profile.record())
+    if as_json:
+        print_json(_record(*place))
     else:
-        profiles = [
-            find_pool_profile(name) if name in pools else find_profile(name).profile for name in files
-        ]
-        rows = [{"name": it.name, "fault": it.fault, "description": it.description} for it in profiles]
-        if as_json:
-            print_json(rows)
-        else:
-            print_table(["Profile", "Fault", "What happens"], [list(row.values()) for row in rows])
+        click.echo(place[1].read_text(), nl=False)
+
+
+def _list(rows: list[dict[str, str]], as_json: bool) -> None:
+    if as_json:
+        print_json(rows)
+        return
+    columns = {"Profile": "name", "Mode": "mode", "What happens": "description"}
+    print_table(list(columns), [[row[key] for key in columns.values()] for row in rows])
+    click.echo("\nRun one with `town run NAME`, or a Path profile with `town test-agent --path-profile NAME`.")
+
+
+def _row(name: str, mode: str, path: Path) -> dict[str, str]:
+    record = _record(mode, path)
+    return {"name": name, "mode": mode, "fault": record.get("fault", ""), "description": record["description"]}
+
+
+def _record(mode: str, path: Path) -> Any:
+    import msgspec
+
+    from town.base.documents import load_document
+    from town.cli.pool_run import find_pool_profile
+    from town.track.profiles import find_profile
+
+    if mode == "track":
+        return find_profile(path.stem).profile.record()
+    if mode == "pool":
+        return msgspec.to_builtins(find_pool_profile(path.stem))
+    return {"name": path.stem} | load_document(path).value

@@ -52,7 +52,7 @@ class Sandbox:
     ) -> None:
         self.fetch = fetch
         """What a run fetches with unless it is given something else."""
-        self._supervisor, self._template, self._settings = supervisor, template, settings
+        self.supervisor, self._template, self._settings = supervisor, template, settings
         self._parallel = workers
         self._dispatcher = Dispatcher(workers)
         self._used = False
@@ -151,7 +151,7 @@ class Sandbox:
     def _adjust_staff(self, nursery: trio.Nursery) -> None:
         """A worker that is held up does not count, so that one caller's long task never delays another's."""
         wanted = max(min(self._parallel + 2 * self._dispatcher.held_up, WORKERS_MAX), self._parallel)
-        for _ in range(wanted - len(self._supervisor.children) - self._hiring):
+        for _ in range(wanted - len(self.supervisor.children) - self._hiring):
             self._hiring += 1
             nursery.start_soon(self._hire_extra)
         for worker in self._workers()[wanted:]:
@@ -170,7 +170,7 @@ class Sandbox:
             self._hiring -= 1
 
     async def _hire(self) -> None:
-        await self._supervisor.spawn(
+        await self.supervisor.spawn(
             "interpreter",
             lambda: Worker(self._template, self._dispatcher, self._settings),
             restart=Restart.TRANSIENT,
