@@ -50,6 +50,10 @@ def surround(out):
     return run(out, "run", "charge-once", "--agent", f"agent={connector('NewKeyEachTry')}", exits=1)
 
 
+def pool(out):
+    return run(out, "run", "pool-killed-winner")
+
+
 def edit(file, change):
     """Apply `change` in place to the value of a JSON file, or to the list of a JSONL file's lines."""
     if file.suffix == ".jsonl":
@@ -99,7 +103,7 @@ def with_markup(bundle):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["TOWN_HOME"] = scratch
-        for make in (track, lab, path, mcp, surround):
+        for make in (track, lab, path, mcp, surround, pool):
             made = open_bundle(make(scratch))
             if not (kept := GOLDEN / made.result.evaluator_version).exists():
                 shutil.copytree(made.path, kept, ignore=shutil.ignore_patterns("state", "report.md"))
