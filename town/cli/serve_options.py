@@ -21,13 +21,15 @@ _COUNT = click.IntRange(min=1)
 
 
 class Amount(click.ParamType[float]):
-    def __init__(self, name: str, *, zero: bool) -> None:
-        self.name, self._zero = name, zero
+    def __init__(self, name: str, *, zero: bool, most: float = math.inf) -> None:
+        self.name, self._zero, self._most = name, zero, most
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         amount: float = click.FLOAT.convert(value, param, ctx)
         if not (0 < amount < math.inf or (self._zero and amount == 0)):
             self.fail(f"{value} is not a positive number.", param, ctx)
+        if amount > self._most:
+            self.fail(f"{value} is over the limit of {self._most:,.0f}.", param, ctx)
         return amount
 
 

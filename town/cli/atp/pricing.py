@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # What mock:v1 counts for a valuation, rounded up.
 INPUT_TOKENS, OUTPUT_TOKENS = 550, 60
 _HIT_RATES = (0.0, 0.5, 0.8, 0.95)
-_USD = Amount("usd", zero=True)
+_USD = Amount("usd", zero=True, most=1e6)
 _TOKENS = click.IntRange(0, 10**8)
 
 _rate_options = stacked(
@@ -49,7 +49,7 @@ _price_option = click.option(
 @_call_options
 @click.option(
     "--safety-margin",
-    type=Amount("times", zero=False),
+    type=Amount("times", zero=False, most=1000),
     default=3.0,
     show_default=True,
     help="How many times the price covers the worst case.",
@@ -76,7 +76,7 @@ def recommend(as_json: bool, **inputs: Any) -> None:
 @click.option(
     "--cache-hit-rate",
     "hit_rates",
-    type=Amount("share", zero=True),
+    type=Amount("share", zero=True, most=1),
     multiple=True,
     help="From 0 to 1: the tasks that need no model. Repeat it for more rows.",
 )
@@ -85,8 +85,6 @@ def margin(price: str, hit_rates: tuple[float, ...], as_json: bool, **inputs: An
     """Show what a price leaves after costs, as more functions are reused."""
     from town.service.payments.pricing import ATTEMPTS, analyze_x402_margin
 
-    if max(hit_rates, default=0) > 1:
-        raise click.BadParameter("it is a share: write 80% as 0.8.", param_hint="--cache-hit-rate")
     inputs["attempts"] = inputs["attempts"] or ATTEMPTS
     rows = [analyze_x402_margin(_read_price(price), rate, **inputs) for rate in hit_rates or _HIT_RATES]
     if as_json:
