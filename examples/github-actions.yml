@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/town.yml, and change SELLER to the command that starts your agent.
+# Copy this to .github/workflows/town.yml, and set the two variables under `env`.
 name: town
 
 on:
@@ -10,6 +10,9 @@ permissions:
   contents: read
 
 env:
+  # What pip installs: a copy of Town's source, a wheel, or git+URL@COMMIT.
+  TOWN_PACKAGE: ./vendor/town
+  # The command that starts your agent.
   SELLER: python examples/http_seller.py
 
 jobs:
@@ -21,7 +24,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: pip install agent-town
+      - run: pip install "$TOWN_PACKAGE"
 
       - name: Kill the agent while it holds a request
         run: town run quote-crash-restart --agent "seller=cmd:$SELLER" --junit runs/town.xml

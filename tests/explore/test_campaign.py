@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import signal
+import socket
 import subprocess
 from xml.etree import ElementTree
 
@@ -85,6 +86,16 @@ def test_a_real_dask_cluster_gives_the_same_results(finished, tmp_path):
     for row in rows_of(folder):
         if "bundle" in row:
             verify(folder / row["bundle"]).require()
+
+
+def test_an_address_with_no_scheduler_is_refused_and_the_plan_stays(tmp_path):
+    folder = commit(build_subject, Matrix([Spec("lab", "voting")]), tmp_path, trials=1)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for address in (f"tcp://127.0.0.1:{deaf.getsockname()[1]}", "nonsense://x"):
+            with pytest.raises(InputError, match="no Dask scheduler answers"):
+                carry_out(folder, scheduler=address)
+    assert carry_out(folder).trials == 1
 
 
 def test_a_resumed_campaign_plays_only_what_is_missing(finished, tmp_path):

@@ -1,5 +1,6 @@
 """Trials on a Dask cluster. Each task plays some with the usual runner, and sends back their bundles."""
 
+import socket
 import tempfile
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -74,8 +75,10 @@ def run_on_cluster(
 
 def _connect(dask: Any, address: str) -> Any:
     try:
+        # A client that fails to connect is slow to give up, and prints a traceback when it is collected.
+        socket.create_connection(dask.comm.get_address_host_port(address), _CONNECT_S).close()
         client = dask.Client(address, timeout=_CONNECT_S, set_as_default=False)
-    except (OSError, ValueError, TypeError):
+    except (OSError, OverflowError, ValueError):
         raise InputError(
             f"--scheduler: no Dask scheduler answers at {withhold_credentials(address)}. "
             "Give its address as tcp://HOST:PORT."

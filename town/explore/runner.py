@@ -138,7 +138,8 @@ class Runner:
 async def open_runner(build: Build, out: Path, width: int) -> AsyncIterator[Runner]:
     """At most `width` trials run at once. `out` is for their bundles, and for this runner alone."""
     try:
-        async with open_supervisor(name="trials") as supervisor:
+        # A worker's death is an outcome, so the supervisor need not log it.
+        async with open_supervisor(name="trials", observer=lambda _: None) as supervisor:
             yield Runner(build, out, width, supervisor)
     finally:
         _remove_half_bundles(out)

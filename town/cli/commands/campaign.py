@@ -74,9 +74,9 @@ def command(targets: tuple[str, ...], resume: Path | None, as_json: bool, **opti
                 campaign.run(jobs=options["jobs"], scheduler=options["scheduler"], on_trial=advance)
     summary = tally.summary()
     if interruptions:
-        again = ", and the same --agent or --url" * bool(campaign.plan.access_seal)
-        say(f"{summary.trials:,} of {summary.planned:,} trials are kept. Go on with:", err=True)
-        say(f"  town campaign --resume {shlex.quote(str(folder))}{again}", err=True)
+        again = ", with the same --agent or --url" * bool(campaign.plan.access_seal)
+        say(f"{summary.trials:,} of {summary.planned:,} trials are kept. To go on{again}:", err=True)
+        say(f"  town campaign --resume {shlex.quote(str(folder))}", err=True)
         raise interruptions[0]
     if as_json:
         import msgspec
