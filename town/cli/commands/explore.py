@@ -78,7 +78,7 @@ def _print(report: Report) -> None:
         say(f"{report.subject} does not pass with no faults at all, so nothing was searched.")
         say(f"\n  {clean.note.strip()}\n")
         if clean.bundle:
-            say(f"Bundle: {Path(report.folder, clean.bundle)}")
+            _print_bundle(Path(report.folder, clean.bundle))
         say(f"Rerun: {report.clean_rerun_command}")
         say(f"{clean.verdict.upper()}: fix the clean run first")
         return
@@ -96,6 +96,15 @@ def _print(report: Report) -> None:
         "every single fault and pair" if report.exhausted else f"seed {report.seed}; --trials goes further"
     )
     say(f"{'INCOMPLETE' if report.errors else 'PASSED'}: nothing broke it in {trials} ({reach})")
+
+
+def _print_bundle(bundle: Path) -> None:
+    from town.evidence.bundle import STATE
+
+    say(f"Bundle: {bundle}")
+    for log in sorted((bundle / STATE).glob("*.log")):
+        if log.stat().st_size:
+            say(f"Output: {log}")
 
 
 def _print_oddities(oddities: list[Oddity], what: str) -> None:
@@ -117,5 +126,5 @@ def _print_counterexample(found: Counterexample) -> None:
         say(f"Shrunk from {counted(found.found_with, 'fault')}. No more can be removed.")
     if found.repeats > 1:
         say(f"Reproduced: {found.reproduced} of {found.repeats} times")
-    say(f"Bundle: {found.bundle}")
+    _print_bundle(Path(found.bundle))
     say(f"Rerun: {found.rerun_command}")
