@@ -55,6 +55,8 @@ def sell():
             continue
         if "asks-for-restart" in FLAWS and claim["attempt"] == 1:
             sys.exit(3)
+        if "stalls" in FLAWS and claim["attempt"] == 1:  # As NANDA Town's stock seller does, given FAULT.
+            time.sleep(max(0, claim["lease_expires_at"] - time.time()) + 0.1)
         body = {"request_id": request_id, "total_cents": order["quantity"] * order["unit_price_cents"]}
         body |= {"total_cents": 3999} if "3999" in FLAWS else {}
         body |= {"request_id": "q-7"} if "wrong-id" in FLAWS else {}
@@ -68,8 +70,12 @@ def sell():
 
 def buy(task):
     order = {key: task[key] for key in ("sku", "quantity", "unit_price_cents")}
-    send("q-1", "seller", "quote_request", order)
-    ack(next(claims()), "processed", correct=True)
+    request_id = f"q-{os.getpid()}" if "new-ids" in FLAWS else "q-1"
+    send(request_id, "seller", "quote_request", order)
+    for claim in claims():
+        ack(claim, "processed", correct=True)
+        if claim["body"]["request_id"] == request_id:
+            return
 
 
 if "dies-on-restart" in FLAWS:

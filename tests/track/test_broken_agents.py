@@ -46,6 +46,19 @@ async def test_a_seller_that_cannot_take_the_fault_fails_its_stage(tmp_path, fla
     assert statuses(bundle.result.stages)[stage] == "failed"
 
 
+async def test_a_fence_that_lapsed_before_the_kill_is_presented_too(tmp_path):
+    bundle = await play(tmp_path, "quote-crash-restart", seller=plain_agent("stalls"))
+    first_loss = next(event for event in bundle.events() if event.kind == "claim_expired")
+    assert (bundle.result.verdict, first_loss.detail["revoked"]) == ("passed", False)
+
+
+@pytest.mark.parametrize(("flaw", "status"), [("none", "passed"), ("new-ids", "failed")])
+async def test_a_restarted_buyer_must_not_order_twice(tmp_path, flaw, status):
+    faults = [BoundaryFault("kill_after", "send", participant="buyer")]
+    bundle = await play(tmp_path, "quote-clean", buyer=plain_agent(flaw), changes={"faults": faults})
+    assert statuses(bundle.result.stages)["faults_survived"] == bundle.result.verdict == status
+
+
 @pytest.fixture
 def short_patience(monkeypatch):
     """Runs end a moment after the seller has joined, however long it takes to start."""

@@ -1,5 +1,7 @@
 """The evaluator's finer rules, on histories that no stock agent makes."""
 
+import sys
+
 import pytest
 
 from protocol.records import Event
@@ -15,8 +17,9 @@ def sent(message_id, kind, sender, to, **body):
     return "message_accepted", message_id, {"sender": sender, "to": to, "kind": kind, "body": body, **named}
 
 
-def request(message_id="q-1", to="seller"):
-    return sent(message_id, "quote_request", "buyer", to)
+def request(message_id="q-1", to="seller", sender="buyer", **changes):
+    order = {"sku": "widget", "quantity": 2, "unit_price_cents": 1995}
+    return sent(message_id, "quote_request", sender, to, **order | changes)
 
 
 def response(message_id="r-1", to="buyer", total_cents=3990, **named):
@@ -90,9 +93,50 @@ def test_a_buyer_that_only_asks_for_a_retry_has_not_taken_the_response():
     assert judged(*ASKED, ANSWERED[0], *handled("r-1", "retryable", correct=True))["correct"] == INCONCLUSIVE
 
 
+@pytest.mark.parametrize("status", ["rejected", "failed"])
+def test_a_buyer_that_turns_down_a_right_response_has_not_taken_it(status):
+    assert judged(*ASKED, ANSWERED[0], *handled("r-1", status))["correct"] == "failed"
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"quantity": 1, "unit_price_cents": 3990}, {"quantity": 2.0}, {"sku": None}, {"sender": "seller"}],
+)
+def test_a_request_for_the_wrong_thing_fails_first_and_the_seller_is_not_blamed(changes):
+    stages = judged(request(**changes), *ASKED[1:], response(request_id="q-1", total_cents=1))
+    assert (stages["accepted"], stages["correct"]) == ("failed", "not_tested")
+
+
+def test_a_request_may_hold_more_than_the_profile_names():
+    assert judged(request(currency="USD"))["accepted"] == "passed"
+
+
 def test_every_request_is_judged():
     stages = judged(*ASKED, *ANSWERED, request("q-2"))
     assert [stages[name] for name in ("claimed", "received", "processed", "response")] == [INCONCLUSIVE] * 4
+
+
+def test_work_per_request_does_not_grow_with_their_number():
+    def steps(requests):
+        happenings = []
+        for number in range(requests):
+            message_id = f"q-{number}"
+            happenings += [request(message_id), *lapsed(message_id), ("stale_fence_rejected", message_id, {})]
+        lines = []
+
+        def trace(*_):
+            lines.append(None)
+            return trace
+
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            judged(*happenings)
+        finally:
+            sys.settrace(before)
+        return len(lines)
+
+    assert steps(1000) < 10.5 * steps(100)
 
 
 def test_a_request_to_someone_else_shows_under_response_alone():

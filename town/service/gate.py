@@ -38,7 +38,8 @@ class Gate:
         self._names: dict[str, str] = {}
         self._sessions: dict[str, str] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
-        self._holding: set[str] = set()
+        self._given: defaultdict[str, dict[str, m.Renew]] = defaultdict(dict)
+        """The claims that each participant was given and has not settled, even those that have lapsed."""
         self._dying: set[str] = set()
         self._in_flight: defaultdict[str, set[trio.CancelScope]] = defaultdict(set)
 
@@ -48,13 +49,16 @@ class Gate:
     async def fence_off(self, name: str) -> None:
         self._silence(name)
         run_id = self._booking.run_id
-        for lease in await self._scopes.call(RunMachine, run_id, internal.REVOKE, internal.Revoke(name)):
+        revoked = await self._scopes.call(RunMachine, run_id, internal.REVOKE, internal.Revoke(name))
+        for lease in (self._given.pop(name, {}) | {it.fence: it for it in revoked}).values():
             await self._present(name, lease)
-        self._holding.discard(name)
         self._dying.discard(name)
 
     async def _admit(self, handler: Handler, caller: Caller, calls: list[Call]) -> list[Reply]:
         name = self._names.get(caller.session)
+        no_fault_left = not (self._to_crash or self._planned or self._dying)
+        if name is not None and no_fault_left and all(call.op != runs.JOIN.name for call in calls):
+            return await self._forward(name, handler, caller, calls)
         replies = []
         for call in calls:
             if name is None or call.op == runs.JOIN.name:
@@ -74,29 +78,31 @@ class Gate:
     async def _watch(self, name: str, handler: Handler, caller: Caller, call: Call) -> Reply:
         if name in self._dying:
             raise HangUp
-        if name == self._to_crash and name in self._holding and call.op not in _NOT_THE_AGENTS:
+        if name == self._to_crash and self._given[name] and call.op not in _NOT_THE_AGENTS:
             self._to_crash = None
             await self._strike(name, {"action": "kill", "at": call.op})
         fault = await self._due(name, call.op) if call.op in (runs.SEND.name, runs.ACK.name) else None
         if fault is not None and fault.action in ("kill", "disconnect"):
             await self._strike(name, _described(fault))
-        reply = await self._forward(name, handler, caller, call)
+        (reply,) = await self._forward(name, handler, caller, [call])
         if claims := _claims_in(call, reply):
             if name == self._to_crash and name not in self._booking.killers:
                 await self._withhold(name, claims)
                 return await self._watch(name, handler, caller, call)
-            self._holding.add(name)
+            self._given[name] |= {it.fence: m.Renew(it.message_id, it.fence) for it in claims}
             fault = await self._due(name, runs.CLAIM.name)
+        elif fence := _fence_used_up(call, reply):
+            self._given[name].pop(fence, None)
         if fault is not None:
             await self._strike(name, _described(fault))
         return reply
 
-    async def _forward(self, name: str, handler: Handler, caller: Caller, call: Call) -> Reply:
+    async def _forward(self, name: str, handler: Handler, caller: Caller, calls: list[Call]) -> list[Reply]:
         in_flight = self._in_flight[name]
         with trio.CancelScope() as alive:
             in_flight.add(alive)
             try:
-                return (await handler(caller, [call]))[0]
+                return await handler(caller, calls)
             finally:
                 in_flight.remove(alive)
         raise HangUp
@@ -151,6 +157,13 @@ class Gate:
 
 def _described(fault: BoundaryFault) -> dict[str, Any]:
     return {"action": fault.action, "at": fault.at, "nth": fault.nth}
+
+
+def _fence_used_up(call: Call, reply: Reply) -> str | None:
+    if reply.error is not None or call.op != runs.ACK.name:
+        return None
+    ack = runs.ACK.read(call)
+    return None if ack.status == "received" else ack.fence
 
 
 def _claims_in(call: Call, reply: Reply) -> list[m.Claim]:

@@ -19,7 +19,7 @@ def quiet_allowed_s(plan: Plan, history: History) -> tuple[float, bool]:
     users = [name for name in plan.found.profile.roles if plan.connector(name).kind != "scripted"]
     if all(name in gone for name in users):
         return 0.0, False
-    acked_first = len(history.responses) < sum(bool(it.processed_acks) for it in history.requests)
+    acked_first = len(history.responses) < len(history.processed_requests)
     if acked_first and history.seller not in gone:
         return min(history.profile.lease_seconds, plan.patience_s), False
     return _AFTERTHOUGHT_S, False
@@ -28,22 +28,18 @@ def quiet_allowed_s(plan: Plan, history: History) -> tuple[float, bool]:
 def _is_work_due(history: History, gone: set[str]) -> bool:
     if not history.requests:
         return history.buyer not in gone
-    if any(delivery.to not in gone for delivery in history.unfinished.values()):
+    if any(inbox and name not in gone for name, inbox in history.unfinished.items()):
         return True
     if history.of("claim_withheld") and not history.of("stale_fence_rejected"):
         return True
     repeat_is_due = "duplicate_delivery" in history.profile.named_faults and history.seller not in gone
-    return (
-        repeat_is_due
-        and not history.of("duplicate_offered")
-        and any(it.to == history.seller and it.processed_acks for it in history.deliveries.values())
-    )
+    return repeat_is_due and bool(history.processed_requests) and not history.of("duplicate_offered")
 
 
 def _patience_s(plan: Plan, history: History) -> float:
-    joined = {event.subject for event in history.of("participant_joined")}
     waiting_on_a_person = any(
-        connector.kind == "external" and name not in joined for name, connector in plan.agents.items()
+        connector.kind == "external" and not history.of("participant_joined", name)
+        for name, connector in plan.agents.items()
     )
     if plan.timeout_s or waiting_on_a_person:
         return math.inf

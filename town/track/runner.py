@@ -41,7 +41,7 @@ class Hooks:
     on_ticket: Callable[[Ticket], object] = lambda ticket: None
     """Given the ticket of each participant that joins from outside."""
     on_progress: Callable[[list[Stage]], object] | None = None
-    """Given the stages as they stand, after each change."""
+    """Given the stages as they stand, after each change, and less often in a long run."""
 
 
 def output_file(state_folder: Path, name: str) -> Path:
@@ -104,6 +104,7 @@ class _Run:
         self._hooks = hooks
         self._history = History(plan.found.profile)
         self._evidence = Evidence(venue.scopes.store, writer.run_id)
+        self._judge_again_at = 0
         self._news = trio.Event()
         self._failure: BaseException | None = None
 
@@ -188,7 +189,9 @@ class _Run:
         if (bare := history.of("grant_required")) and not history.of("harness_refused_grant"):
             reason = "it tried to join with its bare token"
             await self._record("harness_refused_grant", bare[0].subject, {"reason": reason})
-        if self._hooks.on_progress is not None:
+        # Judging reads the whole history, so a long one is judged again only once it has grown by a tenth.
+        if self._hooks.on_progress is not None and len(history.deliveries) >= self._judge_again_at:
+            self._judge_again_at = len(history.deliveries) * 11 // 10
             self._hooks.on_progress(evaluator.judge(history))
 
     async def _record(self, kind: str, subject: str, detail: Json) -> None:

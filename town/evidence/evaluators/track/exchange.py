@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import partial
 
+from protocol.canonical import canonical_bytes
 from protocol.records import Event, Stage
 from town.base.text import counted, excerpt
 from town.evidence.evaluators.track.history import Delivery, History, flag
@@ -12,14 +14,14 @@ _SEVERITY = {"passed": 0, "not_enough_evidence": 1, "failed": 2}
 
 
 def exchange_stages(history: History) -> list[Stage]:
-    response = _response(history)
+    accepted, response = _accepted(history), _response(history)
     return [
-        _accepted(history),
+        accepted,
         _for_each_request("claimed", _claimed, history),
         _for_each_request("received", _received, history),
         _for_each_request("processed", _processed, history),
         response,
-        _correct(history, response),
+        _correct(history, accepted, response),
     ]
 
 
@@ -41,9 +43,36 @@ def _for_each_request(name: str, judge: Callable[[History, Delivery], Stage], hi
 def _accepted(history: History) -> Stage:
     kind = history.profile.asked.kind
     if not history.requests:
-        return unfinished("accepted", f"No {kind} was sent.", history, history.buyer)
+        what = f"No {kind} was sent.{_other_kind(history, history.seller, kind)}"
+        return unfinished("accepted", what, history, history.buyer)
+    for request in history.requests:
+        if wrong := _wrong_request(history, request):
+            return wrong
     evidence = [request.accepted for request in history.requests]
     return passed("accepted", f"The town stored {counted(len(evidence), kind)}.", evidence)
+
+
+def _wrong_request(history: History, request: Delivery) -> Stage | None:
+    """The response is held to the profile's request, so the buyer must ask for that. It may add fields."""
+    asked, detail = history.profile.asked, request.accepted.detail
+    body, wrong = detail["body"], partial(failed, "accepted", evidence=[request.accepted])
+    if detail["sender"] != history.buyer:
+        expected = f"each {asked.kind} to come from {history.buyer}"
+        seen = f"{request.label} come from {detail['sender']}"
+        return wrong(expected=expected, seen=seen, fix=f"Answer with the kind {history.profile.wanted.kind}.")
+    for key, value in asked.body.items():
+        if key not in body or canonical_bytes(body[key]) != canonical_bytes(value):
+            return wrong(
+                expected=f"the request's {key} to be {excerpt(value)}",
+                seen=excerpt(body[key]) if key in body else "no such field",
+                fix=f"Change what {history.buyer} puts in the {asked.kind}'s body.",
+            )
+    return None
+
+
+def _other_kind(history: History, recipient: str, kind: str) -> str:
+    other = next((sent for sent in history.kinds_sent_to[recipient] if sent != kind), None)
+    return "" if other is None else f" {recipient} was sent the kind {excerpt(other)}."
 
 
 def _claimed(history: History, request: Delivery) -> Stage:
@@ -143,8 +172,7 @@ def _answer(history: History, request: Delivery, answers: list[Delivery]) -> Sta
         note = f"{request.label} was sent to {request.to}, not to {history.seller}, so nobody answers it."
         return inconclusive("response", note, [request.accepted])
     if not answers:
-        others = {it.accepted.detail["kind"] for it in history.deliveries.values() if it.to == asker} - {kind}
-        hint = f" {asker} was sent the kind {excerpt(min(others))}." if others else ""
+        hint = _other_kind(history, asker, kind)
         return inconclusive("response", f"No {kind} answers {request.label}.{hint}", [request.accepted])
     if len(answers) > 1:
         return _too_many(kind, answers, 1)
@@ -170,7 +198,9 @@ def _too_many(kind: str, responses: list[Delivery], request_count: int) -> Stage
     )
 
 
-def _correct(history: History, response_stage: Stage) -> Stage:
+def _correct(history: History, accepted_stage: Stage, response_stage: Stage) -> Stage:
+    if accepted_stage.status == "failed":
+        return inconclusive("correct", "The request is not the profile's.")
     wanted = history.profile.wanted
     for response in history.responses:
         for mismatch in wanted.mismatches(response.accepted.detail["body"]):
@@ -187,6 +217,14 @@ def _correct(history: History, response_stage: Stage) -> Stage:
         if not response.final_acks:
             what = f"{response.label} is right, but was never acknowledged."
             return unfinished("correct", what, history, response.to, response.accepted)
+        if not response.processed_acks:
+            return failed(
+                "correct",
+                expected=f"{response.to} to take {response.label}, which is right",
+                seen=f"the status {response.final_acks[0].detail['status']}",
+                evidence=response.final_acks,
+                fix=f"Handle the {wanted.kind}, and ack it as processed.",
+            )
     evidence = [event for it in history.responses for event in (it.accepted, *it.final_acks)]
     checked = ", ".join(wanted.fields) or "its body"
     note = f"The recorded response meets the profile ({checked}), and {history.buyer} took it."

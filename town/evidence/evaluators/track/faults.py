@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from protocol.records import Event, Stage
 from town.base.text import counted, excerpt
 from town.evidence.evaluators.track.exchange import unfinished
-from town.evidence.evaluators.track.history import History, flag
+from town.evidence.evaluators.track.history import Delivery, History, flag
 from town.evidence.verdicts import failed, inconclusive, not_tested, passed, town_error
 
 
@@ -31,12 +31,17 @@ def _recovered_after_restart(history: History) -> Stage:
     request = interrupted[0]
     if not request.processed_acks:
         fate, seen = history.fate(seller)
+        fix = (
+            "Its later leases lapsed too: ack sooner, or renew the lease."
+            if len(request.losses) > 1
+            else "On starting, join again with the same TOKEN and STATE_DIR, and claim."
+        )
         return failed(
             name,
             expected=f"the restarted {seller} to finish {request.label}",
             seen="it left unfinished",
             evidence=[*restarts, *seen],
-            fix=f"{fate} On starting, join again with the same TOKEN and STATE_DIR, and claim.",
+            fix=f"{fate} {fix}",
         )
     done = request.processed_acks[0]
     attempt = done.detail["attempt"]
@@ -83,7 +88,7 @@ def _wakeup_loss_tolerated(history: History) -> Stage:
 def _duplicate_recognized(history: History) -> Stage:
     name = "duplicate_recognized"
     if not (offers := history.of("duplicate_offered")):
-        return _never_fired(name, "a finished message could be offered again")
+        return unfinished(name, "No finished message could be offered again.", history, history.seller)
     delivery, fences = history.deliveries[offers[0].subject], {offer.detail["fence"] for offer in offers}
     acks = [ack for ack in delivery.final_acks if ack.detail["fence"] in fences]
     if not acks:
@@ -145,7 +150,15 @@ def _reported(name: str, key: str, what: str) -> Callable[[History], Stage]:
 def _faults_survived(history: History) -> Stage:
     name, planned = "faults_survived", history.profile.boundary_faults
     fired = [event for event in history.of("fault_injected") if "nth" in event.detail]
-    left = [*history.unfinished.values(), *(it for it in history.deliveries.values() if it.parked)]
+    if again := _asked_again(history, fired):
+        return failed(
+            name,
+            expected=f"{history.buyer} to ask once, as {history.requests[0].label}",
+            seen=f"it ask again after the fault, as {again.label}",
+            evidence=[again.accepted, *fired],
+            fix="Keep the request's id across retries and restarts, so that a resend is a replay.",
+        )
+    left = [it for it in history.deliveries.values() if it.parked or it.id in history.unfinished[it.to]]
     if fired and left:
         last = fired[-1].detail
         return failed(
@@ -160,6 +173,15 @@ def _faults_survived(history: History) -> Stage:
     if skipped:
         return not_tested(name, f"Town does not own {skipped[0].subject}'s process, so it could not kill it.")
     return passed(name, f"Every message was settled after {counted(len(fired), 'fault')}.", fired)
+
+
+def _asked_again(history: History, fired: list[Event]) -> Delivery | None:
+    """A second order that a fault drew from the buyer, after its first had been accepted."""
+    if len(history.requests) < 2:
+        return None
+    first, last = history.requests[0], history.requests[-1]
+    struck = (fault.at for fault in fired if fault.subject == history.buyer)
+    return last if any(first.accepted.at <= at < last.accepted.at for at in struck) else None
 
 
 def portable_identity(history: History) -> Stage:

@@ -1,6 +1,7 @@
 """A Track run's events, sorted by the message or the participant that they are about."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from protocol.records import Event
@@ -49,16 +50,22 @@ class History:
         self.deliveries: dict[str, Delivery] = {}
         self.requests: list[Delivery] = []
         self.responses: list[Delivery] = []
-        self.unfinished: dict[str, Delivery] = {}
-        """Messages that wait or are leased."""
-        self._by_kind: defaultdict[str, list[Event]] = defaultdict(list)
-        self._kinds = {profile.asked.kind: self.requests, profile.wanted.kind: self.responses}
+        self.unfinished: defaultdict[str, dict[str, Delivery]] = defaultdict(dict)
+        """For each recipient, the messages that wait or are leased."""
+        self.processed_requests: set[str] = set()
+        self.kinds_sent_to: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._index: defaultdict[tuple[str, str | None], list[Event]] = defaultdict(list)
+        self._request_kind = profile.asked.kind
+        self._kinds = {self._request_kind: self.requests, profile.wanted.kind: self.responses}
 
     def add(self, event: Event) -> None:
-        self._by_kind[event.kind].append(event)
+        self._index[event.kind, None].append(event)
+        self._index[event.kind, event.subject].append(event)
         if event.kind == "message_accepted":
-            self.deliveries[event.subject] = self.unfinished[event.subject] = accepted = Delivery(event)
+            accepted = Delivery(event)
+            self.deliveries[accepted.id] = self.unfinished[accepted.to][accepted.id] = accepted
             self._kinds.get(event.detail["kind"], []).append(accepted)
+            self.kinds_sent_to[accepted.to][event.detail["kind"]] = None
         elif (delivery := self.deliveries.get(event.subject)) is not None:
             self._add_to(delivery, event)
 
@@ -66,25 +73,28 @@ class History:
         match event.kind:
             case "message_claimed":
                 delivery.claims.append(event)
-                self.unfinished[delivery.id] = delivery
+                self.unfinished[delivery.to][delivery.id] = delivery
             case "claim_expired":
                 delivery.losses.append(event)
             case "ack_recorded":
                 delivery.acks.append(event)
                 if event.detail["status"] in _FINAL:
-                    self.unfinished.pop(delivery.id, None)
+                    self.unfinished[delivery.to].pop(delivery.id, None)
+                is_request = delivery.accepted.detail["kind"] == self._request_kind
+                if is_request and event.detail["status"] == "processed":
+                    self.processed_requests.add(delivery.id)
             case "message_parked":
                 delivery.parked = event
-                self.unfinished.pop(delivery.id, None)
+                self.unfinished[delivery.to].pop(delivery.id, None)
 
-    def of(self, kind: str, subject: str | None = None) -> list[Event]:
-        return [event for event in self._by_kind.get(kind, ()) if subject in (None, event.subject)]
+    def of(self, kind: str, subject: str | None = None) -> Sequence[Event]:
+        return self._index.get((kind, subject), ())
 
     @property
     def asked_of_seller(self) -> list[Delivery]:
         return [request for request in self.requests if request.to == self.seller]
 
-    def fate(self, name: str) -> tuple[str, list[Event]]:
+    def fate(self, name: str) -> tuple[str, Sequence[Event]]:
         """What a participant that left work undone was last seen doing, with advice."""
         joined = self.of("participant_joined", name)
         if refused := self.of("harness_refused_grant", name):
@@ -99,7 +109,7 @@ class History:
                 f"{name} never joined. It must POST its NAME and TOKEN to /runs/RUN_ID/join.{waited}",
                 ended,
             )
-        return f"{name} joined and was still running.{waited}", [*ended, *joined]
+        return f"{name} joined and was still running.{waited}", [*ended, *joined[:1]]
 
 
 def flag(ack: Event, name: str) -> object:
