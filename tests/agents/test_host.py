@@ -128,6 +128,34 @@ async def test_the_first_turn_is_not_repeated_and_a_timer_fires_after_a_restart(
     assert starts == [["seller"]]
 
 
+async def test_a_message_that_waits_behind_a_long_timer_keeps_its_lease(tmp_path):
+    class Slow(Adder):
+        async def on_start(self, ctx):
+            await ctx.after(0, "work")
+
+        async def timer_work(self, ctx, data):
+            await desk.events("lease_renewed", 2)
+
+    async with open_desk(tmp_path, lease_seconds=0.9) as desk, desk.hosting(Slow):
+        await desk.send("a", amount=1)
+        with trio.fail_after(30):
+            assert await desk.answer() == {"total": 1, "request_id": "a"}
+
+
+async def test_a_timer_that_is_always_due_does_not_starve_the_inbox(tmp_path):
+    class Busy(Adder):
+        async def on_start(self, ctx):
+            await ctx.after(0, "again")
+
+        async def timer_again(self, ctx, data):
+            await ctx.after(0, "again")
+
+    async with open_desk(tmp_path) as desk, desk.hosting(Busy):
+        await desk.send("a", amount=1)
+        with trio.fail_after(30):
+            assert await desk.answer() == {"total": 1, "request_id": "a"}
+
+
 async def test_what_the_town_would_refuse_is_raised_in_the_handler(tmp_path):
     mistakes = {
         'Did you mean "buyer"': ("byer", {}),

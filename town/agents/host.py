@@ -77,12 +77,14 @@ class _Host:
                 timer = self._journal.next_timer()
                 if timer is not None and timer.due_at <= time.time():
                     await self._take_own_turn(Turn(timer.key, timer=timer))
+                    # Timers that are always due must not starve the inbox.
+                    if not self._finished and arrivals.statistics().tasks_waiting_send:
+                        await self._handle(arrivals.receive_nowait())
                     continue
                 with trio.move_on_after(max(0, timer.due_at - time.time()) if timer else math.inf) as waiting:
                     claim = await arrivals.receive()
                 if not waiting.cancelled_caught:
                     await self._handle(claim)
-                    self._idle.set()
 
     async def _fetch(self, claims: trio.MemorySendChannel[m.Claim]) -> None:
         """Ask for work apart from the timers, since cancelling a claim would leave it to lapse."""
@@ -91,7 +93,9 @@ class _Host:
             for claim in await self._client.receive():
                 if claim.fence != last_fence:
                     last_fence, self._idle = claim.fence, trio.Event()
-                    await claims.send(claim)
+                    async with open_background() as nursery:
+                        nursery.start_soon(self._keep_lease, claim)  # A timer's turn may be a long one.
+                        await claims.send(claim)
                     await self._idle.wait()
 
     async def _handle(self, claim: m.Claim) -> None:
@@ -104,6 +108,7 @@ class _Host:
         with _unless_lease_lost():
             await self._client.call(runs.ACK, m.Ack(claim.message_id, claim.fence, status, note))
             self._finished = finished
+        self._idle.set()
 
     async def _settle(self, key: str, claim: m.Claim) -> tuple[str, Json]:
         """Apply the message unless that was done before, and send what it caused."""
