@@ -160,6 +160,31 @@ def test_invariant(check, status, words):
     assert words in judged.note
 
 
+def test_an_invariant_that_asks_for_more_than_it_reads_does_not_pass():
+    @invariant("mine", reads=["task_awarded"])
+    def nobody_pays(trace):
+        assert trace.find("task_awarded")
+        assert not trace.find("payment_settled")
+
+    judged = stage(outcome_of("auction", nobody_pays), "mine")
+    assert (judged.status, '"payment_settled"' in judged.note) == ("not_enough_evidence", True)
+
+
+@pytest.mark.parametrize(
+    "is_wrong",
+    [
+        lambda trace: trace.sent("auction_open")[0].detail["body"]["item"] == "anything",
+        lambda trace: trace.sent("auction_open") and trace.sent("auction_open", body={"item": "anything"}),
+    ],
+)
+def test_an_invariant_cannot_pass_by_comparing_a_redacted_value(is_wrong):
+    def check(trace):
+        assert not is_wrong(trace)
+
+    judged = stage(outcome_of("auction", invariant("mine")(check), redact_fields=["item"]), "mine")
+    assert (judged.status, "redacted" in judged.note) == ("not_enough_evidence", True)
+
+
 def test_layers_command_checks_contracts(tmp_path):
     assert {row["layer"] for row in town_json("layers", "--plugin", SECOND_PRICE, "--check")} == set(
         DEFAULT_LAYERS

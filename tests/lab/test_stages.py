@@ -6,15 +6,15 @@ from tests.lab.towns import outcome_of, setup_of, stage, stock, with_layer, with
 from tests.support import statuses
 from town import Agent
 from town.evidence.evaluators.lab.judge import evaluate
-from town.lab import role, simulate
+from town.lab import Refused, role, simulate
 from town.lab.layers.ledger import Ledger
 from town.lab.layers.markets import ContractNet, Haggle
 from town.lab.layers.records import KeyValueMemory, Reputation
 from town.lab.roles.auction import Auctioneer, Bidder
 from town.lab.roles.consensus import Acceptor, Proposer
 from town.lab.roles.marketplace import Buyer, Seller
-from town.lab.roles.supply_chain import Customer, Manufacturer
-from town.lab.roles.voting import BallotBox
+from town.lab.roles.supply_chain import Customer, Manufacturer, Supplier
+from town.lab.roles.voting import BallotBox, Voter
 
 
 class Pushover(Seller):
@@ -120,6 +120,36 @@ def lie(agent, kind):
     }
 
 
+class ClosesOnTheFirstBallot(BallotBox):
+    async def handle_ballot(self, ctx, message):
+        await super().handle_ballot(ctx, message)
+        if not await ctx.recall("closed"):
+            await self.timer_close(ctx, None)
+
+
+class ShipsNothing(Seller):
+    async def fill(self, ctx, order):
+        return await super().fill(ctx, order) | {"quantity": 0}
+
+
+class BuysAnotherThing(Buyer):
+    async def haggle(self, ctx, seller, ask_cents):
+        ctx.config["sku"] = "gadget"
+        await super().haggle(ctx, seller, ask_cents)
+
+
+class ShipsAnotherPart(Supplier):
+    async def handle_part_order(self, ctx, message):
+        ctx.config["component"] = "brick"
+        await super().handle_part_order(ctx, message)
+
+
+class TakesItsMoneyBack(Customer):
+    async def handle_product_delivery(self, ctx, message):
+        await ctx.escrow_refund(message.body["order_id"])
+        await ctx.reply(message, "ack", {})
+
+
 SCARCE = [entry | {"config": entry["config"] | {"stock": 2}} for entry in stock("marketplace")["agents"]]
 
 
@@ -129,6 +159,11 @@ SCARCE = [entry | {"config": entry["config"] | {"stock": 2}} for entry in stock(
         ("marketplace", "negotiation", "seller", Pushover, {}),
         ("marketplace", "settlement", "buyer", PaysUpFront, {}),
         ("marketplace", "settlement", "seller", Overseller, {"agents": SCARCE}),
+        ("marketplace", "settlement", "seller", ShipsNothing, {}),
+        ("marketplace", "settlement", "buyer", BuysAnotherThing, {}),
+        ("voting", "tally", "ballot_box", ClosesOnTheFirstBallot, {}),
+        ("supply_chain", "milestones", "supplier", ShipsAnotherPart, {}),
+        ("supply_chain", "customer_settled", "customer", TakesItsMoneyBack, {}),
         ("marketplace", "duplicate_recognized", "buyer", PaysEachDelivery, {}),
         ("auction", "announced", "auctioneer", Unannounced, {}),
         ("auction", "bidding", "auctioneer", Shill, {}),
@@ -275,3 +310,23 @@ def test_evaluator_refuses_a_profile_past_the_limit_before_it_builds_the_town():
     profile["agents"][0]["count"] = 10**9
     with pytest.raises(ValueError, match="more than 1,000,000 agents"):
         evaluate(profile, [])
+
+
+def test_a_voter_that_casts_another_choice_is_blamed_and_not_the_auth_layer():
+    class Fickle(Voter):
+        async def on_start(self, ctx):
+            await super().on_start(ctx)
+            ctx.config["choice"] = "other"
+
+    assert "to vote for" in stage(with_role("voting", "voter", Fickle), "ballots").note
+
+
+@pytest.mark.parametrize("message_id", [0, False, "", []])
+def test_a_message_id_that_is_no_name_is_refused_and_is_not_the_towns_error(message_id):
+    class Careless(Voter):
+        async def handle_vote_result(self, ctx, message):
+            await super().handle_vote_result(ctx, message)
+            with pytest.raises(Refused):
+                await ctx.send(message.sender, "ack", {}, message_id=message_id)
+
+    assert with_role("voting", "voter", Careless).verdict == "passed"

@@ -66,11 +66,9 @@ class LabContext(Context):
             raise Refused(f"there is no agent {excerpt(to)}")
         if not isinstance(body, dict):
             raise Refused("a message's body must be a JSON object")
-        body = snapshot(body)
+        body, message_id = snapshot(body), None if message_id is None else _name(message_id)
         self._world.recorder.intent(self.name, "send", {"to": to, "kind": _name(kind), "body": body})
-        return commons.post.send(
-            self.name, to, kind, body, self._conversation, message_id and _name(message_id)
-        )
+        return commons.post.send(self.name, to, kind, body, self._conversation, message_id)
 
     async def after(self, delay_s: float, timer: str, data: Any = None) -> None:
         if not (isinstance(delay_s, int | float) and 0 <= delay_s <= TIME_MAX):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from actors import Stalled
 from protocol.records import Event, Json, Stage
+from town.base.text import excerpt
 from town.evidence import verdicts
-from town.lab.values import encode_sorted
+from town.evidence.evaluators.lab.plan import NeedsRedacted, canonical, veiled
 
 if TYPE_CHECKING:
     from town.lab.loading import Setup
@@ -29,6 +30,10 @@ class Violation(Exception):
         self.events, self.expected, self.seen, self.fix = events, expected, seen, fix
 
 
+class _Unread(BaseException):
+    """A query for events that were not kept. An empty answer would let the invariant pass unseen."""
+
+
 class Trace:
     """A run's events, in order. The first query of each shape builds an index; later ones are look-ups."""
 
@@ -40,26 +45,32 @@ class Trace:
             self._kinds[event.kind].append(event)
         self._indexes: dict[tuple[str, ...], dict[bytes, list[Event]]] = {}
         self._consulted: list[Event] = []
+        self._reads: Collection[str] | None = None
 
     def __iter__(self) -> Iterator[Event]:
-        self._consult(self._events)
-        return iter(self._events)
+        reads = self._reads
+        events = self._events if reads is None else [it for it in self._events if it.kind in reads]
+        self._consult(events)
+        return iter(events)
 
     def find(self, event_kind: str, /, **where: Any) -> list[Event]:
         """Events of one kind. `subject` and `observer` match the event's own; other keys, its detail.
 
         `sender` stands for the detail's `from`, which Python cannot spell as a keyword.
         """
+        if self._reads is not None and event_kind not in self._reads:
+            raise _Unread(event_kind)
         found = self._kinds.get(event_kind, [])
         if where:
             index = self._indexes.get((event_kind, *where))
             if index is None:
-                index = self._indexes[event_kind, *where] = defaultdict(list)
+                index = defaultdict(list)
                 for event in found:
                     values = [_field(event, key) for key in where]
-                    if _ABSENT not in values:
-                        index[encode_sorted(values)].append(event)
-            found = index.get(encode_sorted(list(where.values())), [])
+                    if all(value is not _ABSENT for value in values):
+                        index[canonical(values)].append(event)
+                self._indexes[event_kind, *where] = index
+            found = index.get(canonical(list(where.values())), [])
         self._consult(found)
         return list(found)
 
@@ -72,10 +83,9 @@ class Trace:
         return self.find("message_delivered", kind=kind, **where)
 
     def agents(self, role: str) -> dict[str, Json]:
-        """Each agent of a role, and its config."""
-        return {
-            name: entry.config for entry in self.scenario.agents if entry.role == role for name in entry.names
-        }
+        """Each agent that has a role or is judged as it, and its config."""
+        entries = (entry for entry in self.scenario.agents if role in (entry.role, entry.judged_as))
+        return {name: entry.config for entry in entries for name in entry.names}
 
     def _consult(self, events: list[Event]) -> None:
         self._consulted += events[: verdicts.EVIDENCE_IDS_MAX - len(self._consulted)]
@@ -93,13 +103,13 @@ def judge_invariants(setup: Setup, events: Iterable[Event]) -> Iterator[tuple[St
     if None not in reads:
         kinds = set(chain.from_iterable(filter(None, reads)))
         events = (event for event in events if event.kind in kinds)
-    trace = Trace(setup.scenario, events)
+    trace = Trace(setup.scenario, map(veiled, events) if setup.scenario.redact_fields else events)
     for name, invariant in setup.invariants.items():
         yield _judge(setup, name, invariant, trace), invariant.mark
 
 
 def _judge(setup: Setup, name: str, invariant: Invariant, trace: Trace) -> Stage:
-    trace._consulted = []
+    trace._consulted, trace._reads = [], invariant.reads
     # A check may have to read a long trace, so it gets more time than a turn does.
     limit_s = setup.scenario.turn_timeout * (1 + len(trace._events) / 100_000)
     try:
@@ -110,6 +120,11 @@ def _judge(setup: Setup, name: str, invariant: Invariant, trace: Trace) -> Stage
         return verdicts.failed(
             name, expected=broken.expected, seen=broken.seen, evidence=evidence, fix=broken.fix
         )
+    except _Unread as unread:
+        note = f"The invariant asked for {excerpt(str(unread))} events. Add that kind to its `reads`."
+        return verdicts.inconclusive(name, note)
+    except NeedsRedacted:
+        return verdicts.inconclusive(name, "It needs a value that is redacted.")
     except (Exception, SystemExit, Stalled) as error:
         seen = setup.catalog.explain(error)
         return verdicts.failed(
@@ -118,5 +133,6 @@ def _judge(setup: Setup, name: str, invariant: Invariant, trace: Trace) -> Stage
     if note is not None and not isinstance(note, str):
         return verdicts.inconclusive(name, "The invariant must return a note or None, or raise Violation.")
     if not trace._consulted:
-        return verdicts.inconclusive(name, "None of the invariant's queries found an event to judge.")
+        fix = "To show that something never happens, also query the events that could have led to it."
+        return verdicts.inconclusive(name, f"None of the invariant's queries found an event to judge. {fix}")
     return verdicts.passed(name, note or "It holds.", trace._consulted)

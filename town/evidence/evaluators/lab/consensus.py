@@ -4,20 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import ClassVar
 
-import msgspec
-
 from protocol.records import Event, Stage
 from town.base.text import counted
 from town.evidence.evaluators.lab.check import Mark, lacking
-from town.evidence.evaluators.lab.plan import NeedsRedacted, Plan
+from town.evidence.evaluators.lab.plan import Plan, canonical
 from town.evidence.evaluators.lab.standing import FaultWatch
-
-
-def _refuse(_: object) -> None:
-    raise NeedsRedacted
-
-
-_encode = msgspec.json.Encoder(order="sorted", enc_hook=_refuse).encode
 
 
 class Consensus(FaultWatch):
@@ -37,11 +28,13 @@ class Consensus(FaultWatch):
     def got_prepare_ack(self, event: Event) -> None:
         body = event.detail["body"]
         if event.detail["from"] in self.acceptors:
-            self.acks[_encode([event.detail["to"], body["ballot"], body["value"]])].add(event.detail["from"])
+            self.acks[canonical([event.detail["to"], body["ballot"], body["value"]])].add(
+                event.detail["from"]
+            )
 
     def sent_commit(self, event: Event) -> None:
         body = event.detail["body"]
-        acks = len(self.acks[_encode([event.detail["from"], body["ballot"], body["value"]])])
+        acks = len(self.acks[canonical([event.detail["from"], body["ballot"], body["value"]])])
         if 2 * acks <= len(self.acceptors):
             expected = (
                 f"acknowledgements from {len(self.acceptors) // 2 + 1} of {len(self.acceptors)} acceptors"
@@ -56,11 +49,12 @@ class Consensus(FaultWatch):
         self.saw("quorum_commit", event)
 
     def got_commit(self, event: Event) -> None:
-        value = _encode(event.detail["body"]["value"]).decode()
+        value = canonical(event.detail["body"]["value"]).decode()
         if self.chosen is None:
             self.chosen = value
             if all(
-                _encode(config["value"]).decode() != value for config in self.plan.roles["proposer"].values()
+                canonical(config["value"]).decode() != value
+                for config in self.plan.roles["proposer"].values()
             ):
                 self.fail("agreement", event, "a value that was proposed", value[:80])
         elif value != self.chosen:

@@ -20,8 +20,7 @@ from town.evidence.evaluators.lab.plan import (
     WITHHELD,
     NeedsRedacted,
     Plan,
-    withhold,
-    withhold_values,
+    veiled,
 )
 from town.evidence.evaluators.lab.spoofing import Spoofing
 from town.evidence.evaluators.lab.standing import Conduct, Invariants, Ledger, Privacy
@@ -93,7 +92,7 @@ class Judge:
             data = msgspec.json.encode(events)
             self._privacy.inspect(events, data)
             if REDACTED.encode() in data:
-                events = [_veiled(event) for event in events]
+                events = [veiled(event) for event in events]
         on, by_message = self._handlers["on"], self._by_message
         for event in events:
             if (kind := event.kind) in on:
@@ -181,12 +180,6 @@ class Judge:
     def _mark(self, stage: Stage, mark: Mark) -> Stage:
         self.marks[stage.name] = mark
         return stage
-
-
-def _veiled(event: Event) -> Event:
-    return msgspec.structs.replace(
-        event, subject=withhold(event.subject), detail=withhold_values(event.detail)
-    )
 
 
 def _as_expected(stage: Stage) -> Stage:

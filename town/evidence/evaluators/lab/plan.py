@@ -3,7 +3,10 @@
 from collections import defaultdict
 from typing import Any, NoReturn
 
-from protocol.records import Json
+import msgspec
+from msgspec.structs import replace
+
+from protocol.records import Event, Json
 
 AGENTS_MAX = 1_000_000
 REDACTED = "[redacted]"
@@ -27,6 +30,14 @@ class _Withheld:
 WITHHELD = _Withheld()
 
 
+def _refuse_to_spell(value: object) -> NoReturn:
+    raise NeedsRedacted if value is WITHHELD else TypeError(f"a {type(value).__name__} is not JSON")
+
+
+canonical = msgspec.json.Encoder(order="sorted", enc_hook=_refuse_to_spell).encode
+"""Equal values give equal bytes. Raises `NeedsRedacted`."""
+
+
 def withhold(value: Any) -> Any:
     """A copy in which each redacted value raises `NeedsRedacted` when it is used."""
     if isinstance(value, dict):
@@ -38,6 +49,10 @@ def withhold(value: Any) -> Any:
 
 def withhold_values(mapping: Json) -> Json:
     return {key: withhold(item) for key, item in mapping.items()}
+
+
+def veiled(event: Event) -> Event:
+    return replace(event, subject=withhold(event.subject), detail=withhold_values(event.detail))
 
 
 def names_of(name: str, count: int | None) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from protocol.records import Event, Stage
-from town.base.text import counted
+from town.base.text import counted, excerpt
 from town.evidence.evaluators.lab.check import Mark, lacking
 from town.evidence.evaluators.lab.plan import Plan
 from town.evidence.evaluators.lab.tenders import Tendering
@@ -43,6 +43,13 @@ class SupplyChain(Tendering):
         self.orders.setdefault(
             event.detail["body"]["order_id"], _Order(event.detail["from"], event.detail["to"])
         )
+
+    def sent_part_delivery(self, event: Event) -> None:
+        supplier, body = event.detail["from"], event.detail["body"]
+        ordered = self.tenders[body["task_id"]].spec["component"]
+        if supplier not in self.plan.liars and body.get("component") != ordered:
+            expected = f"{supplier} to deliver {excerpt(ordered)}"
+            self.fail("milestones", event, expected, excerpt(body.get("component")))
 
     def got_part_delivery(self, event: Event) -> None:
         tender = self.tenders[event.detail["body"]["task_id"]]
@@ -95,6 +102,11 @@ class SupplyChain(Tendering):
                 self.fail("customer_settled", event, f"one payment of {price} cents, after delivery", seen)
             self.settled.add(payer)
             self.saw("customer_settled", event)
+
+    def on_escrow_refunded(self, event: Event) -> None:
+        for stage, owed in (("milestones", self.tenders), ("customer_settled", self.orders)):
+            if event.subject in owed and owed[event.subject].delivered:
+                self.fail(stage, event, "payment for what was delivered", f"a refund to {event.detail['to']}")
 
     def on_payment_settled(self, event: Event) -> None:
         for role, stage in (("manufacturer", "milestones"), ("customer", "customer_settled")):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from protocol.records import Event, Stage
-from town.base.text import counted
+from town.base.text import counted, excerpt
 from town.evidence.evaluators.lab.check import Check, lacking
 from town.evidence.evaluators.lab.plan import Plan
 
@@ -110,6 +110,8 @@ class Trading(Check):
         if buyer not in self.buyers or (order and order.seller):
             return
         deal, wanted = self.deals.get(body["negotiation_id"]), self.buyers[buyer]
+        if buyer not in self.plan.liars and body["sku"] != wanted["sku"]:
+            self.fail("settlement", event, f"an order for {excerpt(wanted['sku'])}", excerpt(body["sku"]))
         ordered = (buyer, seller, body["sku"], body["unit_cents"], body["quantity"])
         if not (deal and deal.agreed) or ordered != (
             deal.buyer,
@@ -135,6 +137,17 @@ class Trading(Check):
         else:
             order.seller, order.quantity = seller, body["quantity"]
             del self.deals[body["negotiation_id"]]
+
+    def sent_delivery(self, event: Event) -> None:
+        seller, body = event.detail["from"], event.detail["body"]
+        order = self.orders[body["order_id"]]
+        if (
+            seller == order.seller
+            and seller not in self.plan.liars
+            and body.get("quantity") != order.quantity
+        ):
+            expected = f"{seller} to deliver the {order.quantity} ordered"
+            self.fail("settlement", event, expected, excerpt(body.get("quantity")))
 
     def got_delivery(self, event: Event) -> None:
         order = self.orders[event.detail["body"]["order_id"]]

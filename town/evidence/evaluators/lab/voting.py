@@ -16,6 +16,7 @@ class _Poll:
     heard: set[str] = field(default_factory=set)
     counted: dict[str, str] = field(default_factory=dict)
     told: set[str] = field(default_factory=set)
+    opened_at: float | None = None
     result: Json | None = None
 
 
@@ -31,7 +32,18 @@ class Voting(Check):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self.polls = {name: _Poll() for name in plan.roles["ballot_box"]}
+        self.voters = plan.roles["voter"]
         self.repeats = 0
+
+    def sent_vote_open(self, event: Event) -> None:
+        if (poll := self.polls[event.detail["from"]]).opened_at is None:
+            poll.opened_at = event.at
+
+    def sent_ballot(self, event: Event) -> None:
+        voter, choice = event.detail["from"], event.detail["body"]["choice"]
+        if voter not in self.plan.liars and choice != (due := self.plan.setting(voter, "choice", choice)):
+            fix = "A voter casts the choice in its config, unless a byzantine fault names it."
+            self.fail("ballots", event, f"{voter} to vote for {excerpt(due)}", excerpt(choice), fix)
 
     def got_ballot(self, event: Event) -> None:
         voter, box, choice = event.detail["from"], event.detail["to"], event.detail["body"]["choice"]
@@ -64,7 +76,14 @@ class Voting(Check):
                 seen,
                 "Count each voter once.",
             )
-        if tally != due:
+        closes_at = (poll.opened_at or 0) + self.plan.setting(event.detail["from"], "close_after", 0)
+        # Faults can withhold a liar's opening, and no vote is lost if everyone's is in.
+        waiting = event.detail["from"] not in self.plan.liars and len(poll.counted) < len(self.voters)
+        if waiting and event.at < closes_at - 1e-5:
+            self.fail(
+                "tally", event, f"no result before the close at {closes_at:g} s", f"one at {event.at:g} s"
+            )
+        elif tally != due:
             self.fail("tally", event, excerpt(due), excerpt(tally))
         elif due[body["winner"]] < max(due.values(), default=1):
             self.fail("tally", event, "the choice with the most votes to win", excerpt(body["winner"]))
