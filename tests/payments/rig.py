@@ -55,6 +55,7 @@ class _Handler(BaseHTTPRequestHandler):
             status, value = answer if isinstance(answer, tuple) else (200, answer)
             with suppress(ConnectionError):
                 self.send_response(status)
+                self.send_header("Content-Type", "application/json")
                 self.end_headers()
                 self.wfile.write(json.dumps(value).encode())
 

@@ -29,7 +29,7 @@ def test_flags_are_read_as_people_type_them():
     assert {terms(pay_to=text).pay_to for text in (PAY_TO.lower(), PAY_TO.upper(), f" {PAY_TO}\r\n")} == {
         PAY_TO
     }
-    prices = {"$0.01": "$0.01", " 2 ": "$2.00", "0.000001": "$0.000001", "0.29": "$0.29", "10.50": "$10.50"}
+    prices = {"$0.01": "$0.01", " 2 ": "$2.00", "1e-06": "$0.000001", "0.29": "$0.29", "10.50": "$10.50"}
     assert {text: terms(price=text).price for text in prices} == prices
     for name in ("base", "Base", "EIP155:8453"):
         chosen = terms(network=name, facilitator_url="https://pay.example/v2/")

@@ -11,8 +11,8 @@ PRICE = "$0.01"
 TEST_FACILITATOR = "https://x402.org/facilitator"
 UNITS_A_DOLLAR = 10**6
 
-# A leading digit is required: a shell turns an unquoted $1.50 into .50.
-_PRICE = re.compile(r"\$?([0-9]{1,6}(\.[0-9]{1,6})?)")
+# A leading digit is required: a shell turns an unquoted $1.50 into .50. A settings file gives 1e-05.
+_PRICE = re.compile(r"\$?([0-9]{1,6}(\.[0-9]{1,9})?(e-0[0-9])?)")
 
 
 @dataclass(frozen=True)
@@ -72,12 +72,13 @@ def read_terms(
 def read_price(text: str, flag: str) -> int:
     """In millionths of a dollar. Raises `InputError`."""
     found = _PRICE.fullmatch(text.strip())
-    if not found or not (amount := int(Decimal(found[1]) * UNITS_A_DOLLAR)):
+    amount = Decimal(found[1] if found else 0) * UNITS_A_DOLLAR
+    if not amount or amount % 1:
         raise InputError(
             f"{flag} takes dollars above zero, to six decimal places, as in 0.01. "
             "Leave out the $, or quote it: a shell reads it as a variable."
         )
-    return amount
+    return int(amount)
 
 
 def show_price(amount: int) -> str:
