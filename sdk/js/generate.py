@@ -60,7 +60,12 @@ class _Speller:
 
 def _row(row: Operation[Any, Any]) -> str:
     route = row.route and {"method": row.route.method, "path": row.route.path, "body": row.route.takes_body}
-    fields = {"route": route, "socket": row.websocket, "repeatable": row.repeatable, "deadlineS": row.deadline_s}
+    fields = {
+        "route": route,
+        "socket": row.websocket,
+        "repeatable": row.repeatable,
+        "deadlineS": row.deadline_s,
+    }
     return f"  {row.name}: {json.dumps(fields)},\n"
 
 
@@ -69,7 +74,9 @@ def render() -> str:
     for row in OPERATIONS.values():
         request = speller.spell(inspect.type_info(row.request), sent=True)
         response = speller.spell(inspect.type_info(row.response), sent=False)
-        shapes.append(f"  /** {row.summary} */\n  {row.name}: {{ request: {request}; response: {response} }};\n")
+        shapes.append(
+            f"  /** {row.summary} */\n  {row.name}: {{ request: {request}; response: {response} }};\n"
+        )
     codes = "".join(f"\n  | {json.dumps(code)}" for code in REFUSALS)
     passing = json.dumps([code for code, kind in REFUSALS.items() if kind.retry])
     return "\n".join(

@@ -15,7 +15,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from protocol.operations import OPERATIONS, Access
-from tests.daemon.rig import ADMIN_TOKEN, Run, daemon_in
+from tests.daemon.rig import ADMIN, ADMIN_TOKEN, Run, daemon_in, request
 from tests.stores.servers import reserved_port
 from tests.support import ROOT, missing, program, statuses, town_json
 from tests.track.rig import FAULT_STAGES, all_passed, play
@@ -122,13 +122,27 @@ def test_the_example_seller_joins_with_a_grant(project, tmp_path):
     assert set(statuses(result).values()) == {"passed"}
 
 
+def test_the_readmes_example_prints_what_it_says(project, tmp_path):
+    example = re.findall(r"```js\n(.*?)```", (SDK / "README.md").read_text(), re.DOTALL)[0]
+    with daemon_in(tmp_path, "--workers", 1) as daemon:
+        key = request(daemon.url, "POST", "/v1/admin/keys", {"owner": "me"}, ADMIN)[1]["key"]
+        env = os.environ | {"TOWN_URL": daemon.url, "TOWN_API_KEY": key}
+        printed = run(program("node"), "--input-type=module", "-e", example, cwd=project, env=env)
+    assert example.endswith(f"// {printed}")
+
+
 def test_a_page_can_use_the_sdk_only_from_an_origin_that_is_allowed(project, tmp_path):
     site = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=project))
     threading.Thread(target=site.serve_forever, daemon=True).start()
     origin = f"http://127.0.0.1:{site.server_port}"
     with site, daemon_in(tmp_path, "--allow-origin", origin) as daemon, sync_playwright() as playwright:
         made = Run.create(daemon.url)
-        given = {"baseUrl": daemon.url, "adminToken": ADMIN_TOKEN, "runId": made.run_id, "tokens": made.tokens}
+        given = {
+            "baseUrl": daemon.url,
+            "adminToken": ADMIN_TOKEN,
+            "runId": made.run_id,
+            "tokens": made.tokens,
+        }
         page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
         page.goto(origin)
         assert page.evaluate(IN_A_PAGE, given) == [42, "unknown_agent", 42, "unknown_agent", "q-1"]

@@ -81,7 +81,7 @@ def _from_folder(folder: Path, option: click.Option, text: str) -> str:
     """A path in the file starts at the file, so the folder that a daemon is started in changes nothing."""
     from town.coordinator.stores.address import parse_address
 
-    is_path = isinstance(option.type, click.Path) or option.name == "fetch_plugin"
+    is_path = isinstance(option.type, click.Path) or (option.name == "fetch_plugin" and ".py:" in text)
     if is_path or (option.name == "store" and parse_address(text).kind == "sqlite"):
         return str(folder / Path(text).expanduser())
     return text

@@ -8,6 +8,8 @@ from town.server.origins import App
 _PREFLIGHT = [
     (b"access-control-allow-methods", b"GET, POST, DELETE"),
     (b"access-control-allow-headers", b"Authorization, Content-Type, X-Town-Session, X-Town-Admin"),
+    # x402's clients send both of these.
+    (b"access-control-allow-headers", b"Payment-Signature, Access-Control-Expose-Headers"),
     (b"access-control-max-age", b"600"),
 ]
 
@@ -23,7 +25,10 @@ def allow_origins(guarded: App, origins: Collection[str]) -> App:
             return
         consent = [
             (b"access-control-allow-origin", origin),
-            (b"access-control-expose-headers", b"X-Town-Error, Retry-After"),
+            (
+                b"access-control-expose-headers",
+                b"X-Town-Error, Retry-After, Payment-Required, Payment-Response",
+            ),
             (b"vary", b"Origin"),
         ]
 

@@ -17,6 +17,7 @@ import trio
 
 from actors import FRAME_BYTES_MAX, open_background
 from town.base.errors import InputError
+from town.server.lingering import lingering
 from town.server.origins import guard_origins
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ async def serve_app(
         from town.server.cors import allow_origins
 
         guarded = allow_origins(guarded, origins)
-    wrapped = ASGIWrapper(guarded)
+    wrapped = ASGIWrapper(lingering(guarded))
     context = WorkerContext(None)
     streams: set[trio.SocketStream] = set()
 

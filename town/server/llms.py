@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from quart import Blueprint, Response, current_app, request
+from quart import Blueprint, Response, request
 
 from protocol.operations import Access
 from town.service.assembly import Services
@@ -21,7 +21,7 @@ def llms_routes(services: Services) -> Blueprint:
             url=(services.settings.public_url or request.host_url).rstrip("/"),
             operations=keyed,
             limits=services.settings.limits,
-            paid=any(rule.rule == "/x402/tasks/run" for rule in current_app.url_map.iter_rules()),
+            paid=services.settings.payments is not None,
         )
         return Response(f"{page}\n", content_type="text/plain; charset=utf-8")
 

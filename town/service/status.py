@@ -54,7 +54,7 @@ class Inspector:
         return [actor for root in roots for actor in _walk(root, [])]
 
     def _live_runs(self) -> Iterator[LiveRun]:
-        for machine in _loaded_runs(self.scopes):
+        for machine in self.scopes.in_memory(RunMachine):
             state = machine.state
             if state.profile is not None and not state.finished:
                 leased, parked = len(state.leases.live), len(state.parked)
@@ -68,11 +68,6 @@ class Inspector:
                     leased,
                     parked,
                 )
-
-
-def _loaded_runs(scopes: Scopes) -> list[RunMachine]:
-    replicas = [getattr(ref._actor, "_replica", None) for ref in scopes._shards.values()]
-    return [it.machine for it in replicas if it is not None and isinstance(it.machine, RunMachine)]
 
 
 def _walk(child: Any, above: list[str]) -> Iterator[ActorStatus]:
