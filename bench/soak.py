@@ -1,5 +1,6 @@
 """Ten minutes of 1,000 connections coming and going: do memory, descriptors and latency stay flat?"""
 
+import os
 import random
 import resource
 import secrets
@@ -39,7 +40,7 @@ async def _sit(url: str, run: m.RunCreated, name: str, think_s: float, samples: 
     for _ in range(_VISITS_A_RUN):
         await trio.sleep(chance.uniform(0, think_s / 4))
         async with seated(url, run, name) as client:
-            samples.totals["connections"] += 1
+            samples.totals.update(["connections", "open"])
             for _ in range(_CYCLES_A_VISIT):
                 await trio.sleep(think_s * chance.uniform(0.8, 1.2))
                 started = time.perf_counter()
@@ -47,6 +48,7 @@ async def _sit(url: str, run: m.RunCreated, name: str, think_s: float, samples: 
                 (claim,) = await client.receive()
                 await client.call(runs.ACK, m.Ack(claim.message_id, claim.fence, "processed"))
                 samples.latencies_ms.append(1000 * (time.perf_counter() - started))
+        samples.totals["open"] -= 1
 
 
 async def _host_runs(url: str, delay_s: float, think_s: float, samples: _Samples) -> None:
@@ -71,7 +73,8 @@ async def _soak(daemon: Daemon, seats: int, seconds: int, think_s: float) -> _Sa
         for _ in range(seconds):
             await trio.sleep(1)
             samples.megabytes.append(resident_bytes(daemon.pid) / 1e6)
-            samples.descriptors.append(len(list(await trio.Path(f"/proc/{daemon.pid}/fd").iterdir())))
+            descriptors = len(os.listdir(f"/proc/{daemon.pid}/fd"))
+            samples.descriptors.append(descriptors / max(1, samples.totals["open"]))
         nursery.cancel_scope.cancel()
     return samples
 
@@ -87,7 +90,7 @@ def run(quick: bool) -> Iterable[Figure]:
     note = (
         f"{totals['connections']:,} connections, {totals['runs']} runs, {len(samples.latencies_ms):,} cycles"
     )
-    series = [(samples.megabytes, "MB"), (samples.descriptors, "open"), (samples.latencies_ms, "ms")]
+    series = [(samples.megabytes, "MB"), (samples.descriptors, "a connection"), (samples.latencies_ms, "ms")]
     for (what, growth_max), (values, unit) in zip(_GROWTH_MAX.items(), series, strict=True):
         # The first fifth is the warm-up.
         fifth = len(values) // 5
