@@ -70,7 +70,10 @@ class Unguarded:
 
 
 class Unmetered(Engine):
-    """It writes only when an agent has changed."""
+    """It writes only when an agent has changed. With no write to show a stale copy, it must read first."""
+
+    def _can_skip_reading(self, job, seat):
+        return bool(seat.saving)
 
     async def _save(self, job, save):
         return await super()._save(job, save) if save.changes else True
@@ -111,5 +114,10 @@ def run(quick: bool) -> Iterable[Figure]:
         yield Figure(name, "tasks/s", found, target="10,000", met=found >= 10_000, note="4 agents of one key")
     yield Figure(f"{work}, REST, 16 in flight", "tasks/s", rest)
     yield Figure(
-        "auth, limits and metering, on that WebSocket load", "%", cost, target="at most 10", met=cost <= 10
+        "auth, limits and metering, on that WebSocket load",
+        "%",
+        cost,
+        target="at most 10",
+        met=cost <= 10,
+        note="against a daemon that reads each agent's stamp where this one writes its ledger",
     )

@@ -11,7 +11,9 @@ from protocol.tasks import AgentName, RunTask
 from protocol.transcripts import Policy
 from tests.models.provider import HANG, completion, failure, providing
 from tests.tasks.nodes import ADD, LOAD, SPIN, Fetcher, gather, open_node, refused, until
+from town.service.dispatcher import Caller
 from town.service.tasks import run_as
+from town.tasks import seats
 
 
 async def test_a_function_is_written_once_and_then_reused_with_no_model():
@@ -150,6 +152,32 @@ async def test_a_draft_is_repaired_and_a_providers_words_stay_private(monkeypatc
                 await town.run("scout", "g")
     assert (result.value, result.llm_calls, result.input_tokens, result.output_tokens) == (2, 2, 22, 6)
     assert "acme-17" not in str(caught.value.error())
+
+
+async def test_a_task_waits_for_a_slow_model_that_is_writing_its_function():
+    async with open_node(limits={"task_timeout_s": 1}) as node:
+        town, model = await node.tenant(), node.services.engine.shop.model
+        quick = model.complete
+
+        async def slowly(*args, **options):
+            await trio.sleep(1.1)
+            return await quick(*args, **options)
+
+        model.complete = slowly
+        results = await gather(town.run("scout", "f", kind="constant") for _ in range(2))
+    assert sorted(it.llm_calls for it in results) == [0, 1]
+
+
+async def test_a_stream_of_batches_sees_another_nodes_change(monkeypatch):
+    monkeypatch.setattr(seats, "_STREAM_GAP_S", 3600)
+    async with open_node() as first, open_node() as second:
+        key = (await first.issue()).key
+        there, batch = await second.tenant(key), [tasks.RUN_TASK.call(RunTask("f", "scout"))] * 2
+        for version in (1, 2, 3):
+            await there.run("scout", "f", source=f"fn f():\n  D {version}")
+            replies = await first.dispatcher.dispatch(Caller(bearer=key), batch)
+            assert [tasks.RUN_TASK.answer(reply).value for reply in replies] == [version] * 2
+        assert (await there.usage()).tasks == 9
 
 
 async def test_a_caller_that_hangs_up_stops_its_task_and_frees_the_agent():

@@ -12,6 +12,7 @@ from town.version import __version__
 _SHAPES = {
     "scenario": "town.lab.scenario:Scenario",
     "track-profile": "town.evidence.evaluators.track.profile:TrackProfile",
+    "pool-profile": "town.evidence.evaluators.pool:PoolProfile",
     "path-profile": "town.path:PathProfile",
     "path-baseline": "town.path.baseline:BaselineFile",
     "surround-profile": "town.surround:SurroundProfile",

@@ -21,7 +21,7 @@ from town.tasks.pools import Pool
 from town.tasks.sandbox.messages import Call
 from town.tasks.sandbox.pool import Sandbox
 from town.tasks.sandbox.run import Outcome
-from town.tasks.seats import Turn, WorkingCopy
+from town.tasks.seats import Seat, Turn, WorkingCopy, acquire_within
 from town.tasks.spending import reserving
 
 Answer = TaskResult | Refused
@@ -78,6 +78,16 @@ class Attempt:
         return Counts(
             len(self.answers), failed, self._authored, meter.llm_calls, used.input, used.output, self._fetches
         )
+
+    async def wait_for(self, seat: Seat) -> bool:
+        """Take its lock, unless time runs out. The task ahead may be having this one's function written."""
+        if seat.knows(self._job.tasks):
+            return await acquire_within(seat.lock, self.left_s)
+        usual_s = self.timeout_s
+        self.timeout_s = self._shop.limits.timeout_s(self._job.tasks[0].timeout_s, authoring=True)
+        if acquired := await acquire_within(seat.lock, self.left_s):
+            self.timeout_s = min(self.timeout_s, usual_s + round(monotonic() - self._job.since_s, 1))
+        return acquired
 
     def run_out_of_time(self) -> None:
         hint = "It was waiting for this key's other tasks."

@@ -12,7 +12,7 @@ from town.tasks.accounts import calls
 from town.tasks.accounts.machine import AccountMachine
 from town.tasks.attempt import Answer, Attempt, Job, Workshop
 from town.tasks.kept import Kept
-from town.tasks.seats import Seat, Turn, WorkingCopy, acquire_within
+from town.tasks.seats import Seat, Turn, WorkingCopy
 
 Observer = Callable[[str, RunTask, Answer], object]
 """Takes the identity, a task and its answer, once that is saved. It must not wait or raise."""
@@ -50,7 +50,7 @@ class Engine:
 
     async def _try(self, job: Job, seat: Seat, attempt: Attempt) -> bool:
         """False if another node changed the agent meanwhile."""
-        if not await acquire_within(seat.lock, attempt.left_s):
+        if not await attempt.wait_for(seat):
             attempt.run_out_of_time()
             return await self._save(job, calls.Save(attempt.counts))
         copy = None
@@ -64,13 +64,16 @@ class Engine:
         return saved
 
     async def _current_copy(self, job: Job, seat: Seat) -> WorkingCopy:
-        # While saves are on their way the copy is ahead of the store, and they will show if it is wrong.
-        if (copy := seat.copy) is None or not seat.saving:
+        if (copy := seat.copy) is None or not self._can_skip_reading(job, seat):
             request = calls.Open(job.tasks[0].agent, copy.stamp if copy else None, self.shop.limits.agents)
             if opened := await self.shop.scopes.call(AccountMachine, job.identity, calls.OPEN, request):
+                seat.shared |= copy is not None
                 copy = seat.copy = WorkingCopy.of(opened)
         assert copy is not None
         return copy
+
+    def _can_skip_reading(self, job: Job, seat: Seat) -> bool:
+        return seat.can_skip_reading(job.tasks)
 
     async def _save_copy(self, job: Job, seat: Seat, copy: WorkingCopy, attempt: Attempt) -> bool:
         saved = False
@@ -80,8 +83,9 @@ class Engine:
             saved = await self._save(job, save)
         finally:
             seat.saving -= 1
+            seat.saved_at = trio.current_time()
             if not saved and seat.copy is copy:
-                seat.copy = None
+                seat.copy, seat.shared = None, True
         return saved
 
     async def _save(self, job: Job, save: calls.Save) -> bool:

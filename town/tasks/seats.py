@@ -4,16 +4,19 @@ The agent's account is the truth. Tasks run on the copy, and what they learnt is
 still has the stamp that the copy had. So any node can serve any agent, and a loser runs its tasks again.
 """
 
+import math
 from functools import cached_property
 
 import msgspec
 import trio
 
-from protocol.tasks import Counts
+from protocol.tasks import Counts, RunTask
 from protocol.transcripts import Transcript, estimate_savings
 from town.tasks.accounts import calls
 from town.tasks.accounts.machine import new_stamp
 from town.tasks.sandbox.state import AgentState, Change
+
+_STREAM_GAP_S = 0.05
 
 
 class WorkingCopy(AgentState):
@@ -47,6 +50,21 @@ class Seat:
         self.lock = trio.StrictFIFOLock()
         self.copy: WorkingCopy | None = None
         self.saving = 0
+        self.saved_at = -math.inf
+        self.shared = False
+        """Whether something other than this node's tasks has ever changed the agent."""
+
+    def knows(self, tasks: list[RunTask]) -> bool:
+        """Whether the tasks can run with no model, as far as the copy can tell."""
+        functions = self.copy.functions if self.copy else {}
+        return all(task.source is not None or task.fn_name in functions for task in tasks)
+
+    def can_skip_reading(self, tasks: list[RunTask]) -> bool:
+        """The save checks the stamp in any case. Reading first only avoids work that must be done again."""
+        if self.saving:
+            return True  # The copy is ahead of the store.
+        streaming = len(tasks) > 1 and trio.current_time() < self.saved_at + _STREAM_GAP_S
+        return streaming and not self.shared and self.knows(tasks)
 
 
 class Turn:

@@ -30,7 +30,7 @@ def keygen(owner: str, role: str, **options: Any) -> None:
         say(f"Its id is {issued.key_id}. Only its hash is stored, so keep the key now.", err=True)
 
 
-@click.command()
+@click.command(epilog="Example: town atp keys")
 @admin_options
 def keys(**options: Any) -> None:
     """List the keys, by id and prefix."""
@@ -45,7 +45,7 @@ def keys(**options: Any) -> None:
     print_table(["Id", "Prefix", "Owner", "Role", "Created", "Revoked"], rows)
 
 
-@click.command()
+@click.command(epilog="Example: town atp revoke atp_1a2b3c4d")
 @click.argument("name", metavar="ID or PREFIX or KEY")
 @admin_options
 def revoke(name: str, **options: Any) -> None:

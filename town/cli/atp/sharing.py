@@ -43,7 +43,7 @@ def inherit(file: BinaryIO, agent: str, **options: Any) -> None:
     show_fields(call("import_transcript", options, agent=agent, **_offer(file, options)), options)
 
 
-@click.command()
+@click.command(epilog="Example: town atp verify scout.json")
 @_file_argument
 @_policy_options
 @key_options
@@ -58,7 +58,7 @@ def verify(file: BinaryIO, **options: Any) -> None:
     sys.exit(int(any(it.status in ("invalid", "untrusted") for it in findings.values())))
 
 
-@click.command()
+@click.command(epilog="Example: town atp savings scout.json")
 @_file_argument
 @key_options
 def savings(file: BinaryIO, **options: Any) -> None:
@@ -66,7 +66,7 @@ def savings(file: BinaryIO, **options: Any) -> None:
     show_fields(call("savings", options, transcript=_read(file)), options)
 
 
-@click.command()
+@click.command(epilog="Example: town atp claim --pool research --task-id acme --agent scout --lease 60")
 @_task_options
 @click.option("--lease", type=Seconds(), help="Let the claim lapse after this long, unless it is renewed.")
 @key_options
@@ -75,7 +75,9 @@ def claim(lease: float | None, **options: Any) -> None:
     show_fields(call("claim_task", options, lease_s=lease, **_task(options)), options)
 
 
-@click.command()
+@click.command(
+    epilog="Example: town atp renew --pool research --task-id acme --agent scout --fence 1 --lease 60"
+)
 @_task_options
 @click.option("--fence", required=True, help="The fence that the claim was won with.")
 @click.option("--lease", type=Seconds(), required=True, help="The new lease, from now.")
@@ -85,7 +87,7 @@ def renew(fence: str, lease: float, **options: Any) -> None:
     show_fields(call("renew_task", options, fence=fence, lease_s=lease, **_task(options)), options)
 
 
-@click.command()
+@click.command(epilog="Example: town atp release --pool research --task-id acme --agent scout")
 @_task_options
 @_fence_option
 @key_options
@@ -94,7 +96,7 @@ def release(fence: str | None, **options: Any) -> None:
     show_fields(call("release_task", options, fence=fence, **_task(options)), options)
 
 
-@click.command()
+@click.command(epilog="Example: town atp complete --pool research --task-id acme --agent scout")
 @_task_options
 @_fence_option
 @click.option("--result", metavar="VALUE", help="JSON or text to keep with the task.")
@@ -105,7 +107,7 @@ def complete(fence: str | None, result: str | None, **options: Any) -> None:
     show_fields(call("complete_task", options, fence=fence, result=kept, **_task(options)), options)
 
 
-@click.command()
+@click.command(epilog="Example: town atp merge scout.json --pool research")
 @_file_argument
 @_pool_option
 @_policy_options
@@ -115,7 +117,7 @@ def merge(file: BinaryIO, pool_id: str, **options: Any) -> None:
     show_fields(call("merge_transcript", options, pool_id=pool_id, **_offer(file, options)), options)
 
 
-@click.command()
+@click.command(epilog="Example: town atp pool --pool research")
 @_pool_option
 @click.option("--tasks", is_flag=True, help="Print its tasks and their results, not its facts.")
 @click.option("--delete", is_flag=True, help="Empty it.")

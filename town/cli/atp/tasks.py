@@ -67,14 +67,14 @@ def run(
         say(f"model calls: {result.llm_calls}, fetches: {result.fetches}", err=True)
 
 
-@click.command()
+@click.command(epilog="Example: town atp usage")
 @key_options
 def usage(**options: Any) -> None:
     """Show all that this key has used."""
     show_fields(call("usage", options), options)
 
 
-@click.command()
+@click.command(epilog="Example: town atp agents")
 @click.option("--delete", metavar="NAME", help="Forget this agent's functions, facts and signing key.")
 @key_options
 def agents(delete: str | None, **options: Any) -> None:

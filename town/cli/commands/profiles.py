@@ -39,12 +39,21 @@ def _list(rows: list[dict[str, str]], as_json: bool) -> None:
         return
     columns = {"Profile": "name", "Mode": "mode", "What happens": "description"}
     print_table(list(columns), [[row[key] for key in columns.values()] for row in rows])
-    click.echo("\nRun one with `town run NAME`, or a Path profile with `town test-agent --path-profile NAME`.")
+    click.echo(
+        "\nRun one with `town run NAME`, or a Path profile with `town test-agent --path-profile NAME`."
+    )
 
 
 def _row(name: str, mode: str, path: Path) -> dict[str, str]:
-    record = _record(mode, path)
-    return {"name": name, "mode": mode, "fault": record.get("fault", ""), "description": record["description"]}
+    from town.base.documents import load_document
+
+    keys = load_document(path).value
+    return {
+        "name": name,
+        "mode": mode,
+        "fault": keys.get("fault", "none"),
+        "description": keys["description"],
+    }
 
 
 def _record(mode: str, path: Path) -> Any:
