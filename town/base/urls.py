@@ -1,5 +1,6 @@
 """Addresses as users type them, and as they may be shown or recorded."""
 
+import hashlib
 import ipaddress
 import re
 from urllib.parse import unquote, unquote_plus, urlsplit
@@ -12,6 +13,7 @@ WITHHELD = "[redacted]"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _URL_IN_TEXT = re.compile(r"\b(?:https?|wss?)://[^\s\"'<>]+", re.IGNORECASE)
+_LONG_SEGMENT = re.compile(r"(?<=/)[^/]{16,}")
 
 
 def normalise_url(typed: str) -> str:
@@ -66,9 +68,10 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def withhold_credentials(url: str) -> str:
-    """The URL with its user, password, fragment and every query value replaced. Takes malformed URLs too."""
+def withhold_credentials(url: str, *, keep_path: bool = False) -> str:
+    """The URL without its user, password, fragment, query values or path tokens. Takes malformed ones too."""
     scheme, userinfo, address, query, fragment = _split(url)
+    address = address if keep_path else _without_tokens(address)
     pairs = (pair.partition("=") for pair in query.split("&") if pair)
     hidden = "&".join(f"{name}={WITHHELD}" if value else WITHHELD for name, _, value in pairs)
     return "".join(
@@ -79,20 +82,46 @@ def withhold_credentials(url: str) -> str:
 def bare_url(url: str) -> str:
     """Scheme, host and path alone: still a URL, with none of what `withhold_credentials` hides."""
     scheme, _, address, _, _ = _split(url)
-    return scheme + address
+    return scheme + _without_tokens(address)
 
 
 def withhold_in_text(text: str) -> str:
-    """The text with `withhold_credentials` applied to each URL in it."""
-    return _URL_IN_TEXT.sub(lambda found: withhold_credentials(found[0]), text)
+    """`withhold_credentials` for each URL in a label. Paths stay, since a label may link to a commit."""
+    return _URL_IN_TEXT.sub(lambda found: withhold_credentials(found[0], keep_path=True), text)
 
 
 def credentials_in(url: str) -> set[str]:
     """What `withhold_credentials` hides, as typed and as a server would decode it."""
-    _, userinfo, _, query, fragment = _split(url)
-    values = (pair.partition("=")[2] or pair for pair in query.split("&"))
-    typed = {*userinfo.split(":", 1), *values, fragment}
-    return {spelling for text in typed for spelling in (text, unquote(text), unquote_plus(text))} - {""}
+    return {value for _, value in named_credentials_in(url)}
+
+
+def named_credentials_in(url: str) -> set[tuple[str, str]]:
+    _, userinfo, address, query, fragment = _split(url)
+    user, _, password = userinfo.partition(":")
+    pairs = (pair.partition("=") for pair in query.split("&"))
+    typed = [("user" if password else "token", user), ("password", password), ("fragment", fragment)]
+    typed += [(name, value) if value else ("", name) for name, _, value in pairs]
+    typed += [("token", segment) for segment in _LONG_SEGMENT.findall(address) if _is_token(segment)]
+    return {(name, spell(text)) for name, text in typed if text for spell in (str, unquote, unquote_plus)}
+
+
+def _without_tokens(address: str) -> str:
+    """A token gives way to a short digest, so that two endpoints which differ only there stay apart."""
+
+    def hide(found: re.Match[str]) -> str:
+        tag = hashlib.sha256(found[0].encode(errors="replace")).hexdigest()[:6]
+        return f"redacted-{tag}" if _is_token(found[0]) else found[0]
+
+    return _LONG_SEGMENT.sub(hide, address)
+
+
+def _is_token(segment: str) -> bool:
+    """True of UUIDs and generated keys; false of names such as `a2a-quote-agent-v2`."""
+    is_uuid = re.search("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", segment, re.IGNORECASE)
+    return bool(is_uuid) or any(
+        len(re.findall("(?=[0-9][A-Za-z]|[A-Za-z][0-9]|[A-Z][a-z][A-Z]|[A-Z]{2}[a-z])", run)) >= 4
+        for run in re.findall("[A-Za-z0-9]{12,}", segment.replace("a2a", "aaa"))
+    )
 
 
 def _split(url: str) -> tuple[str, str, str, str, str]:

@@ -4,18 +4,16 @@ import base64
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from protocol.canonical import canonical_bytes
 from town.base.errors import InputError
-from town.base.json_values import map_scalars
-from town.base.urls import WITHHELD, bare_url, credentials_in, normalise_url
+from town.base.urls import bare_url, named_credentials_in, normalise_url
+from town.base.withholding import Withholder
 
 HEADERS_VARIABLE = "TOWN_A2A_HEADERS"
 
-# Anything shorter occurs in honest answers by chance.
-_SECRET_CHARACTERS_MIN = 6
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+)[ \t]*:[ \t]*([ -~]+)", re.ASCII)
 _TOWNS_OWN = {
     "a2a-version",
@@ -41,30 +39,18 @@ def auth_headers(typed: Iterable[str] = (), variable: str = HEADERS_VARIABLE) ->
     return headers
 
 
-class Redactor:
-    """Removes the credentials from JSON that the agent sent, in case it echoed them.
-
-    A value that also occurs in `public` is no secret, and is left so that answers can still be judged.
-    """
+class Redactor(Withholder):
+    """Removes the credentials that Town sends to one address from the JSON that comes back."""
 
     def __init__(self, url: str, headers: Mapping[str, str], *, public: Any = None) -> None:
         parts = urlsplit(normalise_url(url))
-        found = credentials_in(parts.geturl()) | set(headers.values())
-        found |= {word for value in headers.values() for word in re.split("[ ;=]+", value)[1:]}
+        named = named_credentials_in(parts.geturl()) | set(headers.items())
+        named |= {(name, word) for name, value in headers.items() for word in re.split("[ ;=]+", value)[1:]}
         if parts.username or parts.password:
             pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
-            found.add(base64.b64encode(pair.encode()).decode())
-        known = canonical_bytes([public, bare_url(parts.geturl())]).decode()
-        found = {text for text in found if len(text) >= _SECRET_CHARACTERS_MIN and text not in known}
-        # An answer is often JSON inside text, where a secret appears escaped.
-        found |= {canonical_bytes(text).decode()[1:-1] for text in found}
-        self._secrets = sorted(found, key=len, reverse=True)
-
-    def __call__(self, value: Any) -> Any:
-        return map_scalars(value, self._scalar) if self._secrets else value
-
-    def _scalar(self, value: Any) -> Any:
-        if isinstance(value, str):
-            for secret in self._secrets:
-                value = value.replace(secret, WITHHELD)
-        return value
+            named.add(("authorization", base64.b64encode(pair.encode()).decode()))
+        for value in headers.values():
+            if value.lower().startswith("basic "):
+                with suppress(ValueError):
+                    named.add(("password", base64.b64decode(value[6:]).decode().partition(":")[2]))
+        super().__init__(named, public=[public, bare_url(parts.geturl())])

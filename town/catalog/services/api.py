@@ -203,7 +203,7 @@ class Api:
 
     def _address(self, url: str) -> str:
         self._spend(len(url) // 64)
-        return self.text(withhold_credentials(url))
+        return self.text(withhold_credentials(url, keep_path=True))
 
 
 def _fill(server: Json) -> str:
