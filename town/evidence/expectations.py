@@ -14,12 +14,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
 
+import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from protocol.canonical import canonical_bytes
 from protocol.records import Json
+from town.base.effort import Overrun, effort_limit
+from town.base.errors import InputError
 from town.base.shapes import Misfit
 from town.base.text import excerpt
 
@@ -33,6 +37,13 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "null": (type(None),),
 }
 _ABSENT = object()
+_MISMATCHES_MAX = 100
+# Processor time for one answer. A schema is applied in Python, so a long answer earns it more.
+_EFFORT_S, _SCHEMA_EFFORT_S_PER_BYTE = 0.5, 2e-5
+
+
+class Runaway(InputError, ValueError):
+    """An expectation that cannot be applied in reasonable time. The profile is at fault, not the agent."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +106,26 @@ class Expectation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
                 ) from None
 
     def mismatches(self, answer: Any, *, text: str | None = None) -> Iterator[Mismatch]:
-        """Each way in which a JSON value falls short. `text` is the answer as it was sent, if it was text."""
+        """The ways in which a JSON value falls short. `text` is the answer as it was sent, if it was text.
+
+        Raises `Runaway`.
+        """
+        rules = [rule for rule in self.fields.values() if isinstance(rule, Rule)]
+        patterns = [it.pattern for it in (self, *rules) if it.pattern is not None]
+        found = islice(self._mismatches(answer, text), _MISMATCHES_MAX)
+        if not patterns and self.schema is None:
+            return found
+        try:
+            with effort_limit(_EFFORT_S if self.schema is None else schema_effort_s(answer)):
+                return iter(list(found))
+        except Overrun:
+            suspects = [f"the pattern {excerpt(it)}" for it in patterns] + ["the schema"] * bool(self.schema)
+            raise Runaway(
+                f"{' or '.join(suspects)} in the profile takes too long on this answer. "
+                "Simplify it: look for a repeat inside a repeat, as in (a+)+, or a leading .*"
+            ) from None
+
+    def _mismatches(self, answer: Any, text: str | None) -> Iterator[Mismatch]:
         for path, wanted in self.fields.items():
             value = _follow(answer, path)
             rule = wanted if isinstance(wanted, Rule) else Rule(equals=wanted)
@@ -107,6 +137,10 @@ class Expectation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
                 yield Mismatch(f"text matching {excerpt(self.pattern)}", excerpt(text))
         if self.schema is not None:
             yield from _schema_mismatches(self.schema, answer)
+
+
+def schema_effort_s(value: Any) -> float:
+    return _EFFORT_S + _SCHEMA_EFFORT_S_PER_BYTE * len(msgspec.json.encode(value))
 
 
 def _schema_mismatches(schema: Json, answer: Any) -> Iterator[Mismatch]:

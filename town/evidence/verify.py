@@ -17,6 +17,7 @@ from town.evidence import bundle as files
 from town.evidence.bundle import BadRecord, Bundle
 from town.evidence.digests import LINE_ENDS_CONVERTED, digest_problems
 from town.evidence.evaluators import find_evaluator
+from town.evidence.expectations import Runaway
 from town.evidence.signatures import attester_of
 from town.evidence.verdicts import verdict_of
 
@@ -128,6 +129,8 @@ def _replay(bundle: Bundle) -> bool:
     evaluator = find_evaluator(bundle.manifest.mode, bundle.result.evaluator_version)
     try:
         stages = evaluator and evaluator(bundle.profile, chain.from_iterable(batches))
+    except Runaway as error:
+        raise BadRecord(files.PROFILE, f"cannot be replayed: {error}") from None
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise BadRecord(files.RESULT, f"cannot be replayed from these records: {error!r}.") from None
     deque(batches, maxlen=0)

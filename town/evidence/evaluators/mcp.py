@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from protocol.records import Event, Json, Stage
+from town.base.effort import Overrun, effort_limit
 from town.base.text import counted, excerpt, unknown
+from town.evidence.expectations import schema_effort_s
 from town.evidence.verdicts import failed, inconclusive, not_tested, passed, skip_after_break
 
 if TYPE_CHECKING:
@@ -201,7 +203,11 @@ def value_problem(schema: Json, value: Any) -> str | None:
     import referencing.exceptions
 
     try:
-        error = next(_dialect(schema)(schema, registry=referencing.Registry()).iter_errors(value), None)
+        validator = _dialect(schema)(schema, registry=referencing.Registry())
+        with effort_limit(schema_effort_s(value)):
+            error = next(validator.iter_errors(value), None)
+    except Overrun:
+        return "a schema that takes too long to apply, as a runaway pattern does"
     except (referencing.exceptions.Unresolvable, RecursionError):
         return "a $ref that leads nowhere"
     except re.error:
