@@ -8,12 +8,14 @@ import subprocess
 import pytest
 import trio
 from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 
 from actors import open_background
 from tests.models.runs import open_run
 from tests.support import TOWN
 from town.agents.ticket import Ticket
 from town.base.errors import InputError
+from town.base.http import new_client
 from town.server.mcp.participant import open_participant
 
 TOOLS = {"describe_run", "list_participants", "send_message", "wait_for_work", "claim_message"}
@@ -68,8 +70,13 @@ async def test_a_current_host_plays_the_seller_over_http(tmp_path):
     async with open_run(tmp_path) as run, open_background() as nursery:
         await run.send_request()
         process = await start(nursery, run.tickets["seller"], "--transport", "streamable-http", "--port", "0")
-        async with Client((await process.stdout.receive_some()).decode().split()[-1]) as client:
-            await sell(client)
+        url = (await process.stdout.receive_some()).decode().split()[-1]
+        async with new_client() as http:
+            for headers in ({}, {"Authorization": "Bearer wrong"}):
+                assert (await http.post(url, json={}, headers=headers)).status_code == 401
+            http.headers["Authorization"] = f"Bearer {run.tickets['seller'].token}"
+            async with Client(streamable_http_client(url, http_client=http)) as client:
+                await sell(client)
         assert await run.notes("seller") == [{"applied": True}]
         process.terminate()
         assert await process.wait() == 0

@@ -285,3 +285,27 @@ def test_the_command_shows_why_a_server_never_started(tmp_path):
 )
 def test_bad_usage_names_the_fix(words, fix):
     assert fix in town("mcp", "test", *words, exits=2).stderr
+
+
+def test_a_servers_runaway_pattern_is_a_problem_and_no_hang(monkeypatch):
+    monkeypatch.setattr("town.evidence.expectations._EFFORT_S", 0.05)
+    assert "too long" in value_problem({"pattern": "^(a+)+$"}, "a" * 60 + "!")
+
+
+async def test_keys_given_to_a_started_server_reach_no_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "from-the-environment")
+    says_all = "import os, sys; sys.exit(f'{os.environ[\"SHOP_API_KEY\"]} {sys.argv}')"
+    argv = [sys.executable, "-c", says_all, "--token", "an-option", "postgres://me:in-a-url@db/shop"]
+    bundle = await probe(StdioTransport(argv), [], revision=None, timeout_s=100, out=tmp_path)
+    log = (bundle.path / "state/server.log").read_text()
+    assert log == "[redacted] ['-c', '--token', '[redacted]', 'postgres://me:[redacted]@db/shop']\n"
+
+
+async def test_time_spent_before_the_probe_counts(tmp_path, autojump_clock):
+    async def silent(scope, receive, send):
+        await trio.sleep_forever()
+
+    autojump_clock.autojump_threshold = 0.05
+    async with hosting(silent) as url:
+        await probe(HttpTransport(url, {}), [], revision=None, timeout_s=4, spent_s=1, out=tmp_path)
+        assert trio.current_time() == 3

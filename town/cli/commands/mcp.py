@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ SECTION = Section.TEST
 _LOG_LINES_SHOWN = 12
 
 
-@click.group("mcp")
+@click.group("mcp", epilog="Example: town mcp test --cmd 'python server.py'")
 def command() -> None:
     """Test an MCP server, or let an MCP host play a role."""
 
@@ -79,6 +80,7 @@ def test(
     if headers and url is None:
         raise click.UsageError("--header goes with --url.")
 
+    started = time.monotonic()
     import trio
 
     from town.agents.a2a.credentials import auth_headers
@@ -95,17 +97,18 @@ def test(
         else HttpTransport(url, auth_headers(headers, "TOWN_MCP_HEADERS"), [tool for tool, _ in calls])
     )
     named = [Call(*call) for call in calls]
-    bundle = trio.run(partial(probe, transport, named, revision=revision, timeout_s=timeout, out=out))
+    limits = {"timeout_s": timeout, "spent_s": time.monotonic() - started}
+    bundle = trio.run(partial(probe, transport, named, revision=revision, out=out, **limits))
     if isinstance(transport, StdioTransport):
-        _show_why_it_never_started(bundle, transport.log.kept)
+        _show_why_it_never_started(bundle, transport.kept_log())
     conclude(bundle, as_json=as_json, junit=junit)
 
 
-def _show_why_it_never_started(bundle: Bundle, log: bytes) -> None:
+def _show_why_it_never_started(bundle: Bundle, log: str) -> None:
     from town.cli.output import say
 
     if log.strip() and bundle.result.stages[0].status == "failed":
-        lines = log.decode(errors="replace").splitlines()[-_LOG_LINES_SHOWN:]
+        lines = log.splitlines()[-_LOG_LINES_SHOWN:]
         say("\n  ".join(["The server's last output:", *(line[:200] for line in lines)]) + "\n", err=True)
 
 
@@ -119,7 +122,7 @@ def _show_why_it_never_started(bundle: Bundle, log: bytes) -> None:
     type=click.Choice(["stdio", "streamable-http"], case_sensitive=False),
     default="stdio",
     show_default=True,
-    help="streamable-http listens on loopback, at /mcp.",
+    help="streamable-http listens on loopback, at /mcp, and asks for the join token as a bearer token.",
 )
 @port_option(8765)
 def serve(url: str, run_id: str, name: str, token: str | None, transport: str, port: int) -> None:
@@ -127,6 +130,8 @@ def serve(url: str, run_id: str, name: str, token: str | None, transport: str, p
     grant = os.environ.get("TOWN_GRANT", "")
     if not (token or grant):
         raise click.UsageError("Give the join token with --token, or set TOKEN or TOWN_GRANT.")
+    if transport != "stdio" and not (token or "").strip():
+        raise click.UsageError("Over HTTP the host must send the join token. Give it with --token or TOKEN.")
 
     import trio
 
@@ -146,7 +151,7 @@ def serve(url: str, run_id: str, name: str, token: str | None, transport: str, p
             else:
                 listener = listen("127.0.0.1", port)
                 say(f"listening on {listener.url}{PATH}")
-                await serve_http(server, listener)
+                await serve_http(server, listener, bearer=ticket.token)
 
     try:
         trio.run(run)

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from mcp import ClientSession, MCPError, types
-from mcp.client._probe import negotiate_auto
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
@@ -61,7 +60,7 @@ class Client:
         """With no revision, the current one if the server speaks it, and otherwise the handshake."""
         try:
             if revision is None:
-                await self.require(lambda: negotiate_auto(self.session))
+                await self.require(self._negotiate)
             elif revision in MODERN_PROTOCOL_VERSIONS:
                 await self.require(self.session.discover)
             else:
@@ -71,6 +70,23 @@ class Client:
         if revision not in (None, agreed := self.session.protocol_version):
             seen = f"an offer of {self.quote(str(agreed))} in place of {revision}"
             raise Broken(seen, "Support it, or choose another --revision.")
+
+    async def _negotiate(self) -> None:
+        try:
+            await self.session.discover()
+            return
+        except MCPError as error:
+            if isinstance(error, ConnectionClosedError) and error.__cause__ is not None:
+                raise  # The network failed, which says nothing of the server's revision.
+        except (RuntimeError, ValidationError):
+            pass  # It offers only older revisions, or answers any method with something.
+        try:
+            await self.session.initialize()
+        except MCPError as error:
+            if error.code != types.UNSUPPORTED_PROTOCOL_VERSION:
+                raise
+            # A server that was slow to start has taken the first offer after all.
+            await self.session.discover()
 
     async def _initialize(self, revision: str) -> None:
         offer = types.InitializeRequestParams(

@@ -50,20 +50,29 @@ class _Record:
 
 
 async def probe(
-    transport: Transport, calls: Sequence[Call], *, revision: str | None, timeout_s: float, out: Path
+    transport: Transport,
+    calls: Sequence[Call],
+    *,
+    revision: str | None,
+    timeout_s: float,
+    out: Path,
+    spent_s: float = 0,
 ) -> Bundle:
-    """Raises `InputError`. Whatever the server does, a bundle comes within a second of the timeout."""
+    """Raises `InputError`. Whatever the server does, a bundle comes within a second of the timeout.
+
+    `spent_s` is how much of the timeout the caller has already used. The server gets at least half.
+    """
     if revision is not None and revision not in KNOWN_PROTOCOL_VERSIONS:
         raise InputError(unknown("MCP revision", revision, KNOWN_PROTOCOL_VERSIONS))
     profile = {"name": PROFILE, "transport": transport.name, "revision": revision}
     with open_writer(out, "path") as writer:
         started, record = time.time(), _Record(writer.run_id)
-        with trio.move_on_after(timeout_s):
+        with trio.move_on_after(max(timeout_s - spent_s, timeout_s / 2)):
             await _run_checks(transport, record, calls, revision)
         record.broke(Broken(f"none within the {timeout_s:g} s allowed", "Answer sooner, or raise --timeout."))
         record.add("mcp_closed", transport.closing_facts())
         if isinstance(transport, StdioTransport):
-            (writer.state_folder() / LOG).write_bytes(transport.log.kept)
+            (writer.state_folder() / LOG).write_bytes(transport.kept_log().encode())
         writer.add_events(record.events)
         judged: Json = profile | {"calls": [call.tool for call in calls]}
         return writer.publish(

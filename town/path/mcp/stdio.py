@@ -1,9 +1,11 @@
 """A server that Town starts. Unlike the SDK's transport, this one bounds its output and says how it ended."""
 
 import math
+import re
 import subprocess
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import pairwise
 from typing import Any
 
 import trio
@@ -14,11 +16,15 @@ from actors import ProcessGroup, open_background
 from protocol.records import Json
 from town.agents.programs import STOP_GRACE_S, Output, require_program, users_environment
 from town.base.errors import InputError
+from town.base.urls import named_credentials_in
+from town.base.withholding import Withholder, names_a_credential
 from town.path.mcp.transport import MESSAGE_BYTES_MAX, Broken, Transport
 
 LOG = "server.log"
 
 _EXIT_WAIT_S = 0.3
+# Stricter than for a header: an environment is full of names such as PWD and XDG_SESSION_TYPE.
+_SECRET_NAME = re.compile("(key|token|secret|password|passwd|_pass|_pat)$", re.IGNORECASE)
 
 
 class StdioTransport(Transport):
@@ -31,6 +37,13 @@ class StdioTransport(Transport):
         self._argv = argv
         self._stray_lines = 0
         self._ending: list[Broken] = []
+        self._withhold = Withholder(_credentials_given(argv))
+
+    def redact(self, value: Any) -> Any:
+        return self._withhold(value)
+
+    def kept_log(self) -> str:
+        return str(self.redact(self.log.kept.decode(errors="replace")))
 
     def watch(self) -> list[Broken]:
         return self._ending
@@ -97,6 +110,19 @@ class StdioTransport(Transport):
     async def _keep_log(self, stderr: trio.abc.ReceiveStream) -> None:
         async for chunk in stderr:
             self.log.add(chunk)
+
+
+def _credentials_given(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """What the server could quote in an error: its keys, from variables, options and URLs."""
+    options = [word.partition("=")[::2] for word in argv]
+    options += [(flag, word) for flag, word in pairwise(argv) if flag[:1] == "-" and "=" not in flag]
+    for name, value in [*users_environment().items(), *options, *(("", word) for word in argv)]:
+        if not value.isprintable():
+            continue
+        if "://" in value:
+            yield from (pair for pair in named_credentials_in(value) if names_a_credential(pair[0]))
+        elif _SECRET_NAME.search(name):
+            yield name, value
 
 
 async def _write(messages: trio.MemoryReceiveChannel[SessionMessage], stdin: trio.abc.SendStream) -> None:

@@ -1,5 +1,6 @@
 """Putting an MCP server on stdio, on a port of its own, or beside another app."""
 
+import hmac
 import os
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -10,12 +11,15 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.applications import Starlette
+from starlette.responses import PlainTextResponse
 
 from actors import FRAME_BYTES_MAX
 from town.server.hosting import Listener, serve_app
 from town.server.origins import App
 
 PATH = "/mcp"
+
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
 async def serve_stdio(server: Server[Any]) -> None:
@@ -25,10 +29,21 @@ async def serve_stdio(server: Server[Any]) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-async def serve_http(server: Server[Any], listener: Listener) -> None:
-    """Serve at `PATH` until cancelled."""
+async def serve_http(server: Server[Any], listener: Listener, *, bearer: str | None = None) -> None:
+    """Serve at `PATH` until cancelled. With `bearer`, only to requests that carry that token."""
     async with mounted(server, Starlette()) as app:
-        await serve_app(app, listener)
+        await serve_app(app if bearer is None else _demanding(bearer, app), listener)
+
+
+def _demanding(bearer: str, app: App) -> App:
+    refusal = PlainTextResponse("Send the header Authorization: Bearer TOKEN.", 401, _CHALLENGE)
+
+    async def guarded(scope: Any, receive: Any, send: Any) -> None:
+        scheme, _, token = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
+        is_known = scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), bearer.encode())
+        await (refusal if scope["type"] == "http" and not is_known else app)(scope, receive, send)
+
+    return guarded
 
 
 @asynccontextmanager
