@@ -29,7 +29,7 @@ SAYS = {
 @pytest.mark.parametrize(
     "profile", ["a2a-capability-fulfillment@0.3", "a2a-quote-intent@0.2", "a2a-resilience"]
 )
-async def test_the_healthy_seller_passes_every_stage_but_the_pin(tmp_path, profile):
+async def test_the_healthy_seller_passes_every_stage_but_the_pin(tmp_path, own_time, profile):
     async with seller() as url:
         bundle = await walk(tmp_path, url, profile)
     assert bundle.result.verdict == "passed"
@@ -38,7 +38,7 @@ async def test_the_healthy_seller_passes_every_stage_but_the_pin(tmp_path, profi
 
 
 @pytest.mark.parametrize("defect", DEFECTS)
-async def test_each_defect_fails_exactly_its_stage(tmp_path, defect):
+async def test_each_defect_fails_exactly_its_stage(tmp_path, own_time, defect):
     async with seller(defect) as url:
         bundle = await walk(tmp_path, url, QUOTE_PROFILES.get(defect, "a2a-resilience"))
     assert having(bundle, "failed") == [DEFECTS[defect]]
@@ -47,7 +47,7 @@ async def test_each_defect_fails_exactly_its_stage(tmp_path, defect):
 
 
 @pytest.mark.parametrize(("defect", "failed"), [(None, []), ("card_drift", ["descriptor_consistency"])])
-async def test_a_pinned_card_must_not_change(tmp_path, defect, failed):
+async def test_a_pinned_card_must_not_change(tmp_path, own_time, defect, failed):
     async with seller(defect) as url:
         first = await walk(tmp_path, url)
         digest = first.run.config["figures"]["Card digest"]
@@ -56,7 +56,7 @@ async def test_a_pinned_card_must_not_change(tmp_path, defect, failed):
     assert bool(list(pinned.intents())) is not bool(failed), "a mismatch stops before any call"
 
 
-async def test_one_profile_can_judge_the_answer_and_run_checks(tmp_path):
+async def test_one_profile_can_judge_the_answer_and_run_checks(tmp_path, own_time):
     profile = write(tmp_path, "request: say $nonce\nexpect: {pattern: $nonce}\nchecks: [request_isolation]\n")
     async with seller("crosstalk") as url:
         bundle = await walk(tmp_path, url, profile)

@@ -77,9 +77,8 @@ async def test_a_cancel_may_be_declined_but_not_swallowed(tmp_path, reply, statu
     assert says in note(bundle, "cancellation")
 
 
-async def test_without_streams_a_task_left_behind_is_found_by_listing(tmp_path, monkeypatch):
+async def test_without_streams_a_task_left_behind_is_found_by_listing(tmp_path, monkeypatch, own_time):
     monkeypatch.setattr("town.path.exercises.streams", lambda card: False)
-    monkeypatch.setattr("town.server.a2a.seller.ENQUIRY_S", 0.6)
     async with seller() as url:
         bundle = await walk(tmp_path, url, only(tmp_path, "caller_disconnect"))
     assert any(event.detail.get("step") == "after-hang-up" for event in bundle.events())
@@ -118,3 +117,56 @@ async def test_what_one_check_breaks_is_not_blamed_on_the_next(tmp_path):
         bundle = await walk(tmp_path, agent.url, "a2a-resilience")
     assert having(bundle, "failed") == ["request_isolation"]
     assert "no longer served" in note(bundle, "bad_request_survival")
+
+
+@pytest.mark.parametrize("checks", [["caller_disconnect"], ["caller_disconnect", "bad_request_survival"]])
+async def test_an_agent_that_dies_when_its_caller_hangs_up_fails_that_check(tmp_path, checks):
+    def answer(call):
+        if any(seen["method"] == "message/stream" for seen in agent.calls[:-1]):
+            return http(b"", 502)
+        return task("hi", state="working" if call["method"] == "message/stream" else "completed")
+
+    async with Scripted(answer).running() as agent:
+        agent.card = {"url": agent.url, "capabilities": {"streaming": True}}
+        bundle = await walk(tmp_path, agent.url, only(tmp_path, *checks))
+    assert having(bundle, "failed") == ["caller_disconnect"]
+
+
+async def test_an_agent_whose_every_task_fails_does_not_pass(tmp_path):
+    async with Scripted(lambda call: task("No model key.", state="failed")).running() as agent:
+        bundle = await walk(tmp_path, agent.url, only(tmp_path, "bad_request_survival"))
+    assert bundle.result.verdict == "incomplete"
+
+
+@pytest.mark.parametrize("id_of", [lambda call: "same", lambda call: call["params"]["message"]["messageId"]])
+async def test_an_id_that_is_fixed_or_copied_shows_no_deduplication(tmp_path, id_of):
+    async with Scripted(lambda call: task("hi", task_id=id_of(call))).running() as agent:
+        bundle = await walk(tmp_path, agent.url, only(tmp_path, "message_deduplication"))
+    assert "message_deduplication" in having(bundle, "not_tested")
+
+
+async def test_an_ignored_cancel_is_caught_though_the_agent_has_slowed(tmp_path, own_time):
+    ends, canceled = {}, set()
+
+    def answer(call):
+        task_id = call["params"].get("id", str(len(ends)))
+        ends.setdefault(task_id, trio.current_time() + (2 if ends else 0.1))
+        if call["method"] == "tasks/cancel":
+            canceled.add(task_id)
+        running = "canceled" if task_id in canceled else "working"
+        return task(state="completed" if trio.current_time() >= ends[task_id] else running, task_id=task_id)
+
+    async with Scripted(answer).running() as agent:
+        bundle = await walk(tmp_path, agent.url, only(tmp_path, "cancellation"))
+    assert having(bundle, "failed") == ["cancellation"]
+
+
+async def test_a_card_that_lacks_the_slash_of_a_mounted_agent_is_passed_over_and_reported(tmp_path):
+    class Mounted(Scripted):
+        def _reply(self, method, path, body):
+            return http(b"", 307) if path == "/shop" else super()._reply(method, path, body)
+
+    async with Mounted(lambda call: task("hi"), path="/shop/").running() as agent:
+        agent.card = {"url": f"{agent.url}/shop"}
+        bundle = await walk(tmp_path, f"{agent.url}/shop/", only(tmp_path, "card_address"))
+    assert having(bundle, "failed") == ["card_address"]

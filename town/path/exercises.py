@@ -22,6 +22,8 @@ from town.path.probe import Probe, as_failure
 _OVERLAPPING, _WITH_ONE_ID = 4, 3
 _CARD_REREADS = 2
 _CANCEL_TRIES = 2
+# These checks end with an ordinary call of their own.
+_OWN_CALLS = {"calls_after_cancel": "call-after-cancel", "bad_request_survival": "call-after-bad"}
 
 
 @dataclass
@@ -31,7 +33,6 @@ class Exercises:
     client: Client
     task_s: float
     """How long the run's first request took."""
-    _setbacks_cleared: int = 0
     _broken: bool = False
 
     async def run(self, deadline: float) -> None:
@@ -48,18 +49,18 @@ class Exercises:
 
     async def _check(self, exercise: Callable[[], Awaitable[None]] | None, *checks: Check) -> None:
         wanted = [check for check in checks if check in self.probe.profile.checks]
-        if wanted and exercise and await self._still_serving():
+        kind, setbacks = "check_skipped" if self._broken else "check_ended", self.probe.setbacks
+        if wanted and exercise and not self._broken:
             await exercise()
+            own_call = self.probe.latest.get(_OWN_CALLS.get(wanted[-1], ""))
+            if self.probe.setbacks > setbacks:
+                # What a check broke is laid at its door, and not at the next one's.
+                seen = own_call or await self.probe.ask(
+                    f"call-after-{wanted[-1]}", self._patient(_OVERLAPPING)
+                )
+                self._broken = sickness(seen, self.probe.latest["first"]) is not None
         for check in wanted:
-            self.probe.record("check_skipped" if self._broken else "check_ended", {"check": check})
-
-    async def _still_serving(self) -> bool:
-        """What one check broke must not be blamed on the next."""
-        if not self._broken and self.probe.setbacks > self._setbacks_cleared:
-            seen = await self.probe.ask("call-between-checks", self._patient(_OVERLAPPING))
-            self._broken = sickness(seen, self.probe.latest["first"]) is not None
-            self._setbacks_cleared = self.probe.setbacks
-        return not self._broken
+            self.probe.record(kind, {"check": check})
 
     def _patient(self, queue_length: int = 0, client: Client | None = None) -> Client:
         """A client that waits for one task, and for those that an agent with one worker would put first."""
@@ -101,6 +102,7 @@ class Exercises:
                 card = await read_card(self._patient().connection, self.agent.card_url)
             except HttpFailure as failure:
                 self.probe.record("card_reread_failed", as_failure(failure))
+                self.probe.setbacks += 1
             else:
                 if card is not None:
                     self.probe.saw_card(self.agent.card_url, card)
@@ -111,6 +113,8 @@ class Exercises:
             client = self._patient()
             task = await self.probe.call("after-hang-up", client, client.get(task_id))
             await self.probe.follow("after-hang-up", client, task)
+        elif "hang-up" not in self.probe.latest:
+            self.probe.setbacks += 1  # With no task to ask for, only another call shows that it lives.
 
     async def _leave_stream(self, client: Client) -> str | None:
         """Hang up at the first event, and return the id of the task that was left running."""
@@ -152,19 +156,17 @@ class Exercises:
             self.probe.intend("cancel_task", step="cancel", task_id=self.probe.latest["to-cancel"].task_id)
             reply = await self.probe.call("cancel", client, client.cancel(task.id))
             if isinstance(reply, Task) and (reply.running or reply.status.state == "canceled"):
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self._watch_canceled, task.id)
-                    await self.probe.ask("call-after-cancel", self._patient(1))
+                # Work that goes on shows only when it finishes and overwrites the state. A later
+                # task's end says when that is, even if the agent has slowed since the first.
+                started = trio.current_time()
+                await self.probe.ask("call-after-cancel", self._patient(1))
+                await trio.sleep_until(started + 1.25 * max(self.task_s, trio.current_time() - started) + 0.1)
+                client = self._patient()
+                later = await self.probe.call("after-cancel", client, client.get(task.id))
+                await self.probe.follow("after-cancel", client, later)
                 return
         if "cancel" in self.probe.latest:
             await self.probe.ask("call-after-cancel", self._patient(_CANCEL_TRIES))
-
-    async def _watch_canceled(self, task_id: str) -> None:
-        # Work that goes on shows only when it finishes and overwrites the state.
-        await trio.sleep(1.25 * self.task_s + 0.1)
-        client = self._patient()
-        task = await self.probe.call("after-cancel", client, client.get(task_id))
-        await self.probe.follow("after-cancel", client, task)
 
     async def _send_bad_requests(self) -> None:
         client = self._patient()

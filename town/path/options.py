@@ -58,5 +58,5 @@ class PathOptions:
         """What the rerun command leaves out."""
         inputs = [f"the {name} header" for name in self.headers]
         if self.url and bare_url(url := normalise_url(self.url)) != url:
-            inputs.append("the URL's credentials or query")
+            inputs.append("the URL's credentials, query or token")
         return inputs

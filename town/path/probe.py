@@ -51,6 +51,7 @@ class Probe:
         self.latest: dict[str, Seen] = {}
         self.setbacks = 0
         self._run_id = run_id
+        self._sent_ids: dict[str, str] = {}
 
     def record(self, kind: str, detail: object, *, observer: str = REQUESTER) -> None:
         event_id, plain = f"ev-{len(self.events) + 1}", msgspec.to_builtins(detail)
@@ -66,16 +67,19 @@ class Probe:
             self.nonces.append(nonce := secrets.token_hex(5))
         content = with_nonce(self.profile.request, nonce)
         message = new_message(content, as_data=self.profile.send_as == "data", context_id=context_id)
+        self._sent_ids[step] = message.id
         self.intend("send_message", step=step, message_id=message.id, request=content)
         return Request(message, nonce)
 
     def saw_card(self, url: str, card: Json) -> None:
+        named = interfaces_of(card)[:_INTERFACES_MAX]
+        # As the address that is called is recorded, so that the two can be compared.
+        interfaces = self.redact(msgspec.to_builtins([replace(it, url=bare_url(it.url)) for it in named]))
         digest, card = fingerprint(card), self.redact(card)
         about = [
             str(card.get("description", "")),
             *(" ".join([it.id, it.name, *it.tags, it.description]) for it in skills_of(card)),
         ]
-        interfaces = [replace(it, url=bare_url(it.url)) for it in interfaces_of(card)[:_INTERFACES_MAX]]
         name, summary = str(card.get("name", ""))[:200], "\n".join(about)[:_ABOUT_CHARACTERS]
         self.record("card_retrieved", Card(bare_url(url), digest, name, summary, interfaces))
 
@@ -87,7 +91,13 @@ class Probe:
         nonce: str = "",
         kind: str = "protocol_exchange",
     ) -> None:
-        seen = Seen(step, client.version, self.redact(bare_url(client.url)), nonce=nonce)
+        seen = Seen(
+            step,
+            client.version,
+            self.redact(bare_url(client.url)),
+            sent_id=self._sent_ids.get(step, ""),
+            nonce=nonce,
+        )
         if isinstance(outcome, HttpFailure):
             seen = replace(seen, failure=as_failure(outcome))
         elif outcome is not None:
@@ -134,13 +144,21 @@ class Probe:
             nonces_anywhere=[nonce for nonce in self.nonces if nonce in everything],
         )
         if with_output:
-            plain = msgspec.to_builtins(parts)
-            redacted = [Part(**{key: self.redact(value) for key, value in part.items()}) for part in plain]
-            seen = replace(seen, parts=redacted, digest=fingerprint(plain))
+            redacted = self._redacted(parts)
+            seen = replace(seen, parts=redacted, digest=fingerprint(msgspec.to_builtins(redacted)))
         if isinstance(answer, Task):
             task_id, state = self.redact(answer.id), answer.status.state
             return replace(seen, task_id=task_id, state=state, artifacts=len(answer.artifacts))
         return replace(seen, message_id=self.redact(answer.id))
+
+    def _redacted(self, parts: list[Part]) -> list[Part]:
+        plain = msgspec.to_builtins(parts)
+        redacted = [Part(**{key: self.redact(value) for key, value in part.items()}) for part in plain]
+        if (whole := self.redact(text_of(parts))) == text_of(redacted):
+            return redacted
+        # Streaming has cut a secret into pieces. The first text part takes the whole text.
+        texts = iter([whole])
+        return [part if part.text is None else Part(text=next(texts, "")) for part in redacted]
 
 
 def as_failure(failure: HttpFailure) -> Failure:

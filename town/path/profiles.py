@@ -32,4 +32,8 @@ def load_profile(name_or_file: str = DEFAULT_PROFILE) -> LoadedProfile:
         if not (path.exists() or path.suffix.lower() in (".yaml", ".yml", ".json") or len(path.parts) > 1):
             raise InputError(unknown("Path profile", name_or_file, files))
     profile = load_document(path).convert(PathProfile)
-    return LoadedProfile(replace(profile, name=profile.name or path.stem), source)
+    name = profile.name or path.stem
+    # A receipt or a badge gives the name alone, so an edited copy must not pass for the original.
+    if (original := by_name.get(name.lower())) and original.read_bytes() != path.read_bytes():
+        name += " (edited)"
+    return LoadedProfile(replace(profile, name=name), source)

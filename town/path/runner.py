@@ -18,6 +18,7 @@ from town.evidence.bundle import Bundle
 from town.evidence.evaluators.path import VERSION, evaluate
 from town.evidence.evaluators.path.journey import answer_holds
 from town.evidence.evaluators.path.observations import Failure
+from town.evidence.expectations import Runaway
 from town.evidence.writer import open_writer
 from town.path.exercises import Exercises
 from town.path.index import Entry, look_up
@@ -31,6 +32,7 @@ def run(options: PathOptions, out: Path, *, spent_s: float = 0) -> Bundle:
     """Test the agent, and write a bundle under `out` whatever the agent does.
 
     `spent_s` is how much of the total timeout the caller has already used.
+    Raises `InputError` if the profile's pattern or schema runs away on the answer.
     """
     return trio.run(run_async, options, out, spent_s)
 
@@ -47,6 +49,8 @@ async def run_async(options: PathOptions, out: Path, spent_s: float = 0) -> Bund
             try:
                 if entry is not None:
                     await _walk(probe, connection, entry)
+            except Runaway:
+                raise
             except Exception as error:
                 # The type alone: the text may quote a header or the URL.
                 probe.record("town_driver_error", {"error": _type_of(error)}, observer="town")

@@ -100,6 +100,9 @@ class Client:
             try:
                 answer = await self.get(answer.id)
             except HttpFailure as failure:
+                if failure.category == "http_status_429":
+                    pause_s = _POLL_LONGEST_S  # Town's own polling may be what it objects to.
+                    continue
                 if failure.category != "timeout":
                     raise
                 seen = f"a task still {answer.status.state} at the deadline"

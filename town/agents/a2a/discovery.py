@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _INTERFACES_MAX = 4
 _USABLE_PATH = re.compile(r"/[^\x00-\x1f\x7f-\x9f]{0,2000}")
-_NOTHING_HERE = ("http_status_404", "http_status_405", "http_status_410")
+_NOTHING_HERE = tuple(f"http_status_{status}" for status in (301, 307, 308, 404, 405, 410))
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,8 @@ def _clients(connection: Connection, base: SplitResult, card: Json) -> Iterator[
     listed = sorted(reachable(interfaces_of(card), base.geturl()), key=lambda it: VERSIONS.index(dialect(it)))
     routes = {(_on_given_origin(base, it.url), dialect(it)): it.tenant for it in listed[:_INTERFACES_MAX]}
     versions = dict.fromkeys([*map(dialect, listed), *reversed(VERSIONS)])
-    for url in [*(url for url, _ in routes), base._replace(path=f"{base.path}/").geturl()]:
+    own = [base._replace(path=path).geturl() for path in (f"{base.path}/", base.path) if path]
+    for url in [*(url for url, _ in routes), *own]:
         for version in versions:
             routes.setdefault((url, version), "")
     return (Client(connection, url, version, tenant) for (url, version), tenant in routes.items())

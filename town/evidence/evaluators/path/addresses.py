@@ -3,9 +3,11 @@
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+import msgspec
+
 from town.base.text import excerpt
 from town.base.urls import is_loopback, origin, same_origin
-from town.evidence.evaluators.path.observations import Card
+from town.evidence.evaluators.path.observations import Seen, Trace
 
 _ANY_INTERFACE = ("0.0.0.0", "::")
 
@@ -16,10 +18,19 @@ class Misdirection(NamedTuple):
     """False for another origin, which Town does not dial and which may well serve the agent too."""
 
 
-def misdirection(card: Card, working_url: str) -> Misdirection | None:
-    named = [interface.url for interface in card.interfaces if interface.binding == "JSONRPC"]
+def misdirection(trace: Trace, working_url: str) -> Misdirection | None:
+    named = [interface.url for interface in trace.card().interfaces if interface.binding == "JSONRPC"]
     here = [url for url in named if same_origin(url, working_url)]
-    if any(_path(url) == _path(working_url) for url in here):
+    refusals = [msgspec.convert(event.detail, Seen) for event in trace.kinds["route_refused"]]
+    # A final slash matters only to a server that has shown that it does.
+    vacant = {
+        _path(it.url)
+        for it in refusals
+        if it.url != working_url and it.failure and it.failure.rpc_code is None
+    }
+    if any(
+        _path(url).rstrip("/") == _path(working_url).rstrip("/") and _path(url) not in vacant for url in here
+    ):
         return None
     if not named:
         return Misdirection("no JSON-RPC address", cannot_work=True)
@@ -33,4 +44,4 @@ def misdirection(card: Card, working_url: str) -> Misdirection | None:
 
 
 def _path(url: str) -> str:
-    return urlsplit(url).path.rstrip("/")
+    return urlsplit(url).path or "/"

@@ -6,11 +6,13 @@ from itertools import islice
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
+from protocol.a2a.rpc import UNSPOKEN
 from protocol.canonical import fingerprint
 from protocol.records import Event, Stage
 from town.base.text import counted, excerpt
-from town.evidence.answers import text_of, value_of
+from town.evidence.answers import record_in, searchable, text_of, value_of
 from town.evidence.evaluators.path.addresses import misdirection
 from town.evidence.evaluators.path.observations import Failure, Seen, Trace, failure_of
 from town.evidence.evaluators.path.profile import PathProfile, with_nonce
@@ -78,6 +80,8 @@ def _invocation(profile: PathProfile, trace: Trace) -> Stage:
         fix = seen.failure.fix
         if card.interfaces and not any(it.binding == "JSONRPC" for it in card.interfaces):
             fix = "Its card offers no JSON-RPC interface, the one binding that Town speaks."
+        elif seen.failure.rpc_code in UNSPOKEN:
+            fix = "Serve SendMessage (1.0) or message/send (0.3): A2A requires it of a streaming agent too."
         elif seen.failure.rpc_code is not None and seen.failure.category == "a2a_rpc_error":
             fix = _other_trade(profile, trace, None) or (_own_request(trace) if profile.checks else fix)
         expected = f"a task or a message from {seen.url} in A2A {seen.version}"
@@ -87,7 +91,9 @@ def _invocation(profile: PathProfile, trace: Trace) -> Stage:
         note += (
             f" It ended as {seen.state}, so the checks meet only the agent's refusals. {_own_request(trace)}"
         )
-    if "card_address" not in profile.checks and (wrong := misdirection(card, seen.url)):
+        if seen.state != "rejected":  # An agent that fails at everything looks just the same.
+            return inconclusive(name, note, [event])
+    if "card_address" not in profile.checks and (wrong := misdirection(trace, seen.url)):
         note += f" The card names {wrong.named}; Town dials only the origin that it was given."
     listed = {it.dialect for it in card.interfaces}
     if "card_versions" not in profile.checks and listed and seen.version not in listed:
@@ -104,6 +110,8 @@ def _semantics(profile: PathProfile, trace: Trace) -> Stage:
         return _broke(name, "the task to complete", seen.failure, event)
     if mismatches := _mismatches(profile, seen):
         fix = _other_trade(profile, trace, value_of(seen.parts)) or "Answer as the profile expects."
+        if profile.output == "one_text_part" and answer_holds(replace(profile, output="any"), seen):
+            fix = "The content is right. To accept this form, use a copy of the profile with `output: any`."
         return _unmet(name, mismatches, [event], fix)
     return passed(name, f"The answer meets the profile: {excerpt(value_of(seen.parts))}.", [event])
 
@@ -160,11 +168,11 @@ def content_mismatches(profile: PathProfile, seen: Seen) -> Iterator[Mismatch]:
     parts = seen.parts
     if profile.output == "one_text_part":
         parts = [part for part in parts if part.text is not None]
-    value = value_of(parts)
+    value = record_in(parts)
     if wanted.fields and not isinstance(value, dict | list):
         yield Mismatch("a JSON object", excerpt(value))
     else:
-        yield from wanted.mismatches(value, text=text_of(parts) or None)
+        yield from wanted.mismatches(value, text=searchable(parts) if text_of(parts) else None)
 
 
 def _other_trade(profile: PathProfile, trace: Trace, answer: Any) -> str | None:

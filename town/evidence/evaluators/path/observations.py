@@ -55,6 +55,8 @@ class Seen(Struct, frozen=True, omit_defaults=True):
     state: State | None = None
     """None for a direct message, which has `message_id`."""
     message_id: str = ""
+    sent_id: str = ""
+    """The `messageId` of the step's request."""
     nonce: str = ""
     parts: list[Part] = []
     artifacts: int = 0

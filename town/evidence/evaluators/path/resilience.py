@@ -26,7 +26,12 @@ def judge(check: Check, trace: Trace) -> Stage:
         return not_tested(check, "After an earlier check, the agent no longer served ordinary calls.")
     if not any(event.detail["check"] == check for event in trace.kinds["check_ended"]):
         return inconclusive(check, "The run ended before this check did. Allow more time with --timeout.")
-    return _JUDGES[check](check, trace)
+    stage = _JUDGES[check](check, trace)
+    if stage.status != "failed" and (step := f"call-after-{check}") in trace.steps:
+        fix = "Its log should say what stopped it."
+        aftermath = _still_serves(check, trace, step, "this check", fix)
+        return aftermath if aftermath.status == "failed" else stage
+    return stage
 
 
 def _finding(
@@ -43,7 +48,7 @@ def _last(trace: Trace, step: str) -> Seen:
 def _card_address(name: str, trace: Trace) -> Stage:
     working = _last(trace, "first").url
     evidence = [trace.kinds["card_retrieved"][0], *trace.kinds["route_refused"], *trace.evidence("first")]
-    if (wrong := misdirection(trace.card(), working)) is None:
+    if (wrong := misdirection(trace, working)) is None:
         return passed(name, "The card names the address that works.", evidence)
     fix = "Clients call what the card names, so set it to the agent's public address."
     if not wrong.cannot_work:
@@ -121,6 +126,10 @@ def _message_deduplication(name: str, trace: Trace) -> Stage:
     if original.task_id and resent.task_id and original.task_id != resent.task_id:
         expected = f"a resent messageId to give the task {excerpt(original.task_id)} again"
         return _finding(name, RISK, expected, f"a second task, {excerpt(resent.task_id)}", evidence, fix)
+    first, ids = _last(trace, "first"), {original.task_id, original.message_id} - {""}
+    # Only an id that the agent made for this message shows that it remembered the message.
+    if ids & {first.task_id, first.message_id, original.sent_id}:
+        return not_tested(name, "Its answers have no ids of their own, so a second task could not show.")
     if any(same := (original.task_id, original.message_id)) and same == (resent.task_id, resent.message_id):
         return passed(name, "A resent messageId gave the first answer again.", evidence)
     return not_tested(name, "The agent answers with direct messages, so a second task could not show.")
