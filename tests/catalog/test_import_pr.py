@@ -1,9 +1,11 @@
 import hashlib
 import json
 import shlex
+import socket
 import stat
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -274,3 +276,24 @@ def test_anything_else_is_refused(typed, repo):
 def test_a_file_is_classified_by_what_it_holds(path, data, expected):
     reading = classify(path, data)
     assert (reading.kind, reading.layer, reading.problem) == expected
+
+
+def test_https_is_tunnelled_through_the_users_proxy(cli, monkeypatch):
+    monkeypatch.setattr(client, "_RETRY_WAITS_S", ())
+    monkeypatch.setenv("GITHUB_TOKEN", SECRET)
+    monkeypatch.setenv("no_proxy", "inside.invalid")
+    heard = []
+
+    def refuse(listener):
+        with listener.accept()[0] as connection:
+            heard.append(connection.recv(4096))
+            connection.sendall(b"HTTP/1.1 407 No\r\nContent-Length: 0\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        monkeypatch.setenv("https_proxy", f"127.0.0.1:{listener.getsockname()[1]}")
+        threading.Thread(target=refuse, args=[listener], daemon=True).start()
+        said = cli("import-pr", 7, "--api-url", "https://api.invalid", exits=1)
+    assert heard[0].startswith(b"CONNECT api.invalid:443 ")
+    assert SECRET.encode() not in heard[0]
+    assert "a refusal by the proxy" in said.text
+    assert GitHubSettings.from_environment("https://inside.invalid").proxy is None

@@ -304,3 +304,23 @@ def test_parts_of_the_wrong_type_still_give_a_valid_skill(original, random):
     assert len(structural_checks(described, "OpenAPI 3.1")) == 5
     text = render_skill("odd", described, "sha256:0", open_questions(described))
     assert parse_skill(Path("SKILL.md"), text.encode()).body.count("\n### ") == len(described.operations)
+
+
+SAMPLE = "ghp_" + "q7Zr2Lm9Xw4Tb8Kd" * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        (f"x-token: {{example: {SAMPLE}}}", "not_enough_evidence"),
+        ("x-login: {description: 'Send password=c0nta1n3r14'}", "not_enough_evidence"),
+        (f"x-login: {{description: Send {SAMPLE}}}", "failed"),
+        (f"x-token: {{example: {SAMPLE}, default: {SAMPLE}}}", "failed"),
+        (f"x-token: {{example: sk_live_{SAMPLE[4:]}}}", "failed"),
+        (f"# {SAMPLE}", "failed"),
+    ],
+)
+def test_a_secret_in_an_example_is_a_question_and_elsewhere_a_failure(cli, text, status):
+    Path("api.yaml").write_text(f"{yaml.safe_dump(PAYLITE)}{text}\n")
+    entry = cli("onramp", "api.yaml", "--json", exits=int(status == "failed")).json()
+    assert statuses({"stages": entry["checks"]})["secret_scan"] == status

@@ -77,12 +77,12 @@ class Stream:
         return Reply(self.status, self.headers, b"".join([chunk async for chunk in self.chunks]))
 
 
-def new_client(ca_file: Path | None = None) -> httpx2.AsyncClient:
+def new_client(ca_file: Path | None = None, *, https_proxy: str | None = None) -> httpx2.AsyncClient:
     """A client with no redirects, ambient proxy, cookies, compression or retries.
 
     It has no per-phase timeouts either: `exchange` and `open_stream` hold one total deadline.
     It trusts the system's certificate authorities, or only those in `ca_file`.
-    Raises `InputError` if that file holds none.
+    Raises `InputError` if that file holds none. HTTPS is tunnelled through `https_proxy`, if one is given.
     """
     from http.cookiejar import CookieJar, DefaultCookiePolicy
 
@@ -91,7 +91,7 @@ def new_client(ca_file: Path | None = None) -> httpx2.AsyncClient:
     from town.base.transport import Transport
 
     return httpx2.AsyncClient(
-        transport=Transport(ca_file),
+        transport=Transport(ca_file, https_proxy),
         trust_env=False,
         timeout=None,
         headers={"Accept-Encoding": "identity"},
@@ -207,6 +207,7 @@ def transport_failure(error: Exception) -> HttpFailure:
         (ssl.SSLError, "a failed TLS handshake", "If the server speaks plain HTTP, use http://."),
         (socket.gaierror, "a host name that does not resolve", "Check its spelling."),
         (ConnectionRefusedError, "a refused connection", "Start the server, or check the port."),
+        (httpx2.ProxyError, "a refusal by the proxy", "Check HTTPS_PROXY and its credentials."),
         (httpx2.ConnectError, "no way to connect", "Check the address and the network."),
         (httpx2.LocalProtocolError, "a request that HTTP cannot carry", "Check the headers."),
         (UnicodeError, "a request that HTTP cannot carry", "Use only ASCII in the headers."),

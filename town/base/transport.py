@@ -14,7 +14,8 @@ logging.getLogger("httpx2").setLevel(logging.WARNING)
 
 
 class Transport(httpx2.AsyncBaseTransport):
-    def __init__(self, ca_file: Path | None) -> None:
+    def __init__(self, ca_file: Path | None, https_proxy: str | None = None) -> None:
+        self._https_proxy = https_proxy
         self._trusted = ca_file and trusting(ca_file)
         self._pools: dict[bool, httpx2.AsyncHTTPTransport] = {}
 
@@ -25,7 +26,9 @@ class Transport(httpx2.AsyncBaseTransport):
         if secure not in self._pools:
             # The plain pool needs a context that it never uses. An empty one trusts nobody.
             context = (self._trusted or trusting(None)) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            self._pools[secure] = httpx2.AsyncHTTPTransport(verify=context, trust_env=False)
+            self._pools[secure] = httpx2.AsyncHTTPTransport(
+                verify=context, trust_env=False, proxy=self._https_proxy if secure else None
+            )
         return await self._pools[secure].handle_async_request(request)
 
     async def aclose(self) -> None:

@@ -35,7 +35,7 @@ def on_record(checks: Iterable[Stage], *, observer: str, subject: str) -> list[E
     ]
 
 
-def secret_check(secrets_by_file: Mapping[str, Sequence[Secret]]) -> Stage:
+def secret_check(secrets_by_file: Mapping[str, Sequence[Secret]], *, only_samples: bool = False) -> Stage:
     found = [
         (f"{file}:{secret.line}", secret) for file, secrets in secrets_by_file.items() for secret in secrets
     ]
@@ -44,6 +44,9 @@ def secret_check(secrets_by_file: Mapping[str, Sequence[Secret]]) -> Stage:
     if not found:
         return check("secret_scan", "passed", "Nothing looks like a credential.")
     where = some([f"{secret.kind} at {place}" for place, secret in found])
+    if only_samples:
+        note = f"Only examples hold likely secrets: {where}. Check that each is made up."
+        return check("secret_scan", "not_enough_evidence", note, (place for place, _ in found))
     note = f"Found {counted(len(found), 'likely secret')}: {where}. Revoke any that is real."
     return check("secret_scan", "failed", note, (place for place, _ in found))
 

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from town.base.urls import WITHHELD
 
+GUESSED = "a credential"
+"""The kind of a secret that has no known format, and only a telling name."""
+
 # Each pattern starts with a literal, which lets `re` skip through megabytes. Group 1, if any, is the secret.
 _FORMATS = [
     (kind, re.compile(pattern))
@@ -120,7 +123,7 @@ def _spans(data: bytes) -> Iterator[tuple[int, int, str]]:
         for match in pattern.finditer(lowered):
             start, end = match.span(1)
             if _looks_random(data[start:end]) and data[end : end + 1] not in (b"(", b"["):
-                yield start, end, "a credential"
+                yield start, end, GUESSED
 
 
 def _starts_a_word(data: bytes, at: int) -> bool:

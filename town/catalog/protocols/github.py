@@ -40,6 +40,7 @@ _REPO = r"[A-Za-z0-9][\w-]*/(?!\.\.?(?:/|$))[\w.-]+"
 class GitHubSettings:
     api_url: str = PUBLIC_API
     token: str = field(default="", repr=False)
+    proxy: str | None = field(default=None, repr=False)
 
     @classmethod
     def from_environment(cls, api_url: str | None = None) -> GitHubSettings:
@@ -51,7 +52,20 @@ class GitHubSettings:
         scheme, host, _ = urls.origin(url) or ("", "", 0)
         if token and scheme == "http" and not urls.is_loopback(host):
             raise InputError(f"{url} is not encrypted, so Town will not send it your token. Use https://.")
-        return cls(url, token)
+        return cls(url, token, _proxy_for(host) if scheme == "https" else None)
+
+
+def _proxy_for(host: str) -> str | None:
+    """From HTTPS_PROXY and NO_PROXY, as `git` and `gh` read them. The proxy sees only a tunnel."""
+    from urllib.request import getproxies, proxy_bypass
+
+    proxy = getproxies().get("https")
+    if not proxy or urls.is_loopback(host) or proxy_bypass(host):
+        return None
+    try:
+        return urls.normalise_url(proxy if "://" in proxy else f"http://{proxy}")
+    except InputError as error:
+        raise InputError(f"HTTPS_PROXY: {error}") from None
 
 
 class Commit(msgspec.Struct):

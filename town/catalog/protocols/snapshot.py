@@ -120,7 +120,7 @@ async def import_pr(
     """
     repo, number = locate(pull_request, repo or DEFAULT_REPO, settings)
     with trio.move_on_after(timeout_s) as deadline:
-        async with new_client() as client:
+        async with new_client(https_proxy=settings.proxy) as client:
             github = GitHub(client, settings, repo, tell)
             pull = await github.pull_request(number)
             changed = await github.changed_files(number)

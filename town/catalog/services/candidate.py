@@ -14,6 +14,7 @@ from town.catalog.secret_scan import Redactor, find_secrets
 from town.catalog.services.api import PARTS_MAX, Api, Effect, TooLarge
 from town.catalog.services.document import DOCUMENT_BYTES_MAX, is_json, parse_openapi
 from town.catalog.services.review import open_questions, structural_checks
+from town.catalog.services.samples import only_samples
 from town.catalog.services.skill_text import render_skill
 from town.catalog.shelf import Entry, Pinned, Shelf, digests_of
 from town.catalog.skills import NAME_CHARACTERS_MAX, SKILL_FILE, checked_name
@@ -79,7 +80,8 @@ def onramp(path: Path, out: Path, *, name: str | None = None, data: bytes | None
     snapshot = "openapi.json" if is_json(path, data) else "openapi.yaml"
     fingerprint, questions = digest(data), open_questions(api)
     files = {snapshot: data, SKILL_FILE: render_skill(name, api, fingerprint, questions).encode()}
-    checks = [*structural_checks(api, dialect), secret_check({snapshot: secrets})]
+    scan = secret_check({snapshot: secrets}, only_samples=bool(secrets) and only_samples(secrets, root))
+    checks = [*structural_checks(api, dialect), scan]
     service = Service(
         name=name,
         fingerprint=fingerprint,
