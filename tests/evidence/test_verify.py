@@ -56,16 +56,13 @@ def test_each_evaluator_version_still_gives_its_golden_verdict(version):
 
 @pytest.mark.parametrize("name", [*RECORDS, "manifest.json"])
 def test_changing_any_byte_fails_and_names_the_file(bundle, name):
-    """Every byte of the manifest, which no digest covers, and a sample of the bytes under each digest."""
     data, rng = (bundle / name).read_bytes(), random.Random(name)
-    places = (
-        range(len(data)) if name == "manifest.json" else [0, len(data) - 1, *rng.sample(range(len(data)), 30)]
-    )
-    for place in places:
-        (bundle / name).write_bytes(
-            data[:place] + bytes([data[place] ^ 1 << rng.randrange(8)]) + data[place + 1 :]
-        )
-        assert verify(bundle).problems[0].startswith(f"{name}: "), place
+    with (bundle / name).open("r+b") as file:
+        for place, byte in enumerate(data):
+            os.pwrite(file.fileno(), bytes([byte ^ 1 << rng.randrange(8)]), place)
+            assert verify(bundle).problems[0].startswith(f"{name}: "), place
+            os.pwrite(file.fileno(), bytes([byte]), place)
+    assert verify(bundle).ok
 
 
 @pytest.mark.parametrize("name", [*RECORDS, "manifest.json"])
