@@ -22,11 +22,12 @@ def _module(name: str) -> ModuleType:
     return importlib.import_module(f"{commands.__name__}.{name.replace('-', '_')}")
 
 
-def _with_whole_examples(command: click.Command) -> click.Command:
-    """Click rewraps an epilog, and a command that is cut in two cannot be pasted."""
+def _with_whole_help(command: click.Command) -> click.Command:
+    """Click cuts long summaries short, and wraps examples so that they cannot be pasted."""
+    command.short_help = command.get_short_help_str(sys.maxsize)
     command.epilog = re.sub(r"(\A|\n\n)(?=Example)", "\\1\b\n", command.epilog or "")
     for subcommand in getattr(command, "commands", {}).values():
-        _with_whole_examples(subcommand)
+        _with_whole_help(subcommand)
     return command
 
 
@@ -41,7 +42,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self.list_commands(ctx):
-            return _with_whole_examples(_module(cmd_name).command)
+            return _with_whole_help(_module(cmd_name).command)
         if not ctx.resilient_parsing and not cmd_name.startswith("-"):
             ctx.fail(unknown("command", cmd_name, self.list_commands(ctx)))
         return None
@@ -100,6 +101,8 @@ def main(args: Sequence[str] | None = None, on_stages: Callable[[Any], object] |
     # A shell starts background jobs with SIGINT ignored, and Trio then would not guard against it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, _interrupt)
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # A closed terminal, unless under nohup.
+        signal.signal(signal.SIGHUP, _interrupt)
     try:
         sys.exit(town.main(args, prog_name="town", standalone_mode=False, obj=on_stages))
     except SystemExit as leaving:

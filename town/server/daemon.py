@@ -16,6 +16,7 @@ from town.server.draining import Drain
 from town.server.hosting import Listener, listen, serve_app
 from town.server.llms import llms_routes
 from town.server.monitoring import monitoring_routes
+from town.server.page import page_routes
 from town.server.task_agent import task_agent_routes
 from town.server.task_tools import with_task_tools
 from town.server.x402 import x402_routes
@@ -70,6 +71,7 @@ async def serve_services(
     settings, dispatcher = services.settings, services.dispatcher
     async with open_background() as nursery:
         app = build_app(dispatcher, settings.heartbeat_s)
+        app.register_blueprint(page_routes(services))
         app.register_blueprint(docs_routes(dispatcher))
         app.register_blueprint(monitoring_routes(services))
         app.register_blueprint(llms_routes(services))

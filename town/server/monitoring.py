@@ -61,7 +61,7 @@ def monitoring_routes(services: Services) -> Blueprint:
     @routes.get("/metrics")
     async def metrics() -> Response:
         bearer = bearer_in(request.headers)
-        if not (_is_local(settings) or any(map(Caller(admin_token=bearer).shows, tokens))):
+        if not (is_local(settings) or any(map(Caller(admin_token=bearer).shows, tokens))):
             try:
                 await services.dispatcher.call(Caller(bearer=bearer), STATUS, StatusQuery(1))
             except Refused as refusal:
@@ -75,7 +75,7 @@ def monitoring_routes(services: Services) -> Blueprint:
     return routes
 
 
-def _is_local(settings: Settings) -> bool:
+def is_local(settings: Settings) -> bool:
     """Whether nothing suggests that the request could have come from another machine."""
     exposed = settings.allowed_hosts or settings.public_url or settings.metrics_token
     proxied = any(name in request.headers for name in _PROXY_HEADERS)

@@ -90,8 +90,6 @@ def _packet_for(message: object) -> bytes:
         case ["resize", {"width": int(width), "height": int(height)}]:
             fitted = {"width": min(max(width, 20), _COLUMNS_MAX), "height": min(max(height, 10), _ROWS_MAX)}
             return _packet(b"M", msgspec.json.encode({"type": "resize", **fitted}))
-        case ["focus" | "blur" as change]:
-            return _packet(b"M", msgspec.json.encode({"type": change}))
     return b""
 
 

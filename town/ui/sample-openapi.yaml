@@ -1,10 +1,8 @@
 openapi: 3.1.0
-info: {title: Paylite, version: "1.0", description: A made-up payments API.}
+info: {title: Paylite, version: "1.0"}
 servers: [{url: "https://api.paylite.example"}]
 security: [{key: []}]
-components:
-  securitySchemes:
-    key: {type: http, scheme: bearer}
+components: {securitySchemes: {key: {type: http, scheme: bearer}}}
 paths:
   /charges:
     get:

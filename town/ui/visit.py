@@ -4,6 +4,7 @@ import os
 import sys
 
 import msgspec
+from textual.events import AppBlur
 
 from town.ui.app import TownApp, open_town
 from town.ui.kiosk import RULES_VARIABLE, Kiosk
@@ -14,6 +15,10 @@ _SERVER_PID = os.getppid()
 class _Visit(TownApp):
     def on_mount(self) -> None:
         self.set_interval(1, self._leave_if_orphaned)
+
+    def on_app_blur(self, event: AppBlur) -> None:
+        """Textual's web driver starts blurred, and would lose the first key."""
+        event.prevent_default()
 
     def _leave_if_orphaned(self) -> None:
         """Textual's web driver does not stop when its input closes."""

@@ -29,12 +29,15 @@ _port_option: Callable[[Callable[..., None]], Callable[..., None]] = port_option
 _DEFECT_TABLE = "\n".join(f"  {defect:23}{stage}" for defect, stage in DEFECTS.items())
 
 
-@click.group("a2a")
+@click.group("a2a", epilog="Example: town a2a test http://127.0.0.1:8940")
 def command() -> None:
     """Serve the reference A2A seller, or try an A2A agent."""
 
 
-@command.command(epilog=f"\b\nEach defect fails one stage of `town test-agent`:\n{_DEFECT_TABLE}")
+@command.command(
+    epilog=f"\b\nEach defect fails one stage of `town test-agent`:\n{_DEFECT_TABLE}\n\n"
+    "Example: town a2a serve --defect wrong_total"
+)
 @host_option
 @_port_option
 @click.option(

@@ -28,7 +28,7 @@ def fetch_options(function: Callable[..., None]) -> Callable[..., None]:
     return folder(origin(plugin(function)))
 
 
-@click.group("atl")
+@click.group("atl", epilog="Example: town atl check value.atl")
 def command() -> None:
     """Run, check and test ATL programs in a sandbox."""
 

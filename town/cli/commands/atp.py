@@ -7,13 +7,13 @@ SECTION = Section.TASKS
 
 
 @click.group(
-    "atp", commands=[*tasks.COMMANDS, *sharing.COMMANDS, *keys.COMMANDS, *pricing.COMMANDS, *serving.COMMANDS]
+    "atp",
+    commands=[*tasks.COMMANDS, *sharing.COMMANDS, *keys.COMMANDS, *pricing.COMMANDS, *serving.COMMANDS],
+    epilog="Example: town atp keygen --owner your-name",
 )
 def command() -> None:
     """Run tasks on agents, share their facts, and manage keys.
 
     With --url or TOWN_URL, a command calls that daemon. With neither, it works on the store itself, which a
     daemon may be serving at the same time.
-
-    Start with: town atp keygen --owner your-name
     """

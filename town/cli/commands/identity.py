@@ -9,7 +9,7 @@ from town.cli.output import print_json, print_table, say
 SECTION = Section.EVIDENCE
 
 
-@click.group("identity")
+@click.group("identity", epilog="Example: town identity new my-agent")
 def command() -> None:
     """Manage the keys that sign grants, attestations and receipts."""
 
@@ -27,7 +27,7 @@ def new(name: str, as_json: bool) -> None:
     _print(_public_facts(name), as_json)
 
 
-@command.command("list")
+@command.command("list", epilog="Example: town identity list")
 @json_option
 def list_(as_json: bool) -> None:
     """List the identities in the keystore."""
@@ -42,7 +42,7 @@ def list_(as_json: bool) -> None:
         say("No identities yet. Make one with: town identity new NAME")
 
 
-@command.command("show")
+@command.command("show", epilog="Example: town identity show my-agent")
 @click.argument("name")
 @json_option
 def show(name: str, as_json: bool) -> None:

@@ -6,7 +6,7 @@ from town.cli.output import print_json, print_table
 SECTION = Section.TEST
 
 
-@click.command("scenarios", epilog="Example: town run auction --seed 7")
+@click.command("scenarios", epilog="Example: town scenarios --json")
 @json_option
 def command(as_json: bool) -> None:
     """List the Lab scenarios that come with Town."""

@@ -51,7 +51,8 @@ def command(**options: Any) -> None:
     logger.info("stopped")
 
 
-def alias(name: str) -> click.Command:
+def alias(name: str, group: str = "town") -> click.Command:
     same = copy(command)
     same.name, same.short_help = name, "The same as town serve."
+    same.epilog = f"Example: {group} {name} --port 8477"
     return same

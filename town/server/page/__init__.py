@@ -1,0 +1,59 @@
+"""The daemon's page at `/`. It loads nothing from anywhere else."""
+
+from importlib.resources import files
+
+from quart import Blueprint, Response, abort, render_template_string, request
+
+from protocol.refusals import Refused
+from town.server.monitoring import is_local
+from town.server.page.guests import BYTES_MAX, TIMEOUT_S, Guests
+from town.server.page.snippets import snippets
+from town.server.rest import json_response, refusal_response
+from town.service.assembly import Services
+from town.version import __version__
+
+_ASSETS = {"page.css": "text/css", "page.js": "text/javascript"}
+_POLICY = (
+    "default-src 'none'; connect-src 'self'; style-src 'self'; script-src 'self'; img-src data:; "
+    "form-action 'none'; frame-ancestors 'none'"
+)
+
+
+def page_routes(services: Services) -> Blueprint:
+    routes, settings = Blueprint("page", __name__), services.settings
+    guests = Guests(services.engine.shop.sandbox) if services.engine else None
+
+    @routes.get("/")
+    async def page() -> Response:
+        url = (settings.public_url or request.host_url).rstrip("/")
+        html = await render_template_string(
+            _read("page.html"),
+            url=url,
+            version=__version__,
+            guest_s=TIMEOUT_S if guests and is_local(settings) else None,
+            snippets=snippets(url, settings),
+        )
+        return Response(html, 200, {"Content-Security-Policy": _POLICY}, "text/html")
+
+    @routes.get("/page/<name>")
+    async def asset(name: str) -> Response:
+        kind = _ASSETS.get(name) or abort(404)
+        return Response(_read(name), mimetype=kind)
+
+    @routes.post("/page/try")
+    async def try_task() -> Response:
+        try:
+            if guests is None or not is_local(settings):
+                raise Refused("unauthorized", "From another machine, a task needs an API key.")
+            if not 0 < (request.content_length or 0) <= BYTES_MAX:
+                reason = f"A task with no key must state its length, of at most {BYTES_MAX:,} bytes."
+                raise Refused("too_large", reason, limit_bytes=BYTES_MAX)
+            return json_response(await guests.run(await request.get_data(cache=False, as_text=False)))
+        except Refused as refusal:
+            return refusal_response(refusal)
+
+    return routes
+
+
+def _read(name: str) -> str:
+    return files(__name__).joinpath(name).read_text("utf-8")
