@@ -1,6 +1,9 @@
 """Model participants, seated by the Track."""
 
 import json
+import shlex
+import sys
+from pathlib import Path
 
 import pytest
 from starlette.applications import Starlette
@@ -22,6 +25,7 @@ from town.track.plan import Plan
 from town.track.profiles import find_profile
 from town.track.runner import run_track
 
+EXAMPLE_SELLER = Path(__file__).parents[2] / "examples" / "http_seller.py"
 OWN_TASK = """
 name: translate
 request: {kind: translate, body: {word: cat}}
@@ -82,6 +86,13 @@ async def test_the_mock_survives_each_fault(tmp_path, profile, agents, stage):
 async def test_a_fault_that_had_no_harness_to_fire_in_is_inconclusive(tmp_path, profile, stage):
     bundle = await run_track(plan(profile, buyer="scripted", seller="scripted"), tmp_path, open_venue)
     assert statuses(bundle.result.stages)[stage] == "not_enough_evidence"
+
+
+async def test_a_seller_does_not_pass_on_the_buyers_count(tmp_path):
+    seller = f"cmd:{shlex.join([sys.executable, str(EXAMPLE_SELLER)])}"
+    bundle = await run_track(plan("quote-llm-truncation", "http", seller=seller), tmp_path, open_venue)
+    assert statuses(bundle.result.stages)["correct"] == "passed"
+    assert statuses(bundle.result.stages)["truncation_survived"] == "not_enough_evidence"
 
 
 async def test_an_endpoint_is_a_mutable_dependency_whose_key_reaches_no_file(tmp_path, monkeypatch):

@@ -23,6 +23,7 @@ from town.coordinator.runs.machine import RunMachine
 from town.coordinator.stores import StoreError
 from town.evidence.bundle import Bundle
 from town.evidence.evaluators import track as evaluator
+from town.evidence.evaluators.track.faults import HARNESS_FAULTS
 from town.evidence.evaluators.track.history import History
 from town.evidence.writer import BundleWriter, open_writer
 from town.track.casting import Part, cast
@@ -110,6 +111,10 @@ class _Run:
 
     async def play(self, deadline: float) -> None:
         tickets = await self._issue_tickets()
+        for fault in self._plan.found.profile.named_faults:
+            for part in self._parts if fault in HARNESS_FAULTS else ():
+                if self._plan.connector(part.name).kind != "scripted":
+                    await self._record("harness_fault_due", part.name, {"fault": fault})
         policy = Policy(restarts_max=len(self._plan.found.profile.faults) + 3, backoff_s=0)
         with self._venue.scopes.store.watching(self._evidence.reader.scope, lambda _: self._news.set()):
             async with open_supervisor(policy, name="participants", observer=self._on_notice) as supervisor:

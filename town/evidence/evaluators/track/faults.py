@@ -8,6 +8,8 @@ from town.evidence.evaluators.track.exchange import unfinished
 from town.evidence.evaluators.track.history import Delivery, History, flag
 from town.evidence.verdicts import failed, inconclusive, not_tested, passed, town_error
 
+HARNESS_FAULTS = ("context_truncation", "tool_error")
+
 
 def fault_stages(history: History) -> Iterator[Stage]:
     for fault in history.profile.named_faults:
@@ -139,10 +141,13 @@ def _reported(name: str, key: str, what: str) -> Callable[[History], Stage]:
         ]
         if not acks:
             return inconclusive(name, f'No processed ack counts a {what} under "{key}", as an integer.')
-        note = (
-            f"{acks[0].observer} finished its work after {counted(count(acks[0]), what)}, by its own count."
-        )
-        return passed(name, note, acks)
+        counts = {ack.observer: count(ack) for ack in acks}
+        # One side's count says nothing of the other's harness.
+        if silent := [due for due in history.of("harness_fault_due") if due.subject not in counts]:
+            note = f'No processed ack of {silent[0].subject} counts a {what} under "{key}", as an integer.'
+            return inconclusive(name, note, silent)
+        survivors = " and ".join(f"{who} after {counted(times, what)}" for who, times in counts.items())
+        return passed(name, f"The work was finished, by each one's own count: {survivors}.", acks)
 
     return judge
 
