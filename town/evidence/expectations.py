@@ -110,8 +110,8 @@ class Expectation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
 
         Raises `Runaway`.
         """
-        rules = [rule for rule in self.fields.values() if isinstance(rule, Rule)]
-        patterns = [it.pattern for it in (self, *rules) if it.pattern is not None]
+        in_rules = (rule.pattern for rule in self.fields.values() if isinstance(rule, Rule))
+        patterns = list(filter(None, [self.pattern, *in_rules]))
         found = islice(self._mismatches(answer, text), _MISMATCHES_MAX)
         if not patterns and self.schema is None:
             return found
