@@ -58,8 +58,10 @@ async def open_websocket_link(
     """Dial a `ws://` or `wss://` address. Raises `LinkClosed` if no link comes of it."""
     import trio_websocket
 
-    async with open_background() as nursery:
-        try:
+    connection = None
+    try:
+        # A rejected handshake is raised by the connection's own task, so it comes out of the nursery.
+        async with open_background() as nursery:
             with trio.fail_after(connect_timeout_s):
                 connection = await trio_websocket.connect_websocket_url(
                     nursery,
@@ -68,7 +70,9 @@ async def open_websocket_link(
                     max_message_size=FRAME_BYTES_MAX,
                     receive_buffer_size=_READ_BYTES,
                 )
-        except (OSError, trio.TooSlowError, trio_websocket.HandshakeError) as error:
-            raise LinkClosed(f"could not connect: {error!r}") from error
-        async with WebSocketLink(connection) as link:
-            yield link
+            async with WebSocketLink(connection) as link:
+                yield link
+    except (OSError, trio.TooSlowError, trio_websocket.HandshakeError) as error:
+        if connection is not None:
+            raise
+        raise LinkClosed(f"could not connect: {error!r}") from error

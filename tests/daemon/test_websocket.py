@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from actors import LinkClosed, open_websocket_link
 from tests.daemon.rig import ADMIN, Run, ack_of, order
 
 
@@ -89,3 +92,9 @@ def test_a_client_that_stops_reading_holds_up_nobody(daemon):
         intents = run.request("GET", "/intents?after=60", headers=ADMIN)[1]["intents"]
         claims = sum(intent["action"] == "claim" for intent in intents)
         assert claims < 60, "the stuck client's buffers never filled"
+
+
+async def test_a_refused_handshake_is_a_closed_link(run):
+    with pytest.raises(LinkClosed, match="could not connect"):
+        async with open_websocket_link(f"{run.url.replace('http', 'ws')}/no-such-route"):
+            pass

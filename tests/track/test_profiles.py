@@ -83,3 +83,9 @@ async def test_identities_are_verified_and_no_key_is_recorded(tmp_path, town_hom
 def test_quote_clean_has_nanda_towns_fingerprint():
     vector = "sha256:87a8ada4df2b3b2dc28fded719700e2db02559d8ed4e1647ffaf221e577eaa39"
     assert fingerprint(find_profile("quote-clean").profile.record()) == vector
+
+
+async def test_a_seller_that_resumes_its_claim_after_a_disconnect_has_applied_it_once(tmp_path):
+    changes = {"faults": [BoundaryFault("disconnect", "send")]}
+    bundle = await play(tmp_path, "quote-clean", seller=example("ws_seller.mjs"), changes=changes)
+    assert bundle.result.verdict == "passed"

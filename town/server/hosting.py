@@ -18,12 +18,14 @@ import trio
 from actors import FRAME_BYTES_MAX, open_background
 from town.base.errors import InputError
 from town.server.lingering import lingering
-from town.server.origins import guard_origins
+from town.server.origins import App, guard_origins
 
 if TYPE_CHECKING:
     import ssl
 
 DRAIN_S = 3.0
+IDLE_S = 75.0
+"""For an HTTP connection. It is longer than proxies keep theirs, so that they close first."""
 HANG_UP = "hang_up"
 """The key, in a request's ASGI state, of a function that drops its connection at once."""
 STOPPING = "stopping"
@@ -84,6 +86,7 @@ async def serve_app(
 
     config = Config()
     config.websocket_max_message_size = FRAME_BYTES_MAX
+    config.keep_alive_timeout = IDLE_S
     config.include_server_header = False
     config.errorlog = logger
     guarded = guard_origins(app, loopback=listener.loopback, hosts=hosts)
@@ -91,7 +94,7 @@ async def serve_app(
         from town.server.cors import allow_origins
 
         guarded = allow_origins(guarded, origins)
-    wrapped = ASGIWrapper(lingering(guarded))
+    wrapped = ASGIWrapper(_finishing(lingering(guarded)))
     context = WorkerContext(None)
     streams: set[trio.SocketStream] = set()
 
@@ -130,6 +133,20 @@ async def serve_app(
                 while streams:  # noqa: ASYNC110 - once, at shutdown
                     await trio.sleep(0.01)
         await lifespan.wait_for_shutdown()
+
+
+def _finishing(app: App) -> App:
+    """Hypercorn closes or recycles a connection inside the last send, and Quart cancels that halfway."""
+
+    async def wrapped(scope: Any, receive: Any, send: Any) -> None:
+        async def send_whole(event: Any) -> None:
+            is_last = event["type"] == "http.response.body" and not event.get("more_body")
+            with trio.CancelScope(shield=is_last):
+                await send(event)
+
+        await app(scope, receive, send_whole if scope["type"] == "http" else send)
+
+    return wrapped
 
 
 async def _accept(

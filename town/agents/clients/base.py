@@ -55,7 +55,8 @@ class Client(ABC):
             try:
                 return await self._exchange(operation, request)
             except Refused as refusal:
-                if not (refusal.kind.retry and operation.repeatable and (pause_s := next(waits, 0))):
+                harmless = operation.repeatable or refusal.code == "rate_limited"
+                if not (refusal.kind.retry and harmless and (pause_s := next(waits, 0))):
                     raise
             await trio.sleep(pause_s)
 

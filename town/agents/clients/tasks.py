@@ -102,8 +102,8 @@ async def _dial(url: str, keys: Keys) -> AsyncIterator[Link]:
         address = f"{url.replace('http', 'ws', 1)}/ws"
         async with open_websocket_link(address, headers=list(keys.headers().items())) as link:
             yield link
-    except (LinkClosed, ConnectionRejected) as error:
-        rejection = error.__cause__ if isinstance(error, LinkClosed) else error
+    except LinkClosed as error:
+        rejection = error.__cause__
         if not isinstance(rejection, ConnectionRejected):
             raise
         if rejection.status_code < 500 and (code := dict(rejection.headers).get(b"x-town-error")):

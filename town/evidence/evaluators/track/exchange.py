@@ -113,12 +113,18 @@ def _processed(history: History, request: Delivery) -> Stage:
         return inconclusive("processed", note, unreadable)
     if applied:
         return passed("processed", f"{request.label} was applied once.", applied)
-    if acks and flag(acks[0], "duplicate") is True and acks[0].detail["attempt"] > 1:
+    if acks and flag(acks[0], "duplicate") is True and _was_interrupted(history, request, acks[0]):
         note = f"{request.label} was applied once, by an attempt that ended before its ack."
         return passed("processed", note, [acks[0], *request.losses])
     if acks:
         return inconclusive("processed", f"No ack of {request.label} says applied: true in its note.", acks)
     return _never_processed(request)
+
+
+def _was_interrupted(history: History, request: Delivery, ack: Event) -> bool:
+    """A seller that reconnects is given its claim again within the same attempt."""
+    joins = history.of("participant_joined", request.to)
+    return ack.detail["attempt"] > 1 or bool(joins and request.claims[0].at < joins[-1].at)
 
 
 def _never_processed(request: Delivery) -> Stage:
