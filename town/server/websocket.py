@@ -25,6 +25,7 @@ class QuartLink(Link):
 
     def __init__(self, socket: Websocket) -> None:
         self._socket = socket
+        self._closed = False
 
     async def _send(self, frame: bytes) -> None:
         await self._socket.send(frame.decode())
@@ -33,8 +34,10 @@ class QuartLink(Link):
         frame = await self._socket.receive()
         return frame.encode() if isinstance(frame, str) else frame or b""
 
-    async def aclose(self) -> None:
-        await self._socket.close(1000)
+    async def aclose(self, code: int = 1000, reason: str = "") -> None:
+        if not self._closed:
+            self._closed = True
+            await self._socket.close(code, reason)
 
 
 def websocket_routes(dispatcher: Dispatcher, heartbeat_s: float) -> Blueprint:
@@ -57,16 +60,16 @@ def websocket_routes(dispatcher: Dispatcher, heartbeat_s: float) -> Blueprint:
         return None
 
     async def serve(socket: Any, caller: Caller, revoked: trio.Event) -> None:
-        hang_up = socket.scope["state"][HANG_UP]
+        hang_up, link = socket.scope["state"][HANG_UP], QuartLink(socket)
 
         async def close_when_stopping(flush: Flush) -> None:
             await socket.scope["state"][STOPPING].wait()
             await flush()
-            await socket.close(_GOING_AWAY)
+            await link.aclose(_GOING_AWAY)
 
         async def close_when_revoked() -> None:
             await revoked.wait()
-            nursery.start_soon(socket.close, _POLICY_VIOLATION, "The API key has been revoked.")
+            nursery.start_soon(link.aclose, _POLICY_VIOLATION, "The API key has been revoked.")
             await trio.sleep(_CLOSE_PATIENCE_S)
             hang_up()
 
@@ -74,7 +77,7 @@ def websocket_routes(dispatcher: Dispatcher, heartbeat_s: float) -> Blueprint:
             if caller.bearer:
                 nursery.start_soon(close_when_revoked)
             await serve_link(
-                QuartLink(socket),
+                link,
                 dispatcher,
                 caller,
                 heartbeat_s=heartbeat_s,
