@@ -330,3 +330,11 @@ def test_a_message_id_that_is_no_name_is_refused_and_is_not_the_towns_error(mess
                 await ctx.send(message.sender, "ack", {}, message_id=message_id)
 
     assert with_role("voting", "voter", Careless).verdict == "passed"
+
+
+@pytest.mark.parametrize(
+    ("scenario", "name"), [("auction", "settlement"), ("supply_chain", "customer_settled")]
+)
+def test_a_town_with_no_money_is_told_so(scenario, name):
+    agents = [it | {"config": it["config"] | {"balance_cents": 0}} for it in stock(scenario)["agents"]]
+    assert "Short of money (see balance_cents)" in stage(outcome_of(scenario, agents=agents), name).note

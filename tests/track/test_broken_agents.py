@@ -98,6 +98,13 @@ async def test_a_fault_that_never_fired_is_inconclusive(tmp_path):
     assert (bundle.result.verdict, first_break(bundle).name) == ("incomplete", "faults_survived")
 
 
+@pytest.mark.parametrize("fault", ["crash_after_claim", BoundaryFault("kill", "send")])
+async def test_a_sound_seller_is_not_failed_when_kills_use_up_the_attempts(tmp_path, fault):
+    bundle = await play(tmp_path, "quote-clean", changes={"faults": [fault], "attempts_max": 1})
+    assert bundle.result.verdict == "incomplete"
+    assert any("Raise the profile's attempts_max" in stage.note for stage in bundle.result.stages)
+
+
 async def test_a_bare_token_for_a_pinned_role_ends_the_run(tmp_path):
     bundle = await play(tmp_path, "quote-clean", seller=plain_agent(), identity=True)
     assert statuses(bundle.result.stages)["portable_identity"] == "failed"

@@ -57,7 +57,9 @@ class Plan:
     def rerun(self) -> Json:
         """The run's `rerun_command`. Commands and URLs may hold secrets, so they must be given again."""
         file = self.found.file
-        words = ["town", "run", file.name if file else self.found.profile.name]
+        # An absolute path would put the user's home in a bundle that is shared.
+        target = (file.name if file.is_absolute() else str(file)) if file else self.found.profile.name
+        words = ["town", "run", target]
         inputs = [f"{file.name} (this bundle's profile.json is a copy)"] if file else []
         for name, connector in self.agents.items():
             target = _WITHHELD.get(connector.kind, connector.target)

@@ -113,6 +113,8 @@ class Auction(Tendering):
         unawarded = lacking("Never awarded", (task for task in tenders if not tenders[task].winner))
         yield self.stage("award", f"The highest bid in time won: {won}.", missing=unawarded)
         unpaid = lacking("Never paid for", (task for task in tenders if not tenders[task].paid))
-        yield self.stage("settlement", "The winner paid exactly once, and no loser paid.", missing=unpaid)
+        yield self.stage(
+            "settlement", "The winner paid exactly once, and no loser paid.", missing=self.with_cause(unpaid)
+        )
         undelivered = lacking("Never delivered", (task for task in tenders if not tenders[task].delivered))
         yield self.stage("delivery", "The item reached the winner after payment.", missing=undelivered)

@@ -121,7 +121,9 @@ class SupplyChain(Tendering):
         yield self.stage("procurement", f"{parts} went to the lowest bid in time.", missing=unawarded)
         unpaid = lacking("Never paid for", (task for task in tenders if not tenders[task].paid))
         yield self.stage(
-            "milestones", f"{parts} paid from escrow, each once and after its delivery.", missing=unpaid
+            "milestones",
+            f"{parts} paid from escrow, each once and after its delivery.",
+            missing=self.with_cause(unpaid),
         )
         unshipped = lacking("Never shipped", (ref for ref, order in self.orders.items() if not order.shipped))
         yield self.stage(
@@ -133,5 +135,5 @@ class SupplyChain(Tendering):
         yield self.stage(
             "customer_settled",
             f"{counted(len(self.settled), 'customer')} paid once, after delivery.",
-            missing=owing,
+            missing=self.with_cause(owing),
         )

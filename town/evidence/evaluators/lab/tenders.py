@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from protocol.records import Event, Json
-from town.evidence.evaluators.lab.check import Check
+from town.evidence.evaluators.lab.check import Check, lacking
 from town.evidence.evaluators.lab.plan import Plan
 
 
@@ -32,6 +32,15 @@ class Tendering(Check):
         super().__init__(plan)
         self.tenders: dict[str, Tender] = {}
         self.late = 0
+        self.broke: dict[str, None] = {}
+
+    def on_payment_rejected(self, event: Event) -> None:
+        if event.detail.get("reason") == "insufficient funds":
+            self.broke[event.detail["from"]] = None
+
+    def with_cause(self, missing: str) -> str:
+        """Agents start with no money unless the scenario gives them some, which is easily forgotten."""
+        return missing and f"{missing} {lacking('Short of money (see balance_cents)', self.broke)}".strip()
 
     def on_task_announced(self, event: Event) -> None:
         if event.detail["issuer"] in self.plan.roles[self.ISSUER]:

@@ -118,6 +118,9 @@ def _processed(history: History, request: Delivery) -> Stage:
         return passed("processed", note, [acks[0], *request.losses])
     if acks:
         return inconclusive("processed", f"No ack of {request.label} says applied: true in its note.", acks)
+    if history.parked_by_kills(request):
+        note = f"Town's kills used up every attempt at {request.label}. Raise the profile's attempts_max."
+        return inconclusive("processed", note, request.losses)
     return _never_processed(request)
 
 
@@ -137,7 +140,8 @@ def _never_processed(request: Delivery) -> Stage:
         return failed("processed", expected=expected, seen=seen, evidence=request.final_acks, fix=fix)
     if request.parked is not None:
         seen = f"it parked after {counted(request.parked.detail['attempts'], 'attempt')}{said}"
-        fix = "Find what stops the handler on this message."
+        lapsed = any(not loss.detail["revoked"] for loss in request.losses)
+        fix = "Ack sooner, or renew the lease." if lapsed else "Find what stops the handler on this message."
         return failed("processed", expected=expected, seen=seen, evidence=[request.parked], fix=fix)
     return inconclusive("processed", f"{request.label} was never acknowledged as processed.", request.acks)
 

@@ -31,6 +31,8 @@ def _recovered_after_restart(history: History) -> Stage:
     if not (crashes and restarts and interrupted):
         return _never_fired(name, f"{seller} could be killed while it held a claim")
     request = interrupted[0]
+    if history.parked_by_kills(request):
+        return _never_fired(name, f"{request.label} could be offered again")
     if not request.processed_acks:
         fate, seen = history.fate(seller)
         fix = (
@@ -164,6 +166,8 @@ def _faults_survived(history: History) -> Stage:
             fix="Keep the request's id across retries and restarts, so that a resend is a replay.",
         )
     left = [it for it in history.deliveries.values() if it.parked or it.id in history.unfinished[it.to]]
+    if left and all(map(history.parked_by_kills, left)):
+        return _never_fired(name, f"{left[0].label} could be offered again")
     if fired and left:
         last = fired[-1].detail
         return failed(

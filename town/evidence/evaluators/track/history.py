@@ -94,6 +94,14 @@ class History:
     def asked_of_seller(self) -> list[Delivery]:
         return [request for request in self.requests if request.to == self.seller]
 
+    def parked_by_kills(self, delivery: Delivery) -> bool:
+        """True if Town's own kills used up every attempt, which says nothing against the agent."""
+        return (
+            delivery.parked is not None
+            and sum(loss.detail["revoked"] for loss in delivery.losses) == len(delivery.claims)
+            and all(crash.detail["killed_by_town"] for crash in self.of("participant_crashed", delivery.to))
+        )
+
     def fate(self, name: str) -> tuple[str, Sequence[Event]]:
         """What a participant that left work undone was last seen doing, with advice."""
         joined = self.of("participant_joined", name)
