@@ -136,3 +136,17 @@ def test_a_failure_or_an_untested_stage_earns_no_badge(cli, copy_of):
     assert "Not passed: the verdict is failed" in cli("proof", copy_of("path"), exits=1)
     [reason] = cli("proof", copy_of("lab"), "--json", exits=1)["problems"]
     assert reason.startswith("Not tested: privacy.")
+
+
+@pytest.mark.parametrize(
+    ("after", "added", "says"),
+    [
+        ("{", '"note": "Certified safe.",', "does not cover"),
+        ('"claim": {', '"verdict": "forged",', 'repeats the key "verdict"'),
+    ],
+)
+def test_words_added_around_the_signed_ones_are_refused(cli, bundle, after, added, says):
+    cli("receipt", bundle)
+    receipt = bundle / "receipt.json"
+    receipt.write_text(receipt.read_text().replace(after, after + added, 1))
+    assert says in cli("verify-receipt", receipt, exits=1)

@@ -1,6 +1,8 @@
 """Signed statements about a bundle, and the one that every run makes: its attestation."""
 
+import json
 import time
+from collections import Counter
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,6 +24,7 @@ def sign(statement: msgspec.Struct, signer: Signer) -> Signed:
 def read_signed(path: Path, shape: type[T]) -> tuple[T, str]:
     """The statement in a signed file, and the identifier of the key that signed it. Raises `BadRecord`."""
     signed = read_record(path, Signed)
+    _require_one_reading(path)
     if not verify(signed.controller_public, signed.payload, signed.signature):
         raise BadRecord(path.name, "its signature does not match what it says; it changed after signing.")
     try:
@@ -29,6 +32,23 @@ def read_signed(path: Path, shape: type[T]) -> tuple[T, str]:
         return msgspec.convert(signed.payload, shape), agent_id(bytes.fromhex(signed.controller_public).hex())
     except msgspec.ValidationError as error:
         raise BadRecord(path.name, f"is no {shape.__name__.lower()} that this Town reads: {error}.") from None
+
+
+def _require_one_reading(path: Path) -> None:
+    """The signature covers the payload as parsed, so nothing else in the file may speak to a reader."""
+
+    def once_each(pairs: list[tuple[str, object]]) -> Json:
+        if len(value := dict(pairs)) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise BadRecord(path.name, f"repeats the key {excerpt(key)}; only one of the two was signed.")
+        return value
+
+    try:
+        keys = json.loads(path.read_bytes(), object_pairs_hook=once_each, parse_int=str)
+    except (ValueError, RecursionError) as error:
+        raise BadRecord(path.name, f"cannot be read: {error}.") from None
+    if unsigned := [key for key in keys if key not in Signed.__struct_fields__]:
+        raise BadRecord(path.name, f"holds {excerpt(unsigned[0])}, which its signature does not cover.")
 
 
 def attest(bundle: Bundle, signer: Signer) -> Signed:
