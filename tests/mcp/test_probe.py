@@ -287,9 +287,20 @@ def test_bad_usage_names_the_fix(words, fix):
     assert fix in town("mcp", "test", *words, exits=2).stderr
 
 
-def test_a_servers_runaway_pattern_is_a_problem_and_no_hang(monkeypatch):
-    monkeypatch.setattr("town.evidence.expectations._EFFORT_S", 0.05)
-    assert "too long" in value_problem({"pattern": "^(a+)+$"}, "a" * 60 + "!")
+@pytest.mark.parametrize("left_s", [0.05, -1])
+def test_a_servers_runaway_pattern_is_a_problem_and_no_hang(left_s):
+    assert "too long" in value_problem({"pattern": "^(a+)+$"}, "a" * 60 + "!", seconds_max=left_s)
+
+
+async def test_crossed_answers_show_in_capitals_too(tmp_path):
+    class Shouting(Subject):
+        async def echo(self, text):
+            return await super().echo(text.upper())
+
+    async with hosting_mcp(Shouting("crosstalk").server) as url:
+        calls = [Call("echo", {"text": "${nonce}"})]
+        bundle = await probe(HttpTransport(url, {}), calls, revision=None, timeout_s=100, out=tmp_path)
+    assert statuses(bundle.result.stages)["overlapping_calls"] == "failed"
 
 
 async def test_keys_given_to_a_started_server_reach_no_file(tmp_path, monkeypatch):

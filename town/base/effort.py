@@ -25,7 +25,7 @@ def effort_limit(seconds: float) -> Iterator[None]:
 
     handler = signal.signal(signal.SIGVTALRM, overrun)
     try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+        signal.setitimer(signal.ITIMER_VIRTUAL, max(seconds, 1e-6))  # Zero would mean no limit.
         yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)

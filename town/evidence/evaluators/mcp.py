@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -195,7 +196,7 @@ def schema_problem(schema: Json) -> str | None:
     return None
 
 
-def value_problem(schema: Json, value: Any) -> str | None:
+def value_problem(schema: Json, value: Any, *, seconds_max: float = math.inf) -> str | None:
     """Where a value breaks a valid schema, without quoting the value. No reference is fetched.
 
     A value that meets a pattern which Python cannot compile is given the benefit of the doubt.
@@ -204,7 +205,7 @@ def value_problem(schema: Json, value: Any) -> str | None:
 
     try:
         validator = _dialect(schema)(schema, registry=referencing.Registry())
-        with effort_limit(schema_effort_s(value)):
+        with effort_limit(min(schema_effort_s(value), seconds_max)):
             error = next(validator.iter_errors(value), None)
     except Overrun:
         return "a schema that takes too long to apply, as a runaway pattern does"

@@ -16,10 +16,10 @@ from mcp import MCPError, types
 from protocol.records import Json
 from town.base.json_values import map_scalars
 from town.evidence.evaluators.mcp import schema_problem, value_problem
+from town.evidence.evaluators.path.profile import NONCE, with_nonce
 from town.path.mcp.client import Client
 from town.path.mcp.transport import Broken
 
-NONCE = "$nonce"
 OVERLAPPING_CALLS = 8
 # A quicker call can finish before its cancellation arrives.
 CANCELLABLE_S = 0.2
@@ -33,15 +33,13 @@ class Call:
     arguments: Json = field(repr=False)
 
     def with_nonce(self, nonce: str) -> Json:
-        filled: Json = map_scalars(
-            self.arguments, lambda value: value.replace(NONCE, nonce) if isinstance(value, str) else value
-        )
+        filled: Json = with_nonce(self.arguments, nonce)
         return filled
 
     def without_values(self, text: str) -> str:
         values: list[Any] = []
         map_scalars(list(self.arguments.values()), values.append)
-        parts = {part for value in values if isinstance(value, str) for part in value.split(NONCE)}
+        parts = {part for value in values if isinstance(value, str) for part in NONCE.split(value)}
         for part in sorted(parts, key=len, reverse=True):
             if len(part) >= _PRIVATE_CHARACTERS_MIN:
                 text = text.replace(part, "[argument]")
@@ -152,13 +150,14 @@ class Checks:
             said = " ".join(block.text for block in answer.content if isinstance(block, types.TextContent))
             detail["error"] = self._client.quote(call.without_values(said))
         elif isinstance(answer, types.CallToolResult):
-            text = msgspec.json.encode(answer.model_dump(mode="json")).decode()
+            text = msgspec.json.encode(answer.model_dump(mode="json")).decode().lower()
             detail |= {"nonce": nonce, "nonces_seen": [other for other in in_flight if other in text]}
             schema = self._tools[call.tool].output_schema
             if schema is not None and schema_problem(schema) is None:
-                detail["output_problem"] = self._client.redact(
-                    value_problem(schema, answer.structured_content)
-                )
+                left_s = trio.current_effective_deadline() - trio.current_time()
+                problem = value_problem(schema, answer.structured_content, seconds_max=left_s)
+                await trio.lowlevel.checkpoint()  # If the deadline cut the check short, it found nothing.
+                detail["output_problem"] = self._client.redact(problem)
         self._record("mcp_call_answered", detail)
         return detail["outcome"] == "result" and not detail.get("output_problem")
 

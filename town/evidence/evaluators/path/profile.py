@@ -24,7 +24,7 @@ Check = Literal[
 ]
 Seconds = Annotated[float, Meta(gt=0)]
 
-_NONCE = re.compile(r"\$nonce\b|\$\{nonce\}")
+NONCE = re.compile(r"\$nonce\b|\$\{nonce\}")
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
@@ -67,4 +67,4 @@ class PathProfile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
 
 
 def with_nonce(value: Any, nonce: str) -> Any:
-    return map_scalars(value, lambda item: _NONCE.sub(nonce, item) if isinstance(item, str) else item)
+    return map_scalars(value, lambda item: NONCE.sub(nonce, item) if isinstance(item, str) else item)
