@@ -32,5 +32,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.tests: pyproject.toml | $(BIN)/python
-	$(INSTALL) -e '.[test,lint]'
+	$(INSTALL) -e '.[test,lint,dask,postgres,redis]'
 	@touch $@ .venv/.runs

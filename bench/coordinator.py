@@ -1,14 +1,11 @@
 """Durable send, claim and ack through a real daemon, beside Redis Streams with `appendfsync always`."""
 
 import json
-import socket
 import statistics
-import subprocess
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import count
 
 import redis
@@ -16,35 +13,10 @@ import trio
 
 from bench._load import BODY, Cycles, daemon_on, drive_cycles
 from bench.measure import Figure
+from tests.stores.servers import start_server
 
 _CYCLES = {1: 3_000, 64: 60_000, 256: 150_000}
 _streams = count()
-
-
-@contextmanager
-def redis_in(folder: str) -> Iterator[int]:
-    # Redis reads port 0 as "no TCP", so it is given one that the system has just called free.
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    settings = {
-        "bind": "127.0.0.1",
-        "port": port,
-        "dir": folder,
-        "appendonly": "yes",
-        "appendfsync": "always",
-    }
-    argv = [
-        "redis-server",
-        "--save",
-        "",
-        *(word for key, value in settings.items() for word in (f"--{key}", str(value))),
-    ]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            next(line for line in process.stdout if "Ready to accept" in line)
-            yield port
-        finally:
-            process.terminate()
 
 
 def _redis_lane(port: int, cycle_count: int, window: int) -> list[float]:
@@ -90,7 +62,7 @@ def run(quick: bool) -> Iterable[Figure]:
     scale, repeats = (10, 1) if quick else (1, 3)
     with (
         tempfile.TemporaryDirectory() as folder,
-        redis_in(folder) as port,
+        start_server("redis") as server,
         daemon_on(f"{folder}/town.db") as daemon,
     ):
         for in_flight, cycle_count in _CYCLES.items():
@@ -98,7 +70,7 @@ def run(quick: bool) -> Iterable[Figure]:
             for _ in range(repeats):
                 ours.append(trio.run(drive_cycles, daemon.url, cycle_count // scale, in_flight))
                 tries = [
-                    redis_cycles(port, cycle_count // scale, in_flight, lanes)
+                    redis_cycles(server.port, cycle_count // scale, in_flight, lanes)
                     for lanes in {1, min(2, in_flight)}
                 ]
                 theirs.append(max(tries, key=lambda cycles: cycles.rate))

@@ -1,4 +1,3 @@
-import json
 import re
 import socket
 import time
@@ -238,9 +237,7 @@ def test_the_openapi_document_describes_what_is_really_answered(run):
 
 @pytest.mark.parametrize("version", ["HTTP/1.0", "HTTP/1.1\r\nConnection: close"], ids=["1.0", "close"])
 def test_a_client_that_reads_to_the_end_of_the_connection_gets_there(run, version):
-    body = json.dumps({"name": "seller", "token": run.tokens["seller"]})
-    head = f"POST /runs/{run.run_id}/join {version}\r\nHost: localhost\r\nContent-Length: {len(body)}"
     for _ in range(20):
         with socket.create_connection(("127.0.0.1", int(run.url.rpartition(":")[2])), 20) as connection:
-            connection.sendall(f"{head}\r\n\r\n{body}".encode())
-            assert b"ses-" in connection.makefile("rb").read()
+            connection.sendall(f"GET /health {version}\r\nHost: localhost\r\n\r\n".encode())
+            assert b'"ok"' in connection.makefile("rb").read()

@@ -50,6 +50,8 @@ class Machine(Generic[S]):
     """A struct that can be built with no arguments. Encoded, it is the snapshot."""
     fact_type: ClassVar[Any]
     """A union of tagged structs."""
+    keeps_history: ClassVar[bool] = True
+    """False lets the entries that a snapshot covers be deleted."""
     _handlers: ClassVar[dict[str, tuple[Callable[[Call], Any], Callable[..., Any]]]]
 
     def __init_subclass__(cls) -> None:

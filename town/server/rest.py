@@ -55,9 +55,6 @@ def refusal_response(refusal: Refused) -> Response:
 def advice_headers(refusal: Refused) -> dict[str, str]:
     if refusal.kind.status == 401:
         return {"WWW-Authenticate": "Bearer"}
-    if refusal.kind.status == 413:
-        # The body may be unread, and the next request on this connection would wait behind it for ever.
-        return {"Connection": "close"}
     wait_s = refusal.fields.get("retry_after_s")
     return {} if wait_s is None else {"Retry-After": str(math.ceil(wait_s))}
 
@@ -95,6 +92,8 @@ async def _read_call(operation: Operation[Any, Any], route: Route, path_fields: 
 
 
 async def read_body(operation: Operation[Any, Any]) -> bytes:
+    if (request.content_length or 0) > operation.request_bytes_max:
+        raise operation.too_large()
     try:
         body = await request.get_data(cache=False, as_text=False)
     except RequestEntityTooLarge:
