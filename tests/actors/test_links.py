@@ -4,10 +4,12 @@ import json
 from contextlib import asynccontextmanager, suppress
 
 import pytest
+import quart
 import trio
 import trio_websocket
 from hypothesis import given
 from hypothesis import strategies as st
+from quart_trio import QuartTrio
 from trio.testing import wait_all_tasks_blocked
 
 from actors import (
@@ -29,6 +31,8 @@ from actors import (
     pack_frames,
 )
 from tests.actors.cast import Puppet
+from town.server.hosting import listen, serve_app
+from town.server.websocket import QuartLink
 
 
 @asynccontextmanager
@@ -60,9 +64,32 @@ async def websocket():
             nursery.cancel_scope.cancel()
 
 
-@pytest.fixture(params=[channel, stream, websocket])
+@asynccontextmanager
+async def daemon_socket():
+    accepted, links = trio.open_memory_channel(1)
+    app, listener = QuartTrio("test"), listen("127.0.0.1", 0)
+
+    @app.websocket("/")
+    async def accept():
+        await quart.websocket.accept()
+        await accepted.send(QuartLink(quart.websocket._get_current_object()))
+        await trio.sleep_forever()
+
+    with listener.socket:
+        async with open_background() as nursery:
+            await nursery.start(serve_app, app, listener)
+            async with open_websocket_link(listener.url.replace("http", "ws")) as near:
+                yield near, await links.receive()
+                nursery.cancel_scope.cancel()
+
+
+@pytest.fixture(params=[channel, stream, websocket, daemon_socket])
 def pair(request):
     return request.param
+
+
+# Quart tells the daemon's end of a close by cancelling its handler.
+reporting_the_close = pytest.mark.parametrize("pair", [channel, stream, websocket])
 
 
 async def send_all(link, frames):
@@ -108,6 +135,7 @@ async def test_a_reader_that_stalls_holds_the_sender_back(pair):
         assert sent < 399
 
 
+@reporting_the_close
 async def test_a_cancelled_send_never_delivers_part_of_a_frame(pair):
     frame = b"x" * 250_000
     async with pair() as (near, far):
@@ -133,6 +161,7 @@ async def test_a_cancelled_receive_loses_nothing(pair):
         assert await far.receive() == b"late"
 
 
+@reporting_the_close
 async def test_what_was_sent_before_a_close_arrives_and_then_both_ends_say_closed(pair):
     async def send_and_close(link):
         async with link:

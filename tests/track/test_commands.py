@@ -4,12 +4,15 @@ import os
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.support import ROOT, TOWN, is_running, statuses, town, town_json, wait_for
 from tests.track.rig import all_passed, plain_agent, python
+from town.track.plan import Plan
+from town.track.profiles import Found, find_profile
 
 REFUND = (ROOT / "examples" / "refund.yaml").read_text()
 
@@ -53,11 +56,12 @@ def test_an_agent_started_by_hand_loses_a_lease_and_its_restart_is_not_tested(tm
     assert report.endswith("PASSED: 7 of 7 stages passed (2 not tested)\n")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda it: it.name)
 def test_an_interrupted_run_leaves_no_process_and_no_bundle(tmp_path, stop):
     stubborn = "sh -c 'trap \"\" TERM; sleep 600 & echo $$ $! > pids.new; mv pids.new pids; wait'"
     argv = [*TOWN, "run", "--agent", f"seller=cmd:{stubborn}"]
-    with subprocess.Popen(argv, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as running:
+    options = {"cwd": tmp_path, "preexec_fn": lambda: signal.signal(stop, signal.SIG_DFL)}
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True, **options) as running:
         wait_for((tmp_path / "pids").exists)
         children = subprocess.run(
             ["pgrep", "-P", str(running.pid)], capture_output=True, text=True
@@ -140,3 +144,8 @@ def test_the_generated_schemas_are_current(tmp_path):
         {it.name: it.read_text() for it in folder.iterdir()} for folder in (tmp_path, ROOT / "spec/schemas")
     )
     assert generated == kept, "run: make schemas"
+
+
+def test_a_rerun_names_a_profile_in_a_folder_as_it_was_typed():
+    found = Found(find_profile("quote-clean").profile, Path("checks/mine.yaml"))
+    assert Plan(found).rerun()["rerun_command"] == "town run checks/mine.yaml"

@@ -157,13 +157,20 @@ class Shard(BatchActor[Request, list[Reply]]):
             for letter in letters:
                 outcome = _answer(machine, letter) if letter.awaited else []
                 if isinstance(outcome, Wait):
-                    self._waiting.setdefault(outcome.topic, []).append(letter)
+                    self._keep_waiting(outcome.topic, letter)
                 else:
                     answers.append((letter, outcome))
             letters = [letter for topic in machine.woken for letter in self._waiting.pop(topic, ())]
             machine.woken.clear()
             in_hand += letters
         return answers
+
+    def _keep_waiting(self, topic: str, letter: Mail) -> None:
+        waiters = self._waiting.setdefault(topic, [])
+        waiters.append(letter)
+        # Long polls time out one after another, and may keep the scope from ever being idle.
+        if len(waiters).bit_count() == 1:
+            waiters[:] = [waiter for waiter in waiters if waiter.awaited]
 
     def _plan_next_turn(self, replica: Replica[Any]) -> None:
         idle_in_s = self._called_at + IDLE_S - trio.current_time()
