@@ -8,11 +8,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+import trio
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from tests.daemon.rig import ADMIN_TOKEN, Socket, daemon_in, request
 from tests.support import town, town_json, wait_for
+from tests.tasks.nodes import open_node
+from town.server import hosting
 
 OPERATOR = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
 SLOW_FETCHER = """
@@ -111,3 +114,13 @@ def test_a_refused_upload_leaves_no_connection_hanging(tmp_path):
         assert "Send an admin" in town("status", "--url", daemon.url, exits=2).stderr
         (tmp_path / "admin-token").write_text(ADMIN_TOKEN)
         assert town_json("status", "--url", daemon.url, env={"TOWN_HOME": str(tmp_path)})["calls"] == 1
+
+
+async def test_an_idle_connection_is_closed_even_after_it_was_used(monkeypatch):
+    monkeypatch.setattr(hosting, "IDLE_S", 0.5)
+    async with open_node(runs_tasks=False) as node:
+        port = int((await node.listen()).rpartition(":")[2])
+        async with await trio.open_tcp_stream("127.0.0.1", port) as stream:
+            await stream.send_all(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            with trio.fail_after(30):
+                assert b"".join([data async for data in stream]).endswith(b'{"ok":true}')
