@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0
 pragma solidity ^0.8.0;
 
-/// A stand-in for USDC with just enough of EIP-3009. Anyone can set a balance. It is placed without a constructor.
+/// A stand-in for USDC with just enough of EIP-3009. Tests place its code, and write balances at slot 0.
 /// Facilitators tell failures apart by phrases in the revert messages.
 contract Token {
     string public constant name = "USDC";
@@ -10,10 +10,6 @@ contract Token {
     mapping(address => mapping(bytes32 => bool)) public authorizationState;
 
     event Transfer(address indexed from, address indexed to, uint256 value);
-
-    function setBalance(address holder, uint256 value) external {
-        balanceOf[holder] = value;
-    }
 
     function transferWithAuthorization(
         address from, address to, uint256 value, uint256 opens, uint256 closes, bytes32 nonce,

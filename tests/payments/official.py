@@ -45,8 +45,8 @@ def wallet():
 
 
 def set_balance(address, units):
-    sent = token.functions.setBalance(address, units).transact({"from": chain.eth.accounts[0], "gas": 99_000})
-    chain.eth.wait_for_transaction_receipt(sent, poll_latency=0.005)
+    slot = Web3.keccak(hexstr=f"{address[2:]:0>64}{0:064}").to_0x_hex()
+    chain.provider.make_request("anvil_setStorageAt", [USDC, slot, f"0x{units:064x}"])
 
 
 def transfers(address):
@@ -60,13 +60,11 @@ def sign(address, demand):
 
 
 def pay(address, url, task):
+    """Pay, and then send the paid request again."""
     with x402_requests(clients[address]) as session:
         answer = session.post(url, json=task)
-    return {
-        "status": answer.status_code,
-        "body": answer.json(),
-        "receipt": answer.headers["PAYMENT-RESPONSE"],
-    }
+        both = answer, session.send(answer.request)
+    return [[it.status_code, it.json(), it.headers.get("PAYMENT-RESPONSE")] for it in both]
 
 
 ROUTES = {

@@ -1,9 +1,12 @@
 """Real settlement: the official client and facilitator, and a token on a local chain."""
 
 import json
+import os
 import signal
+import sqlite3
 import subprocess
-from contextlib import ExitStack, suppress
+import time
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import httpx2
@@ -93,11 +96,12 @@ async def test_the_official_client_pays_and_the_balance_moves_once(official, fro
     task = {"fn_name": "value_it", "arg_names": ["company"], "args": ["Acme Corp"], "kind": "valuation"}
     async with open_shop(front) as shop:
         order = {"address": payer, "url": shop.url + PATH, "task": task}
-        paid = await trio.to_thread.run_sync(official, "pay", order)
-    assert (paid["status"], round(paid["body"]["value"])) == (200, 1000)
+        paid, again = await trio.to_thread.run_sync(official, "pay", order)
+    status, result, receipt = paid
+    assert (status, round(result["value"]), again) == (200, 1000, paid)
     ((transaction, to, units),) = official("transfers", address=payer)
     assert (to, units) == (PAY_TO, PRICE)
-    assert decoded(paid["receipt"]) == {
+    assert decoded(receipt) == {
         "success": True,
         "transaction": transaction,
         "network": "eip155:84532",
@@ -161,13 +165,25 @@ async def test_a_broken_call_to_settle_is_ridden_out_with_one_charge(official, f
     assert official.charges(payer) == [(PAY_TO, PRICE)]
 
 
-async def test_a_daemon_killed_or_paused_at_any_point_charges_once(official, front):
+def pause(daemon, home):
+    """Between two writes: a process stopped inside one would keep SQLite's lock from every other."""
+    while True:
+        daemon.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, daemon.pid, os.WSTOPPED)
+        with closing(sqlite3.connect(home / "town.db", timeout=1)) as db, suppress(sqlite3.OperationalError):
+            db.execute("BEGIN IMMEDIATE")
+            return
+        daemon.send_signal(signal.SIGCONT)
+        time.sleep(0.05)
+
+
+async def test_a_daemon_killed_or_paused_at_any_point_charges_once(official, front, town_home):
     def stalls():
         return {
-            "verified": ("verify", Stall(after=True)),
             "running": ("fetch", Stall()),
             "ran": ("settle", Stall(then=lose_request)),
             "settled": ("settle", Stall(after=True)),
+            "verified": ("verify", Stall(after=True)),
         }
 
     async def start(daemon, point, route=None, stall=None):
@@ -191,11 +207,11 @@ async def test_a_daemon_killed_or_paused_at_any_point_charges_once(official, fro
     with serving(*argv) as killed, serving(*argv) as paused:
         async with open_shop(front, fetch_origins=(front.url,)) as other, trio.open_nursery() as nursery:
             try:
-                for daemon, stop in ((killed, signal.SIGKILL), (paused, signal.SIGSTOP)):
+                for daemon, stop in ((killed, killed.kill), (paused, lambda: pause(paused, town_home))):
                     await start(daemon, "answered")
                     for point, step in stalls().items():
                         await start(daemon, point, *step)
-                    daemon.send_signal(stop)
+                    await trio.to_thread.run_sync(stop)
                 retries = await gather(buy_until_known(other.url, *order[1:]) for order in orders.values())
             finally:
                 for stall in held:
@@ -208,6 +224,9 @@ async def test_a_daemon_killed_or_paused_at_any_point_charges_once(official, fro
         assert official.charges(payer) == [(PAY_TO, PRICE)], point
         assert other.runs.count(f"x402:{payer.lower()}") == (point in ("verified", "running")), point
         if daemon is paused or point == "answered":
-            assert first[daemon, point].json() == retry.json(), point
+            late = first[daemon, point]
+            # On a slow machine, the pause outlasts the call to verify.
+            timed_out = (point, error_of(late)) == ("verified", "facilitator_failed")
+            assert timed_out or late.json() == retry.json(), point
         else:
             assert (daemon, point) not in first

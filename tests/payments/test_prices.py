@@ -50,6 +50,7 @@ def test_flags_are_read_as_people_type_them():
             ({"price": it}, "dollars above zero")
             for it in ("0", "-1", "nan", "1e3", ".50", "0.0000001", "1,5", "")
         ),
+        ({"facilitator_url": "https://pay.example/?key=5e5e"}, "follow it"),
         ({"network": "solana"}, "base-sepolia"),
         ({"network": "base"}, "real money"),
         ({"facilitator_url": "http://user:5e5e@pay.example"}, "https://"),

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from protocol.x402 import Requirement
 from town.base.errors import InputError
+from town.base.urls import normalise_url
 
 PRICE = "$0.01"
 TEST_FACILITATOR = "https://x402.org/facilitator"
@@ -65,7 +66,9 @@ def read_terms(
     if not (facilitator or chosen.is_test):
         raise InputError(f"{chosen.name} moves real money, so choose its --x402-facilitator-url yourself.")
     amount = read_price(PRICE if price is None else price, "--x402-price")
-    url = (facilitator or TEST_FACILITATOR).strip().rstrip("/")
+    url = normalise_url(facilitator or TEST_FACILITATOR).rstrip("/")
+    if "?" in url:
+        raise InputError("--x402-facilitator-url can have no query, since /verify and /settle follow it.")
     return Terms(read_address(pay_to, "--x402-pay-to"), amount, chosen, url)
 
 

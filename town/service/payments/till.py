@@ -36,6 +36,8 @@ VERIFYING_MAX = 256
 # Beyond the longest task: what a payment is asked to stay valid for, and the least that is accepted.
 _SPARE_ASKED_S = 240
 _SPARE_NEEDED_S = 15
+_NOT_THE_TASKS_FAULT = (429, 500, 503, 504)
+"""After one of these, the same payment may be sent again for its run."""
 
 logger = logging.getLogger("town.payments")
 
@@ -125,7 +127,7 @@ class Till:
             try:
                 purchase.result = await run_as(self._dispatcher, identity_of(payer), task)
             except Refused as refusal:
-                if refusal.kind.retry or refusal.kind.status == 429:
+                if refusal.kind.status in _NOT_THE_TASKS_FAULT:
                     await self._call(payment, calls.GIVE_UP, hold)
                     raise
                 return await self._end(payment, hold, Ending(error=refusal.error()))
