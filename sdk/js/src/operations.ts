@@ -536,7 +536,9 @@ export interface Operations {
 
 export type RefusalCode =
   | "bad_frame"
+  | "bad_payment"
   | "unauthorized"
+  | "payment_required"
   | "join_refused"
   | "grant_required"
   | "grant_permission_denied"
@@ -551,6 +553,7 @@ export type RefusalCode =
   | "stale_fence"
   | "not_claimed"
   | "not_holder"
+  | "payment_reused"
   | "run_finished"
   | "too_large"
   | "invalid_request"
@@ -564,12 +567,14 @@ export type RefusalCode =
   | "spend_cap_reached"
   | "internal_error"
   | "model_failed"
+  | "facilitator_failed"
+  | "settlement_pending"
   | "ack_lost"
   | "unavailable"
   | "deadline_exceeded";
 
 /** After one of these, the same call may succeed. */
-export const PASSING_REFUSALS: ReadonlyArray<RefusalCode> = ["rate_limited", "ack_lost", "unavailable"];
+export const PASSING_REFUSALS: ReadonlyArray<RefusalCode> = ["rate_limited", "facilitator_failed", "settlement_pending", "ack_lost", "unavailable"];
 
 export const OPERATIONS = {
   join: {"route": {"method": "POST", "path": "/runs/{run_id}/join", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
