@@ -12,6 +12,7 @@ from town.base.errors import InputError
 from town.base.places import bundled
 from town.evidence.verify import verify
 from town.path import load_profile
+from town.path.index import look_up
 
 TOTAL = "request: quote\nexpect: {fields: {total: 10}}\n"
 LETTERS = "a" * 60 + "!"
@@ -30,12 +31,17 @@ async def test_remarks_may_stand_beside_one_json_answer(tmp_path, texts, verdict
         assert (await walk(tmp_path, agent.url, write(tmp_path, TOTAL))).result.verdict == verdict
 
 
-async def test_a_pattern_is_looked_for_in_data_beside_text(tmp_path):
+@pytest.mark.parametrize(
+    ("pattern", "verdict"), [("Oslo", "passed"), ("^Done.$", "passed"), ("Rome", "failed")]
+)
+async def test_a_pattern_is_looked_for_in_text_and_in_data(tmp_path, pattern, verdict):
     answer = task("Done.")
     answer["artifacts"][0]["parts"].append({"kind": "data", "data": {"city": "Oslo"}})
     async with Scripted(lambda call: answer).running() as agent:
-        bundle = await walk(tmp_path, agent.url, write(tmp_path, "request: where\nexpect: {pattern: Oslo}"))
-    assert bundle.result.verdict == "passed"
+        bundle = await walk(
+            tmp_path, agent.url, write(tmp_path, f"request: where\nexpect:\n  pattern: {pattern}")
+        )
+    assert bundle.result.verdict == verdict
 
 
 async def test_polling_slows_down_for_a_rate_limit(tmp_path, own_time):
@@ -88,3 +94,14 @@ def test_profiles_lists_and_prints_those_of_every_mode():
     listed = {row["name"]: row["mode"] for row in town_json("profiles")}
     assert (listed["a2a-resilience"], listed["charge-once"]) == ("path", "surround")
     assert town_json("profiles", "a2a-quote-intent")["capability"] == "quote"
+
+
+def test_a_pattern_that_yaml_took_for_a_comment_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"line 3: expect\.pattern"):
+        load_profile(str(write(tmp_path, "request: hi\nexpect:\n  pattern: #[0-9]+\n")))
+
+
+def test_a_misspelled_pin_in_an_index_is_refused(tmp_path):
+    index = write(tmp_path, "agents: {maya: {url: 'http://a.test', cardDigest: 'sha256:00', owner: me}}")
+    with pytest.raises(InputError, match="card_digest"):
+        look_up(index, "maya")

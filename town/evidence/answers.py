@@ -5,7 +5,6 @@ from typing import Any
 from msgspec import UNSET
 
 from protocol.a2a.values import Part
-from protocol.canonical import canonical_bytes
 from town.base.json_values import JsonError, map_scalars, parse_json
 
 
@@ -32,12 +31,6 @@ def record_in(parts: list[Part]) -> Any:
     records = [alone for part in parts if isinstance(alone := value_of([part]), dict)]
     # A brace elsewhere means a second answer, or that this is one piece of JSON that was cut short.
     return records[0] if records and sum("{" in (part.text or "") for part in parts) == 1 else value
-
-
-def searchable(parts: list[Part]) -> str:
-    """The text, and then each data part as JSON on a line of its own."""
-    data = [canonical_bytes(value_of([part])).decode() for part in parts if part.data is not UNSET]
-    return "\n".join(filter(None, [text_of(parts), *data]))
 
 
 def _whole(value: Any) -> Any:

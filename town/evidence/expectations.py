@@ -59,7 +59,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     type: Literal["string", "integer", "number", "boolean", "array", "object", "null"] | None = None
     min: int | float | None = None
     max: int | float | None = None
-    pattern: str | None = None
+    pattern: str = ""
     one_of: list[Any] | None = None
 
     def __post_init__(self) -> None:
@@ -78,7 +78,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
             return f"at least {self.min}"
         if self.max is not None and not (is_number and value <= self.max):
             return f"at most {self.max}"
-        if self.pattern is not None and not (isinstance(value, str) and re.search(self.pattern, value)):
+        if self.pattern and not (isinstance(value, str) and re.search(self.pattern, value)):
             return f"text matching {excerpt(self.pattern)}"
         if self.one_of is not None and not any(_same(value, choice) for choice in self.one_of):
             return f"one of {excerpt(self.one_of)}"
@@ -88,7 +88,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 class Expectation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     fields: dict[str, Rule | str | int | float | bool | list[Any] | None] = {}
     """By key, or by a dotted path such as `items.0.sku`."""
-    pattern: str | None = None
+    pattern: str = ""
     """A regular expression that the answer's text must contain."""
     schema: Json | None = None
     """A JSON Schema. Its references must be local: nothing is fetched."""
@@ -131,7 +131,7 @@ class Expectation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
             rule = wanted if isinstance(wanted, Rule) else Rule(equals=wanted)
             if unmet := rule.unmet(value):
                 yield Mismatch(f"{path} to be {unmet}", f"no {path}" if value is _ABSENT else excerpt(value))
-        if self.pattern is not None:
+        if self.pattern:
             text = text or (answer if isinstance(answer, str) else canonical_bytes(answer).decode())
             if not re.search(self.pattern, text):
                 yield Mismatch(f"text matching {excerpt(self.pattern)}", excerpt(text))
@@ -158,9 +158,9 @@ def _schema_mismatches(schema: Json, answer: Any) -> Iterator[Mismatch]:
         yield Mismatch("a schema that can be applied", "one that refers to itself without end")
 
 
-def _check_pattern(pattern: str | None) -> None:
+def _check_pattern(pattern: str) -> None:
     try:
-        re.compile(pattern or "")
+        re.compile(pattern)
     except re.error as error:
         raise Misfit(("pattern",), f"this is not a regular expression: {error}.") from None
 

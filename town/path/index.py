@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from town.base.documents import load_document
 from town.base.errors import InputError
-from town.base.text import unknown
+from town.base.text import excerpt, nearest, unknown
 from town.base.urls import normalise_url
 
 
@@ -27,6 +27,10 @@ def look_up(index: Path, agent_name: str) -> Entry:
     at = ("agents", agent_name)
     if not isinstance(names[agent_name], dict) or not isinstance(names[agent_name].get("url"), str):
         raise document.error(at, 'write it as {"url": "http://HOST:PORT"}.')
+    # Other keys are the index's own, but a slip in this one would drop the pin.
+    for key in names[agent_name].keys() - {"card_digest"}:
+        if nearest(key, ["card_digest"], cutoff=0.85):
+            raise document.error((*at, key), f'{excerpt(key)} pins nothing. Did you mean "card_digest"?')
     entry = document.convert(Entry, at)
     try:
         return Entry(normalise_url(entry.url), entry.card_digest)

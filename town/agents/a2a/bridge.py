@@ -12,7 +12,7 @@ from town.agents.a2a.discovery import discover, first_answer
 from town.agents.api import Agent, Context, Message, Reject
 from town.base.http import HttpFailure, new_client
 from town.base.text import excerpt
-from town.evidence.answers import value_of
+from town.evidence.answers import record_in
 
 TIMEOUT_S = 30
 
@@ -33,7 +33,7 @@ class Bridge(Agent):
             answer = await self._ask(ctx, message, headers)
         except HttpFailure as failure:
             raise Reject(f"a2a_{failure.category}: Town saw {failure}. {failure.fix}") from None
-        body = Redactor(ctx.config["a2a_url"], headers, public=message.body)(value_of(output_of(answer)))
+        body = Redactor(ctx.config["a2a_url"], headers, public=message.body)(record_in(output_of(answer)))
         if isinstance(answer, Task) and answer.status.state != "completed":
             raise Reject(f"the A2A agent's task ended as {answer.status.state}, saying {excerpt(body)}")
         if not isinstance(body, dict):

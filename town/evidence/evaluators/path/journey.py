@@ -12,7 +12,7 @@ from protocol.a2a.rpc import UNSPOKEN
 from protocol.canonical import fingerprint
 from protocol.records import Event, Stage
 from town.base.text import counted, excerpt
-from town.evidence.answers import record_in, searchable, text_of, value_of
+from town.evidence.answers import record_in, text_of, value_of
 from town.evidence.evaluators.path.addresses import misdirection
 from town.evidence.evaluators.path.observations import Failure, Seen, Trace, failure_of
 from town.evidence.evaluators.path.profile import PathProfile, with_nonce
@@ -171,8 +171,10 @@ def content_mismatches(profile: PathProfile, seen: Seen) -> Iterator[Mismatch]:
     value = record_in(parts)
     if wanted.fields and not isinstance(value, dict | list):
         yield Mismatch("a JSON object", excerpt(value))
-    else:
-        yield from wanted.mismatches(value, text=searchable(parts) if text_of(parts) else None)
+    elif mismatches := list(wanted.mismatches(value, text=text_of(parts) or None)):
+        # With data beside the text, the pattern may be in either.
+        has_both = text_of(parts) and any(part.data is not msgspec.UNSET for part in parts)
+        yield from wanted.mismatches(value) if has_both else mismatches
 
 
 def _other_trade(profile: PathProfile, trace: Trace, answer: Any) -> str | None:
