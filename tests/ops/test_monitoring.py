@@ -132,6 +132,12 @@ async def test_metrics_need_a_token_once_the_node_may_be_exposed(settings, heade
     assert answers == [401, 401, 403, 200, 200]
 
 
+async def test_metrics_need_a_token_through_a_proxy_that_adds_no_header():
+    async with open_node(runs_tasks=False) as node:
+        argv = ["curl", "--silent", "--http1.0", f"{await node.listen()}/metrics"]
+        assert b"Send an admin" in (await trio.run_process(argv, capture_stdout=True)).stdout
+
+
 async def test_a_lost_store_turns_ready_red_but_not_health_or_metrics():
     async with open_node(runs_tasks=False, metrics_token="for-the-scraper") as node:
         url, store = await node.listen(), node.services.scopes.store

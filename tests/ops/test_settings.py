@@ -4,7 +4,6 @@ import json
 import logging
 import re
 
-import click
 import pytest
 
 from tests.support import ROOT
@@ -81,11 +80,11 @@ def test_the_example_file_is_valid(read):
 def test_the_manual_lists_every_setting_with_its_default():
     rows = re.findall(r"^\| (`--.*?) \|(.*?)\|", (ROOT / "docs/operations.md").read_text(), re.MULTILINE)
     listed = {flag: default.strip() for flags, default in rows for flag in re.findall(r"--[\w-]+", flags)}
-    options = {it.opts[0]: it.default for it in command.params if isinstance(it, click.Option)}
+    options = {it.opts[0]: it.default for it in command.params if not it.hidden}
     assert listed.keys() == options.keys()
     for flag, default in options.items():
         if isinstance(default, int | float | str):
-            assert listed[flag].replace(",", "") == (default if isinstance(default, str) else f"{default:.12g}"), flag
+            assert listed[flag].replace(",", "") == str(default).removesuffix(".0"), flag
 
 
 @pytest.mark.parametrize(

@@ -28,12 +28,14 @@ def configurable(command: click.Command) -> click.Command:
     )
     command.params.insert(0, file)
     for key, option in _options(command).items():
-        option.envvar, option.show_envvar = f"TOWN_{key.upper().replace('-', '_')}", True
+        option.envvar = option.envvar or f"TOWN_{key.upper().replace('-', '_')}"
+        option.show_envvar = True
     return command
 
 
 def _options(command: click.Command) -> dict[str, click.Option]:
-    return {it.opts[0].removeprefix("--"): it for it in command.params if isinstance(it, click.Option)}
+    shown = (it for it in command.params if isinstance(it, click.Option) and not it.hidden)
+    return {it.opts[0].removeprefix("--"): it for it in shown}
 
 
 def _read_file(ctx: click.Context, _param: click.Parameter, path: Path | None) -> None:
@@ -47,7 +49,7 @@ def _read_file(ctx: click.Context, _param: click.Parameter, path: Path | None) -
     for typed, value in document.value.items():
         key = str(typed).lower().replace("_", "-").removeprefix("--")
         if key == "version":
-            if value != _FILE_VERSION:
+            if str(value) != str(_FILE_VERSION):
                 raise document.error((typed,), f"this Town reads settings of version {_FILE_VERSION}.")
         elif key.endswith(("-token", "-password")):
             variable = f"TOWN_{key.upper().replace('-', '_')}"

@@ -1,7 +1,7 @@
-"""Ending an HTTP exchange so that its connection is either reused or closed, and never left hanging.
+"""Answering a request before its body has been read, as a refusal of its size does.
 
-If an app answers before it has read the body, as a refusal of its size does, Hypercorn stalls for good on
-queueing the rest. And Quart cancels its own last send, before Hypercorn has started the idle timer.
+Hypercorn queues the body for the app, and stalls for good if the app has gone. The client would wait on a
+connection that looks alive.
 """
 
 from typing import Any
@@ -16,21 +16,11 @@ LINGER_S = 2.0
 
 def lingering(app: App) -> App:
     async def wrapped(scope: Any, receive: Any, send: Any) -> None:
-        if scope["type"] != "http":
-            await app(scope, receive, send)
-            return
-
-        async def send_to_the_end(event: Any) -> None:
-            with trio.CancelScope(
-                shield=event["type"] == "http.response.body" and not event.get("more_body")
-            ):
-                await send(event)
-
-        headers = dict(scope["headers"])
+        headers = dict(scope["headers"]) if scope["type"] == "http" else {}
         if headers.get(b"content-length", b"0") == b"0" and b"transfer-encoding" not in headers:
-            await app(scope, receive, send_to_the_end)
+            await app(scope, receive, send)
         else:
-            await _Upload(receive, send_to_the_end).serve(app, scope)
+            await _Upload(receive, send).serve(app, scope)
 
     return wrapped
 

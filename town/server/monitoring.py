@@ -78,7 +78,8 @@ def monitoring_routes(services: Services) -> Blueprint:
 def is_local(settings: Settings) -> bool:
     """Whether nothing suggests that the request could have come from another machine."""
     exposed = settings.allowed_hosts or settings.public_url or settings.metrics_token
-    proxied = any(name in request.headers for name in _PROXY_HEADERS)
+    # An nginx that is given only proxy_pass adds no header, but long spoke HTTP/1.0.
+    proxied = request.http_version == "1.0" or any(name in request.headers for name in _PROXY_HEADERS)
     return is_loopback(settings.host) and not (exposed or proxied)
 
 
