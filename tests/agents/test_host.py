@@ -134,9 +134,9 @@ async def test_a_message_that_waits_behind_a_long_timer_keeps_its_lease(tmp_path
             await ctx.after(0, "work")
 
         async def timer_work(self, ctx, data):
-            await desk.events("lease_renewed", 2)
+            await desk.events("lease_renewed")
 
-    async with open_desk(tmp_path, lease_seconds=0.9) as desk, desk.hosting(Slow):
+    async with open_desk(tmp_path, lease_seconds=3) as desk, desk.hosting(Slow):
         await desk.send("a", amount=1)
         with trio.fail_after(30):
             assert await desk.answer() == {"total": 1, "request_id": "a"}

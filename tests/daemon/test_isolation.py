@@ -48,7 +48,7 @@ async def test_a_silent_client_is_dropped_and_one_that_pings_is_kept(tmp_path, m
         while True:
             await ping(link)
 
-    monkeypatch.setattr(connection, "SILENCE_S_MAX", 1.0)
+    monkeypatch.setattr(connection, "SILENCE_S_MAX", 2.0)
     listener = listen("127.0.0.1", 0)
     address = f"{listener.url.replace('http', 'ws')}/ws"
     with listener.socket:

@@ -312,6 +312,20 @@ def test_evaluator_refuses_a_profile_past_the_limit_before_it_builds_the_town():
         evaluate(profile, [])
 
 
+def test_evaluator_refuses_a_name_that_no_scenario_can_hold():
+    profile = outcome_of("voting").profile
+    profile["agents"][0]["name"] = "n" * 201
+    with pytest.raises(ValueError, match="more than 200 characters"):
+        evaluate(profile, [])
+
+
+@pytest.mark.parametrize("scenario", ["auction", "voting"])
+def test_many_hosts_and_many_guests_are_not_judged_pair_by_pair(scenario):
+    profile = outcome_of(scenario).profile
+    profile["agents"] = [entry | {"count": 20_000} for entry in profile["agents"][:2]]
+    assert evaluate(profile, [])[0].note.endswith(" and 19,997 more.")
+
+
 def test_a_voter_that_casts_another_choice_is_blamed_and_not_the_auth_layer():
     class Fickle(Voter):
         async def on_start(self, ctx):
@@ -338,3 +352,12 @@ def test_a_message_id_that_is_no_name_is_refused_and_is_not_the_towns_error(mess
 def test_a_town_with_no_money_is_told_so(scenario, name):
     agents = [it | {"config": it["config"] | {"balance_cents": 0}} for it in stock(scenario)["agents"]]
     assert "Short of money (see balance_cents)" in stage(outcome_of(scenario, agents=agents), name).note
+
+
+def test_a_ledger_that_calls_a_solvent_buyer_broke_does_not_pass():
+    def hold(self, payer, cents, ref):
+        if self._used_refs:
+            self._refuse(ref, payer, "insufficient funds")
+        Ledger.hold(self, payer, cents, ref)
+
+    assert "Bought less" in stage(with_layer("marketplace", "payments", hold=hold), "settlement").note

@@ -7,13 +7,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from protocol.records import Json
-from town.evidence.evaluators.lab.plan import AGENTS_MAX, names_of
+from town.evidence.evaluators.lab.plan import AGENTS_MAX, NAME_CHARACTERS_MAX, names_of
 from town.lab.faults import TIME_MAX, Fault
 
 _STEPS_AT_LEAST = 500_000
 _STEPS_PER_AGENT = 1_000
 
-Name = Annotated[str, Meta(min_length=1, max_length=200)]
+Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS_MAX)]
 Duration = Annotated[float, Meta(gt=0, le=TIME_MAX)]
 
 

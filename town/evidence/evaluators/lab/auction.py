@@ -1,11 +1,12 @@
 """Sealed bids, one award, one payment."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import ClassVar
 
 from protocol.records import Event, Stage
 from town.base.text import counted
-from town.evidence.evaluators.lab.check import Mark, lacking
+from town.evidence.evaluators.lab.check import Mark, lacking, not_in_all
 from town.evidence.evaluators.lab.plan import Plan
 from town.evidence.evaluators.lab.tenders import Tendering
 
@@ -19,8 +20,8 @@ class Auction(Tendering):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        self.invited: set[tuple[str, str]] = set()
-        self.offered: dict[tuple[str, str], int] = {}
+        self.invited: defaultdict[str, set[str]] = defaultdict(set)
+        self.offered: defaultdict[str, dict[str, int]] = defaultdict(dict)
 
     def got_auction_open(self, event: Event) -> None:
         host, task_id = event.detail["from"], event.detail["body"]["task_id"]
@@ -31,7 +32,7 @@ class Auction(Tendering):
                 "the auction to be announced before it opens",
                 f"{task_id} open unannounced",
             )
-        self.invited.add((host, event.detail["to"]))
+        self.invited[host].add(event.detail["to"])
         self.saw("announced", event)
 
     def got_auction_bid(self, event: Event) -> None:
@@ -39,11 +40,11 @@ class Auction(Tendering):
         if bidder not in self.plan.liars and cents > self.plan.setting(bidder, "valuation_cents", cents):
             self.fail("bidding", event, f"{bidder} to bid no more than its valuation", f"{cents} cents")
         if type(cents) is int and cents >= 0:
-            self.offered.setdefault((event.detail["to"], bidder), cents)
+            self.offered[event.detail["to"]].setdefault(bidder, cents)
 
     def on_bid_placed(self, event: Event) -> None:
         bidder, cents = event.detail["bidder"], event.detail["cents"]
-        if (tender := self.tenders.get(event.subject)) and self.offered.get((tender.issuer, bidder)) != cents:
+        if (tender := self.tenders.get(event.subject)) and self.offered[tender.issuer].get(bidder) != cents:
             self.fail(
                 "bidding",
                 event,
@@ -54,8 +55,8 @@ class Auction(Tendering):
 
     def on_task_awarded(self, event: Event) -> None:
         if tender := self.tenders.get(event.subject):
-            for bidder in self.plan.roles["bidder"]:
-                if (tender.issuer, bidder) in self.offered and bidder not in tender.bids:
+            for bidder in self.offered[tender.issuer]:
+                if bidder in self.plan.roles["bidder"] and bidder not in tender.bids:
                     self.fail(
                         "bidding", event, "every bid in by the close to count", f"that of {bidder} left out"
                     )
@@ -95,15 +96,15 @@ class Auction(Tendering):
 
     def conclude(self) -> Iterator[Stage]:
         bidders, tenders = self.plan.honest("bidder"), self.tenders
-        pairs = [(host, bidder) for host in self.plan.roles["auctioneer"] for bidder in bidders]
+        hosts = self.plan.roles["auctioneer"]
         uninvited = lacking(
-            "Never heard of the auction", (pair[1] for pair in pairs if pair not in self.invited)
+            "Never heard of the auction", not_in_all(bidders, [self.invited[host] for host in hosts])
         )
         yield self.stage(
             "announced", f"{counted(len(bidders), 'bidder')} heard of the auction.", missing=uninvited
         )
         placed = counted(sum(len(tender.bids) for tender in tenders.values()), "signed bid")
-        silent = lacking("No bid arrived from", (pair[1] for pair in pairs if pair not in self.offered))
+        silent = lacking("No bid arrived from", not_in_all(bidders, [self.offered[host] for host in hosts]))
         yield self.stage(
             "bidding", f"{placed} counted; {counted(self.late, 'late bid')} rejected.", missing=silent
         )

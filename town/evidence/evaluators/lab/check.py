@@ -1,7 +1,7 @@
 """A check folds events into stages, and keeps only what it must remember."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import ClassVar, Literal
 
@@ -55,6 +55,12 @@ class Check:
                 name, missing or "The run did not get this far.", self.evidence[name]
             )
         return verdicts.passed(name, note, self.evidence[name])
+
+
+def not_in_all(names: Iterable[str], groups: Collection[Iterable[str]]) -> Iterator[str]:
+    """The names that some group leaves out, in time linear in both. No group may repeat a name."""
+    counts = Counter(name for group in groups for name in group)
+    return (name for name in names if counts[name] < len(groups))
 
 
 def lacking(what: str, names: Iterable[str]) -> str:

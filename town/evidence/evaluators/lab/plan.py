@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from protocol.records import Event, Json
 
 AGENTS_MAX = 1_000_000
+NAME_CHARACTERS_MAX = 200
 REDACTED = "[redacted]"
 
 
@@ -64,6 +65,8 @@ class Plan:
     def __init__(self, profile: Json) -> None:
         if sum(max(entry.get("count") or 1, 1) for entry in profile["agents"]) > AGENTS_MAX:
             raise ValueError(f"the profile has more than {AGENTS_MAX:,} agents")
+        if any(len(str(entry["name"])) > NAME_CHARACTERS_MAX for entry in profile["agents"]):
+            raise ValueError(f"the profile has a name of more than {NAME_CHARACTERS_MAX} characters")
         self.profile = profile
         self.faults: list[Json] = profile["faults"]
         self.configs: dict[str, Json] = {}

@@ -46,6 +46,8 @@ class Trading(Check):
         self.bought: Counter[str] = Counter()
         self.sold: Counter[str] = Counter()
         self.refusals: defaultdict[str, set[str]] = defaultdict(set)
+        self.last_price: dict[str, int] = {}
+        self.spent: Counter[str] = Counter()
         self.broke: set[str] = set()
 
     def on_negotiation_started(self, event: Event) -> None:
@@ -83,7 +85,7 @@ class Trading(Check):
                 "a price between the seller's floor and the buyer's cap",
                 f"{cents} cents",
             )
-        deal.agreed = True
+        deal.agreed, self.last_price[deal.buyer] = True, cents
         self.agreements += 1
         self.saw("negotiation", event)
 
@@ -103,6 +105,7 @@ class Trading(Check):
     def on_escrow_held(self, event: Event) -> None:
         if event.detail["from"] in self.buyers:
             self.orders[event.subject] = _Order(event.detail["from"], event.detail["cents"])
+            self.spent[event.detail["from"]] += event.detail["cents"]
 
     def sent_purchase_order(self, event: Event) -> None:
         body, buyer, seller = event.detail["body"], event.detail["from"], event.detail["to"]
@@ -179,6 +182,7 @@ class Trading(Check):
         if order := self.orders.get(event.subject):
             if order.delivered:
                 self.fail("settlement", event, "payment for what was delivered", f"a refund to {order.buyer}")
+            self.spent[order.buyer] -= order.cents
             order.closed = True
 
     def on_payment_settled(self, event: Event) -> None:
@@ -191,8 +195,12 @@ class Trading(Check):
             )
 
     def on_payment_rejected(self, event: Event) -> None:
-        if event.detail.get("reason") == "insufficient funds":
-            self.broke.add(event.detail["from"])
+        """It excuses a buyer only if the money really was short."""
+        buyer = event.detail["from"]
+        if buyer in self.buyers and event.detail.get("reason") == "insufficient funds":
+            funds = self.plan.setting(buyer, "balance_cents", 0) - self.spent[buyer]
+            if funds < self.last_price.get(buyer, 0) * self.buyers[buyer]["quantity"]:
+                self.broke.add(buyer)
 
     def settlement(self) -> Stage:
         @cache

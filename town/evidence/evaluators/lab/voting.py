@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from protocol.records import Event, Json, Stage
 from town.base.text import counted, excerpt
-from town.evidence.evaluators.lab.check import Check, Mark, lacking
+from town.evidence.evaluators.lab.check import Check, Mark, lacking, not_in_all
 from town.evidence.evaluators.lab.plan import Plan
 
 
@@ -100,9 +100,7 @@ class Voting(Check):
 
     def conclude(self) -> Iterator[Stage]:
         voters, polls = self.plan.honest("voter"), self.polls.values()
-        unheard = lacking(
-            "No ballot arrived from", (name for poll in polls for name in voters if name not in poll.heard)
-        )
+        unheard = lacking("No ballot arrived from", not_in_all(voters, [poll.heard for poll in polls]))
         yield self.stage(
             "ballots", f"The ballots of {counted(len(voters), 'voter')} arrived as cast.", missing=unheard
         )
@@ -119,7 +117,5 @@ class Voting(Check):
             f"The result is the count of first ballots in by the close: {excerpt(result)}.",
             missing=still_open,
         )
-        untold = lacking(
-            "Never got the result", (name for poll in polls for name in voters if name not in poll.told)
-        )
+        untold = lacking("Never got the result", not_in_all(voters, [poll.told for poll in polls]))
         yield self.stage("result_broadcast", "Every voter got the same result.", missing=untold)
