@@ -23,6 +23,7 @@ bench: .venv/.tests
 
 schemas: .venv/.runs
 	$(BIN)/town schemas --out spec/schemas
+	$(BIN)/python sdk/js/generate.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
