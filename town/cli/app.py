@@ -1,11 +1,13 @@
 """The command group: finding commands, listing them by job, and turning errors into exit codes."""
 
 import importlib
+import os
 import pkgutil
 import re
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
@@ -31,7 +33,22 @@ def _with_whole_help(command: click.Command) -> click.Command:
     return command
 
 
+@contextmanager
+def _quiet_on_closed_pipe() -> Iterator[None]:
+    """Click would exit with 1, which reads as a failed run."""
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it once more.
+        sys.exit(128 + signal.SIGPIPE)
+
+
 class _Commands(click.Group):
+    @_quiet_on_closed_pipe()
+    def invoke(self, ctx: click.Context) -> Any:
+        return super().invoke(ctx)
+
+    @_quiet_on_closed_pipe()
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if len(args) > 1 and args[0] == "--json":
             args = [*args[1:], "--json"]
@@ -105,11 +122,6 @@ def main(args: Sequence[str] | None = None, on_stages: Callable[[Any], object] |
         signal.signal(signal.SIGHUP, _interrupt)
     try:
         sys.exit(town.main(args, prog_name="town", standalone_mode=False, obj=on_stages))
-    except SystemExit as leaving:
-        # Click and Rich meet a closed pipe with exit code 1, which would read as a failed run.
-        if isinstance(leaving.__context__, BrokenPipeError):
-            sys.exit(128 + signal.SIGPIPE)
-        raise
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)

@@ -73,7 +73,7 @@ def print_report(bundle: Bundle) -> None:
     facts = summary.figures | {"Bundle": short_path(bundle.path), "Rerun": summary.rerun}
     for line in (*(f"Note: {note}" for note in summary.notes), *(f"{k}: {v}" for k, v in facts.items())):
         say(line)
-    console().print(summary.verdict, style=f"bold {verdict_colour(bundle.result)}")
+    _print_trimmed(summary.verdict, f"bold {verdict_colour(bundle.result)}")
 
 
 def conclude(
@@ -116,9 +116,9 @@ def short_path(path: Path) -> str:
     return os.path.relpath(path) if path.absolute().is_relative_to(Path.cwd()) else str(path)
 
 
-def _print_trimmed(table: object) -> None:
+def _print_trimmed(content: object, style: str | None = None) -> None:
     terminal = console()
     with terminal.capture() as capture:
-        terminal.print(table)
+        terminal.print(content, style=style)
     for line in capture.get().splitlines():
         click.echo(line.rstrip())

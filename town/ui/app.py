@@ -71,7 +71,7 @@ class TownApp(App[None]):
         with TabbedContent():
             for number, (name, tab) in enumerate(self.tabs.items(), 1):
                 # The others are mounted when first opened, so that the first screen comes sooner.
-                yield TabPane(f"[dim]F{number}[/] {tab.TITLE}", *([tab] if number == 1 else []), id=name)
+                yield TabPane(f"F{number} {tab.TITLE}", *([tab] if number == 1 else []), id=name)
         if self.desk.rules:
             yield Static("kiosk", id="kiosk")
         yield Footer()
@@ -80,7 +80,8 @@ class TownApp(App[None]):
         self.set_focus(None)
         self.query_one(TabbedContent).active = name
         await self._mount_tab(name)
-        self.call_after_refresh(lambda: self.tab.first_control().focus())
+        self.tab.preview()
+        self.set_focus(self.tab.first_control())
 
     async def on_tabbed_content_tab_activated(self, event: TabbedContent.TabActivated) -> None:
         await self._mount_tab(str(event.pane.id))

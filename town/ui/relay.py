@@ -9,10 +9,11 @@ import subprocess
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 import trio
+from quart import Websocket
 
 from actors import ProcessGroup, open_background
 from town.ui.kiosk import RULES_VARIABLE, Kiosk
@@ -28,15 +29,12 @@ _COLUMNS_MAX, _ROWS_MAX = 400, 150
 _STOP_GRACE_S = 10.0
 
 
-class Browser(Protocol):
-    async def receive(self) -> Any: ...
-
-    async def send(self, data: Any) -> None: ...
-
-
-async def relay(browser: Browser, rules: Kiosk | None, address_of: Callable[[str], str]) -> None:
+async def relay(browser: Websocket, rules: Kiosk | None, address_of: Callable[[str], str]) -> None:
     """Run an app until either side leaves. `address_of` says where the browser finds a `file:` URL."""
+    size = _fitted(browser.args.get("width", 80, int), browser.args.get("height", 24, int))
     environment = os.environ | {
+        "COLUMNS": str(size["width"]),
+        "ROWS": str(size["height"]),
         RULES_VARIABLE: msgspec.json.encode(rules).decode(),
         "TEXTUAL_DRIVER": "textual.drivers.web_driver:WebDriver",
         "TEXTUAL_COLOR_SYSTEM": "truecolor",
@@ -69,7 +67,7 @@ async def _discard(stream: trio.abc.ReceiveStream) -> None:
         pass
 
 
-async def _carry_keys(browser: Browser, keyboard: trio.abc.SendStream, is_visitor: bool) -> None:
+async def _carry_keys(browser: Websocket, keyboard: trio.abc.SendStream, is_visitor: bool) -> None:
     spent = 0
     with trio.CancelScope() as idle:
         while True:
@@ -88,9 +86,12 @@ def _packet_for(message: object) -> bytes:
         case ["stdin", str(keys)]:
             return _packet(b"D", keys.encode())
         case ["resize", {"width": int(width), "height": int(height)}]:
-            fitted = {"width": min(max(width, 20), _COLUMNS_MAX), "height": min(max(height, 10), _ROWS_MAX)}
-            return _packet(b"M", msgspec.json.encode({"type": "resize", **fitted}))
+            return _packet(b"M", msgspec.json.encode({"type": "resize", **_fitted(width, height)}))
     return b""
+
+
+def _fitted(width: int, height: int) -> dict[str, int]:
+    return {"width": min(max(width, 20), _COLUMNS_MAX), "height": min(max(height, 10), _ROWS_MAX)}
 
 
 def _packet(kind: bytes, payload: bytes) -> bytes:
@@ -98,7 +99,7 @@ def _packet(kind: bytes, payload: bytes) -> bytes:
 
 
 async def _carry_screen(
-    screen: trio.abc.ReceiveStream, browser: Browser, address_of: Callable[[str], str]
+    screen: trio.abc.ReceiveStream, browser: Websocket, address_of: Callable[[str], str]
 ) -> None:
     pending = b""
     async for chunk in screen:

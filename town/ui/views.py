@@ -40,7 +40,7 @@ def view_of(action: Action, answer: bytes, folder: Path) -> View:
             return _entry("services", found["name"], folder)
         case "import-pr" | "protocols":
             return _entry("protocols", found["name"], folder)
-    return _report(found.get("bundle", action.argument), folder)
+    return _report(_within(folder, found.get("bundle", action.argument)), folder)
 
 
 def descriptions() -> dict[str, str]:
@@ -78,6 +78,11 @@ def entry_rows(catalog: str, folder: Path) -> list[Row]:
     return [(it.name, it.verdict, it.status, it.title) for it in _shelf(catalog, folder).entries()]
 
 
+def _within(folder: Path, path: str) -> str:
+    """As it would be typed in the folder."""
+    return path.removeprefix(f"{folder.resolve()}/")
+
+
 def _report(path: str, folder: Path) -> View:
     from town.evidence.bundle import open_bundle
     from town.evidence.report import summarise
@@ -92,7 +97,7 @@ def _report(path: str, folder: Path) -> View:
 
 def _verification(found: dict[str, Any], folder: Path) -> View:
     page = folder / found["page"] if "page" in found else None
-    drawn = [f"Viewer: {found['page']}"] if page else []
+    drawn = [f"Viewer: {_within(folder, found['page'])}"] if page else []
     if not found["ok"]:
         return View("failed", "NOT VERIFIED", lines=[*found["problems"], *drawn], page=page)
     lines = [

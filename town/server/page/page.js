@@ -53,7 +53,7 @@ byId("task").addEventListener("submit", async (event) => {
   try {
     const task = { agent: "page", fn_name: "main", args: typedArguments(), source: byId("source").value };
     const { value, conf, fetches, trace } = await call(key ? "v1/tasks/run" : "page/try", key, task);
-    const confidence = conf === "x" ? "Exact" : `Confidence ${conf} of 9`;
+    const confidence = conf === "x" ? "Exact" : `Confidence ${conf}`;
     const took = `${Math.round(performance.now() - started)} ms`;
     showAnswer(JSON.stringify(value), `${confidence} · ${counted(fetches, "fetch", "fetches")} · ${took}`, trace);
   } catch (error) {
