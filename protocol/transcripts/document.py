@@ -36,8 +36,11 @@ class Transcript(msgspec.Struct, omit_defaults=True):
     """By kind, then by name: each signature after the first."""
 
     @classmethod
-    def of(cls, exhibits: dict[str, Fact], stipulations: dict[str, Fact], lines: Iterable[str]) -> Self:
-        transcript = cls(_values(exhibits), _values(stipulations), list(lines), ATP_VERSION)
+    def of(
+        cls, exhibits: dict[str, Fact], stipulations: dict[str, Fact], lines: Iterable[str], raw: bool = False
+    ) -> Self:
+        """With `raw` the values stay text, and the transcript is fit only to be encoded."""
+        transcript = cls(_values(exhibits, raw), _values(stipulations, raw), list(lines), ATP_VERSION)
         for fact in (*exhibits.values(), *stipulations.values()):
             if fact.signatures:
                 transcript._signatures_for(fact.kind, fact.name)[fact.name] = fact.signatures[0]
@@ -51,7 +54,7 @@ class Transcript(msgspec.Struct, omit_defaults=True):
             others = self.cosignatures.get(kind, {})
             for name, value in values.items():
                 first = self._signatures_for(kind, name).get(name)
-                yield Fact(kind, name, value, ((first,) if first else ()) + tuple(others.get(name, ())))
+                yield Fact.of(kind, name, value, ((first,) if first else ()) + tuple(others.get(name, ())))
 
     def _signatures_for(self, kind: Kind, name: str) -> dict[str, Signature]:
         shared = kind == "stipulation" and name in self.exhibits
@@ -131,5 +134,5 @@ def _stipulation(name: str, entry: dict[str, Any]) -> dict[str, Any]:
     return {"data": entry["data"], "conf": conf}
 
 
-def _values(facts: dict[str, Fact]) -> dict[str, Any]:
-    return {name: fact.value for name, fact in facts.items()}
+def _values(facts: dict[str, Fact], raw: bool) -> dict[str, Any]:
+    return {name: fact.json if raw else fact.value for name, fact in facts.items()}

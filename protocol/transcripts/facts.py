@@ -27,13 +27,27 @@ class Fact(msgspec.Struct, frozen=True):
     kind: Kind
     name: str
     """An exhibit's uri, or a stipulation's name."""
-    value: Any
-    """An exhibit as it was fetched, or a stipulation's `{"data", "conf"}`."""
+    json: msgspec.Raw
+    """The value stays text. Decoded, it could take thirty times the memory that a quota counts."""
     signatures: tuple[Signature, ...] = ()
     """The first is the recorder's. The rest are from others who found the same value."""
 
+    def __post_init__(self) -> None:
+        # A decoded `Raw` would keep the whole of its message alive.
+        msgspec.structs.force_setattr(self, "json", self.json.copy())
+
+    @classmethod
+    def of(cls, kind: Kind, name: str, value: Any, signatures: tuple[Signature, ...] = ()) -> "Fact":
+        """`value` must be JSON data."""
+        return cls(kind, name, msgspec.Raw(msgspec.json.encode(value)), signatures)
+
+    @property
+    def value(self) -> Any:
+        """An exhibit as it was fetched, or a stipulation's `{"data", "conf"}`."""
+        return msgspec.json.decode(self.json)
+
     def signed_bytes(self, signed_at: float) -> bytes:
-        return _DOMAIN + jcs([self.kind, self.name, self.value, signed_at])
+        return _signed_bytes(self.kind, self.name, self.value, signed_at)
 
     def is_signed_by(self, signature: Signature) -> bool:
         key, signed = read_base64(signature.signer_pubkey), read_base64(signature.signature)
@@ -41,14 +55,15 @@ class Fact(msgspec.Struct, frozen=True):
 
     def agrees_with(self, other: "Fact") -> bool:
         """Whether a signature over one holds for the other. Python's `==` would take `true` for 1."""
-        return self.signed_bytes(0) == other.signed_bytes(0)
+        same_text = (self.kind, self.name, self.json) == (other.kind, other.name, other.json)
+        return same_text or self.signed_bytes(0) == other.signed_bytes(0)
 
 
 def sign_fact(signer: Signer, kind: Kind, name: str, value: Any, now_s: float) -> Fact:
     """`value` must be JSON data."""
-    signed = signer.sign_bytes(Fact(kind, name, value).signed_bytes(int(now_s)))
+    signed = signer.sign_bytes(_signed_bytes(kind, name, value, int(now_s)))
     signature = Signature("ed25519", public_key_text(signer), _base64(signed), int(now_s), CANON)
-    return Fact(kind, name, value, (signature,))
+    return Fact.of(kind, name, value, (signature,))
 
 
 def public_key_text(signer: Signer) -> str:
@@ -63,6 +78,10 @@ def read_base64(text: str) -> bytes:
     except ValueError:
         return b""
     return data if _base64(data) == text else b""
+
+
+def _signed_bytes(kind: Kind, name: str, value: Any, signed_at: float) -> bytes:
+    return _DOMAIN + jcs([kind, name, value, signed_at])
 
 
 def _base64(data: bytes) -> str:

@@ -33,8 +33,8 @@ class Facts(msgspec.Struct):
     def of_kind(self, kind: Kind) -> dict[str, Fact]:
         return self.exhibits if kind == "exhibit" else self.stipulations
 
-    def export(self) -> Transcript:
-        return Transcript.of(self.exhibits, self.stipulations, self.lines)
+    def export(self, *, raw: bool = False) -> Transcript:
+        return Transcript.of(self.exhibits, self.stipulations, self.lines, raw)
 
     def admit(self, transcript: Transcript, policy: Policy | None = None) -> Admission:
         """Verify every fact and work out what is new, changing nothing. Raises `TranscriptRefused`."""

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import msgspec
@@ -398,3 +399,28 @@ def test_spinning_worker_does_not_outlive_a_killed_parent():
         assert is_running(worker)
         parent.kill()
     wait_for(lambda: not is_running(worker))
+
+
+@pytest.mark.parametrize(("value", "count"), [("'a' * 400000", 3), ("('a' * 400000,)", 2), ("'a' * 4000", 250)])
+async def test_one_task_cannot_fill_the_parent_with_stipulations(value, count):
+    lines = [f"  S n{n} = {value}" for n in range(count)]
+    agent = AgentState.new()
+    async with open_sandbox(workers=1) as sandbox:
+        outcome = await sandbox.run(agent, "f", source="\n".join(["fn f():", *lines]), timeout_s=60)
+        assert outcome.error.error_class == "limit"
+        assert "what one task stipulates" in outcome.error.message
+        assert 0 < len(agent.facts.stipulations) < count, "the finished ones should stay"
+        assert (await sandbox.run(agent, "f", timeout_s=60)).error is None
+
+
+async def test_the_parent_holds_a_fact_in_about_the_room_of_its_json():
+    agent, source = AgentState.new(), "fn f():\n  S many = [[]] * 30000\n  D many"
+    async with open_sandbox(workers=1) as sandbox:
+        tracemalloc.start()
+        try:
+            outcome = await sandbox.run(agent, "f", source=source, timeout_s=60)
+            held_bytes, _ = tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+    assert outcome.value == agent.facts.stipulations["many"].value["data"] == [[]] * 30000
+    assert held_bytes < 6 * len(outcome.json)

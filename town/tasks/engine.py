@@ -15,7 +15,10 @@ from town.tasks.kept import Kept
 from town.tasks.seats import Seat, Turn, WorkingCopy
 
 Observer = Callable[[str, RunTask, Answer], object]
-"""Takes the identity, a task and its answer, once that is saved. It must not wait or raise."""
+"""Takes the identity, a task and its answer, once that is saved. A value is still `Raw`.
+
+It must not wait or raise.
+"""
 
 
 class Engine:

@@ -63,7 +63,7 @@ class AccountMachine(Machine[facts.AccountState]):
     def export(self, _caller: str, request: t.AgentName) -> Transcript:
         if request.agent not in self.state.agents:
             raise Refused("unknown_agent", agent=request.agent)
-        return self.state.agents[request.agent].state.facts.export()
+        return self.state.agents[request.agent].state.facts.export(raw=True)
 
     @handles(tasks.LIST_AGENTS)
     def list_agents(self, _caller: str, _request: Nothing) -> t.AgentList:

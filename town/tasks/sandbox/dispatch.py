@@ -96,8 +96,11 @@ class Dispatcher:
         elif type(reply) is Need:
             self._suspend(desk, run, reply)
         elif type(reply) is Stipulated:
-            run.stipulations[reply.fact.name] = reply.fact
             desk.remembered_bytes += size_bytes
+            try:
+                run.stipulate(reply, size_bytes)
+            except AtlError as error:
+                self.stop(run, error)
         elif type(reply) is Defined:
             run.defined = reply.functions
 

@@ -14,6 +14,7 @@ from town.base.errors import InputError
 from town.base.json_values import JsonError, parse_json
 from town.base.shapes import Misfit, fit, spell_path
 from town.tasks.sandbox.fetchers import table_fetcher
+from town.tasks.sandbox.messages import NULL
 from town.tasks.sandbox.pool import CALL_BYTES_MAX, Checked, open_sandbox
 from town.tasks.sandbox.run import FETCHED_BYTES_MAX, Fetch, Outcome
 from town.tasks.sandbox.state import AgentState
@@ -57,7 +58,7 @@ async def run_source(
         try:
             checked = await sandbox.check(source, timeout_s=timeout_s)
         except AtlError as error:
-            return Outcome(None, None, error, [], None, 0), []
+            return Outcome(NULL, None, error, [], None, 0), []
         outcome = await sandbox.run(
             AgentState.new(), fn, args, source=source, timeout_s=timeout_s, since_s=began_s
         )

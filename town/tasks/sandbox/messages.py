@@ -3,13 +3,17 @@
 A worker holds a replica of each agent that it has served: the functions, and the facts that were used.
 It takes a batch's steps in order and ends each with `Done` or `Need`, so the oldest step with no such
 reply is the one that is running. After a `Need`, it passes over that agent's other steps in the batch.
+
+Values travel as `Raw`, so that what a program makes costs the sandbox's own process little more than a copy.
 """
 
 from typing import Any, Literal, Self
 
 import msgspec
 
-from protocol.atl import AtlError, Conf, ErrorClass, Finished, Limits
+from protocol.atl import AtlError, Conf, ErrorClass, Limits
+
+NULL = msgspec.Raw(b"null")
 
 
 class _Message(msgspec.Struct, array_like=True, tag=True):
@@ -41,13 +45,21 @@ class Start(_Message):
     """False if the agent has no stipulations, which saves asking."""
 
 
+class Stipulated(_Message):
+    """The fields of a `Finished`. Either of the last two may be `NULL`."""
+
+    name: str
+    value: msgspec.Raw
+    packed: msgspec.Raw
+
+
 class Answer(_Message):
     """Resumes the agent's run that sent a `Need`."""
 
     agent: int
     exhibits: dict[str, Any] = {}
     failures: dict[str, str] = {}
-    stipulation: Finished | None = None
+    stipulation: Stipulated | None = None
 
 
 class Update(_Message):
@@ -71,17 +83,13 @@ class Defined(_Message):
     functions: tuple[str, ...]
 
 
-class Stipulated(_Message):
-    fact: Finished
-
-
 class Need(_Message):
     how: Literal["load", "refetch", "recall"]
     names: list[str]
 
 
 class Done(_Message):
-    value: Any
+    value: msgspec.Raw
     conf: Conf | None
     trace: list[str]
     error: tuple[ErrorClass, str, str | None, int | None] | None = None
@@ -89,7 +97,7 @@ class Done(_Message):
 
     @classmethod
     def failed(cls, error: AtlError) -> Self:
-        return cls(None, None, [*error.trace], (error.error_class, error.message, error.hint, error.line))
+        return cls(NULL, None, [*error.trace], (error.error_class, error.message, error.hint, error.line))
 
 
 class Yielded(_Message):

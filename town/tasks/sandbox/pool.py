@@ -19,7 +19,7 @@ from town.base.errors import TownError
 from town.tasks.sandbox.desk import SLICE_S
 from town.tasks.sandbox.dispatch import Dispatcher, past_deadline
 from town.tasks.sandbox.fetchers import fetch_sample
-from town.tasks.sandbox.messages import Call, Need, Settings, encode
+from town.tasks.sandbox.messages import NULL, Call, Need, Settings, encode
 from town.tasks.sandbox.run import Fetch, Outcome, Run
 from town.tasks.sandbox.state import AgentState
 from town.tasks.sandbox.template import Template
@@ -93,7 +93,7 @@ class Sandbox:
             run = Run(agent, call, _encoded(call), timeout_s, since_s)
         except AtlError as error:
             run = Run(agent, call, b"", timeout_s, since_s)
-            run.outcome = Outcome(None, None, error, [], None, 0)
+            run.outcome = Outcome(NULL, None, error, [], None, 0)
             return run
         self._used = True
         if self._patrol_asleep:
@@ -123,7 +123,7 @@ class Sandbox:
         outcome = await self.run(nobody, None, source=source, authored=authored, timeout_s=timeout_s)
         if outcome.error:
             raise outcome.error
-        return msgspec.convert(outcome.value, Checked)
+        return msgspec.json.decode(outcome.json, type=Checked)
 
     async def _fetch_for(self, run: Run, need: Need, fetch: Fetch) -> None:
         with trio.move_on_after(max(run.deadline_s - monotonic(), 0)):

@@ -12,12 +12,12 @@ from typing import Any
 import msgspec
 import trio
 
-from protocol.atl import AtlError, Conf, Finished, Limits
+from protocol.atl import AtlError, Conf, Limits
 from protocol.atl.errors import over_limit
 from protocol.atl.runtime.jsonform import to_json
 from protocol.plain import is_plain
 from protocol.transcripts import Fact
-from town.tasks.sandbox.messages import Answer, Call, Done, Need, Program, encode
+from town.tasks.sandbox.messages import NULL, Answer, Call, Done, Need, Program, Stipulated, encode
 from town.tasks.sandbox.state import AgentState, Change
 
 Fetch = Callable[[str, bool], Awaitable[Any]]
@@ -26,8 +26,11 @@ data, which the agent then signs, or an exhibit's verified `Fact`, which it keep
 
 FETCHES_AT_ONCE = 16
 FETCHED_BYTES_MAX = 64 << 20
+STIPULATED_BYTES_MAX = 1 << 20
+"""For all of a task's new stipulations. They are signed in this process, while other callers wait."""
 
 _SIGNED_INLINE_BYTES = 64 << 10
+_SIGNATURE_BYTES = 256
 
 
 class FetchError(Exception):
@@ -35,7 +38,7 @@ class FetchError(Exception):
 
 
 class Outcome(msgspec.Struct):
-    value: Any
+    json: msgspec.Raw
     conf: Conf | None
     error: AtlError | None
     """If set, `value` and `conf` are `None`."""
@@ -44,6 +47,10 @@ class Outcome(msgspec.Struct):
     """What the agent gained, after a failure too. It has been applied already."""
     fetches: int
     """How many times the fetch function was called."""
+
+    @property
+    def value(self) -> Any:
+        return msgspec.json.decode(self.json)
 
 
 class Run:
@@ -59,7 +66,7 @@ class Run:
     answer: Answer | None = None
     defined: tuple[str, ...] = ()
     _waiter: trio.lowlevel.Task | None = None
-    _fetches = _fetched_bytes = _refetches_given = 0
+    _fetches = _fetched_bytes = _stipulated_bytes = _refetches_given = 0
 
     def __init__(
         self, agent: AgentState, call: Call, encoded: bytes, timeout_s: float, since_s: float
@@ -69,7 +76,7 @@ class Run:
         self.encoded = msgspec.Raw(encoded)
         self.timeout_s = timeout_s
         self.deadline_s = since_s + timeout_s
-        self.stipulations: dict[str, Finished] = {}
+        self.stipulations: dict[str, Stipulated] = {}
         self._loaded: dict[str, Fact] = {}
         self._refetched: list[Fact | str] = []
         """Each result in order, with the reason in place of one that failed."""
@@ -91,13 +98,21 @@ class Run:
     def rewind(self) -> None:
         self.answer, self._refetches_given = None, 0
 
+    def stipulate(self, stipulated: Stipulated, size_bytes: int) -> None:
+        """Raises `AtlError`. A run that starts again repeats its stipulations, which count once."""
+        if stipulated.name not in self.stipulations:
+            self._stipulated_bytes += size_bytes + _SIGNATURE_BYTES
+            if self._stipulated_bytes > STIPULATED_BYTES_MAX:
+                raise over_limit("what one task stipulates", STIPULATED_BYTES_MAX, "bytes")
+        self.stipulations[stipulated.name] = stipulated
+
     def answer_from_memory(self, need: Need, failures: dict[str, str]) -> Answer | None:
         """`None` if something has yet to be fetched."""
         key, [name, *_] = self.agent.key, need.names
         if need.how == "recall":
             return Answer(key, stipulation=self.agent.stipulation(name))
         if need.how == "load":
-            exhibits = {uri: fact.value for uri in need.names if (fact := self._exhibit(uri))}
+            exhibits = {uri: fact.json for uri in need.names if (fact := self._exhibit(uri))}
             complete = all(uri in exhibits or uri in failures for uri in need.names)
             return Answer(key, exhibits, failures) if complete else None
         if self._refetches_given == len(self._refetched):
@@ -105,7 +120,7 @@ class Run:
         result = self._refetched[self._refetches_given]
         self._refetches_given += 1
         return (
-            Answer(key, {}, {name: result}) if isinstance(result, str) else Answer(key, {name: result.value})
+            Answer(key, {}, {name: result}) if isinstance(result, str) else Answer(key, {name: result.json})
         )
 
     async def fetch(self, need: Need, fetch: Fetch, limits: Limits) -> dict[str, str]:
@@ -176,9 +191,9 @@ class Run:
         if self.defined and self.call.source is not None:
             change.programs.append(Program(self.call.source, self.defined))
         for name, fact in self.stipulations.items():
-            if fact.value is not None:
-                change.facts.append(self.agent.sign("stipulation", name, fact.value))
-            if fact.packed:
+            if fact.value != NULL:
+                change.facts.append(self.agent.sign("stipulation", name, msgspec.json.decode(fact.value)))
+            if fact.packed != NULL:
                 change.packed[name] = fact.packed
         return change
 

@@ -9,10 +9,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from protocol.atl import Finished, Packed
 from protocol.signing import Signer
 from protocol.transcripts import Fact, Facts, Kind, sign_fact
-from town.tasks.sandbox.messages import Program
+from town.tasks.sandbox.messages import NULL, Program, Stipulated
 
 _serials = itertools.count(1)
 
@@ -24,7 +23,7 @@ class Change(msgspec.Struct, omit_defaults=True):
     facts: list[Fact] = []
     refetched: list[str] = []
     """Uris whose exhibit in `facts` replaces the one that is held."""
-    packed: dict[str, Packed] = {}
+    packed: dict[str, msgspec.Raw] = {}
     lines: list[str] = []
 
     def __bool__(self) -> bool:
@@ -38,7 +37,7 @@ class AgentState(msgspec.Struct, dict=True):
     """The signing key, in hex. It is a secret."""
     programs: list[Program] = []
     facts: Facts = msgspec.field(default_factory=Facts)
-    packed: dict[str, Packed] = {}
+    packed: dict[str, msgspec.Raw] = {}
     """Stipulations that a transcript would alter or leave out, as they really are."""
     version: Literal[1] = 1
 
@@ -71,17 +70,17 @@ class AgentState(msgspec.Struct, dict=True):
     def sign(self, kind: Kind, name: str, value: Any) -> Fact:
         return sign_fact(self.signer, kind, name, value, time.time())
 
-    def stipulation(self, name: str) -> Finished | None:
+    def stipulation(self, name: str) -> Stipulated | None:
         if name in self.packed:
-            return Finished("stipulation", name, None, self.packed[name])
+            return Stipulated(name, NULL, self.packed[name])
         fact = self.facts.stipulations.get(name)
-        return None if fact is None else Finished("stipulation", name, fact.value)
+        return None if fact is None else Stipulated(name, fact.json, NULL)
 
     def apply(self, change: Change) -> Change:
         """Take a change whose facts are already verified, and return the part of it that was new."""
         programs = [program for program in change.programs if self._define(program)]
         replaced = [uri for uri in change.refetched if self.facts.exhibits.pop(uri, None)]
-        packed = {name: value for name, value in change.packed.items() if self.stipulation(name) is None}
+        packed = {name: raw.copy() for name, raw in change.packed.items() if self.stipulation(name) is None}
         facts = self.facts.add([fact for fact in change.facts if not self._hides(fact)], change.lines)
         self.packed |= packed
         if replaced or len(facts) < len(change.facts) or len(packed) < len(change.packed):

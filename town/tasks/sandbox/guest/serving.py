@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 from greenlet import getcurrent, greenlet
 
-from protocol.atl import AtlError, FetchFailed, Finished, Interpreter, Limits, check
+from protocol.atl import AtlError, FetchFailed, Finished, Interpreter, Limits, Packed, check
 from protocol.atl.errors import OUT_OF_MEMORY
 from town.tasks.sandbox.messages import (
     Answer,
@@ -28,6 +28,7 @@ from town.tasks.sandbox.messages import (
 
 _decode_batch = msgspec.json.Decoder(Batch).decode
 _decode_call = msgspec.json.Decoder(Call).decode
+_decode_packed = msgspec.json.Decoder(Packed | None).decode
 
 
 class Replica:
@@ -70,20 +71,26 @@ class Replica:
                 self._send(Defined(tuple(program.functions)))
             if call.fn is None:
                 functions = {name: list(each.parameters) for name, each in program.functions.items()}
-                return Done({"functions": functions, "warnings": program.warnings}, "x", [])
+                return Done(_raw({"functions": functions, "warnings": program.warnings}), "x", [])
         result = self.interpreter.call(call.fn or "", call.args)
-        return Done(result.value, result.conf, result.trace)
+        return Done(_raw(result.value), result.conf, result.trace)
 
     def _fetch(self, uris: list[str], how: Literal["load", "refetch"] = "load") -> dict[str, Any]:
         answer = self._ask(Need(how, uris))
         return answer.exhibits | {uri: FetchFailed(reason) for uri, reason in answer.failures.items()}
 
     def _recall(self, name: str) -> Finished | None:
-        return self._ask(Need("recall", [name])).stipulation if self._may_recall else None
+        if not (self._may_recall and (held := self._ask(Need("recall", [name])).stipulation)):
+            return None
+        return Finished("stipulation", name, msgspec.json.decode(held.value), _decode_packed(held.packed))
 
     def _announce(self, fact: Finished) -> None:
         if fact.kind == "stipulation":  # The exhibits came from the other side.
-            self._send(Stipulated(fact))
+            self._send(Stipulated(fact.name, _raw(fact.value), _raw(fact.packed)))
+
+
+def _raw(value: object) -> msgspec.Raw:
+    return msgspec.Raw(encode(value))
 
 
 class Server:
