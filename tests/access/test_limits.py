@@ -12,10 +12,11 @@ from tests.support import missing
 from tests.tasks.nodes import ADD, LOAD, SPIN, Fetcher, gather, open_node, refused, until, web
 from town import connect_tasks
 from town.agents.models import choose_model, open_model
+from town.agents.models.endpoint import EndpointModel
 from town.coordinator import spend
 from town.tasks.accounts import calls
 from town.tasks.accounts.machine import AccountMachine
-from town.tasks.authoring import Wanted, authoring_bound
+from town.tasks.authoring import Wanted, _chat, _opening
 from town.tasks.limits import SpendLimits
 
 NO_REFILL = {"rate": 1e-6, "burst": 10}
@@ -145,32 +146,51 @@ async def test_redefining_and_refetching_do_not_use_up_the_quota():
     assert len(sizes) == 1
 
 
+async def one_calls_worst_cost():
+    async with open_model(choose_model("small"), mock=None) as model:
+        return model.bound(_chat([_opening(Wanted("f", []))])).cost(2, 10)
+
+
 @pytest.mark.parametrize("cap", ["key_cap", "total_cap"])
-async def test_parallel_authoring_on_two_nodes_cannot_pass_a_spend_cap(monkeypatch, cap):
-    fetch = Fetcher()
-    fetch.gate = trio.Event()
-    async with providing(completion("fn f():\n  X a = load('x')\n  D a.n")) as provider:
+async def test_parallel_authoring_on_two_nodes_cannot_pass_a_spend_cap(monkeypatch, store, cap):
+    gate, refusals, complete = trio.Event(), [], EndpointModel.complete
+
+    async def held(*args, **options):
+        await gate.wait()
+        return await complete(*args, **options)
+
+    monkeypatch.setattr(EndpointModel, "complete", held)
+    async with providing(completion("fn f():\n  D 1")) as provider:
         monkeypatch.setenv("TOWN_MODEL_URL", provider.url)
-        async with open_model(choose_model("small"), mock=None) as model:
-            worst = authoring_bound(model, Wanted("f")).cost(2, 10)
-        settings = {"model": "small", "spend": SpendLimits(2, 10, **{cap: 2.5 * worst})}
-        async with open_node(fetch, **settings) as first, open_node(fetch, **settings) as second:
+        limits = SpendLimits(2, 10, **{cap: 2.5 * await one_calls_worst_cost()})
+        settings = {"model": "small", "spend": limits, "store": store}
+        async with open_node(**settings) as first, open_node(**settings) as second:
             here = await first.tenant()
             both = [here, await second.tenant(here.client.key if cap == "key_cap" else None)]
-            refusals = []
             for node in (first, second):
-                node.services.engine.observers.append(
-                    lambda _identity, _task, answer: refusals.append(answer)
-                )
+                node.services.engine.observers.append(lambda _who, _task, answer: refusals.append(answer))
 
             async def release():
                 await until(lambda: len(refusals) == 6)
-                fetch.gate.set()
+                gate.set()
 
             *outcomes, _ = await gather([*(both[n % 2].run(f"a{n}", "f") for n in range(8)), release()])
             assert sorted(codes(outcomes)) == ["ok"] * 2 + ["spend_cap_reached"] * 6
             assert len(provider.requests) == 2
             assert (await here.run("later", "f")).llm_calls == 1, "the unused part was not given back"
+
+
+async def test_a_cap_that_covers_one_call_allows_it_and_refuses_the_repair(monkeypatch):
+    async with providing(completion("fn f():\n  D misspelt")) as provider:
+        monkeypatch.setenv("TOWN_MODEL_URL", provider.url)
+        limits = SpendLimits(2, 10, key_cap=1.001 * await one_calls_worst_cost())
+        async with open_node(model="small", spend=limits) as node:
+            town = await node.tenant()
+            for _ in range(2):
+                with refused("spend_cap_reached"):
+                    await town.run("a", "f")
+            usage = await town.usage()
+            assert (len(provider.requests), usage.llm_calls, usage.authored_tasks) == (1, 1, 1)
 
 
 def test_spend_is_kept_by_key_and_starts_again_each_day():

@@ -8,7 +8,7 @@ from protocol.atl import AtlError, Interpreter, check
 from tests.models.provider import HANG, completion, failure, model_answering
 from town.agents.models import Assistant, Meter, MockModel, ModelError, Tokens
 from town.tasks import authoring
-from town.tasks.authoring import Authored, Wanted, author, authoring_bound, mock_author
+from town.tasks.authoring import Authored, Wanted, author, mock_author
 
 DOUBLE = Wanted("double", ["n"])
 GOOD = "fn double(n):\n  D n * 2\n"
@@ -111,14 +111,12 @@ async def test_the_source_is_found_in_what_models_write(answer):
     assert (await author(writing(answer)[0], DOUBLE, Meter(), timeout_s=60)).source == GOOD
 
 
-async def test_three_repairs_of_the_longest_drafts_are_the_most_and_fit_the_bound():
+async def test_three_repairs_of_the_longest_drafts_are_the_most():
     model, chats = writing(*(f"{n}" + '\x01é"' * 9000 for n in range(5)))
     with pytest.raises(AtlError, match="draft 4 of double still fails"):
         await author(model, DOUBLE, meter := Meter(), timeout_s=60)
     assert meter.llm_calls == 4
-    needed, reserved = sum(map(model.bound, chats), Tokens()), authoring_bound(model, DOUBLE)
-    assert 0.9 * reserved.input < needed.input <= reserved.input
-    assert needed.output == reserved.output
+    assert model.bound(chats[-1]).input < 30_000, "a long draft was sent back whole"
 
 
 async def test_a_model_that_repeats_itself_is_not_asked_again():

@@ -82,7 +82,7 @@ class SpendMachine(Machine[SpendState]):
         for whose, (spent, cap) in (caps | {"town": (state.total, request.total_cap)}).items():
             if cap is not None and spent + request.amount > cap:
                 reason = (
-                    f"Writing this function could cost ${request.amount / 1e6:.4f}, which would pass the "
+                    f"Asking the model could cost ${request.amount / 1e6:.4f}, which would pass the "
                     f"{whose}'s daily spend cap. Known functions, and tasks with source, still run."
                 )
                 wait_s = math.ceil((today + 1) * _DAY_S - self.now)

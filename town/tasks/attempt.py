@@ -15,14 +15,14 @@ from protocol.tasks import Counts, RunTask, TaskResult
 from protocol.transcripts import Fact
 from town.agents.models import Meter, Model, ModelError, Tokens
 from town.coordinator.scopes import Scopes
-from town.tasks.authoring import Wanted, author, authoring_bound
+from town.tasks.authoring import Wanted, author
 from town.tasks.limits import SpendLimits, TenantLimits
 from town.tasks.pools import Pool
 from town.tasks.sandbox.messages import Call
 from town.tasks.sandbox.pool import Sandbox
 from town.tasks.sandbox.run import Outcome
 from town.tasks.seats import Seat, Turn, WorkingCopy, acquire_within
-from town.tasks.spending import reserving
+from town.tasks.spending import CappedModel
 
 Answer = TaskResult | Refused
 
@@ -140,13 +140,9 @@ class Attempt:
                 raise trials[-1].error
 
         self._turn.give_back()
+        model, known = CappedModel(shop.model, shop.scopes, shop.spend, self._job.identity), agent.functions
         try:
-            wanted = _wanted(task)
-            bound = authoring_bound(shop.model, wanted)
-            async with reserving(shop.scopes, shop.spend, self._job.identity, bound, self._meter):
-                self._authored += 1
-                known = agent.functions
-                await author(shop.model, wanted, self._meter, timeout_s=self.left_s, trial=trial, known=known)
+            await author(model, _wanted(task), self._meter, timeout_s=self.left_s, trial=trial, known=known)
         except AtlError as error:
             return failure(error, task, self._meter.llm_calls - before.llm_calls)
         except ModelError as error:
@@ -154,6 +150,8 @@ class Attempt:
             return Refused("model_failed", f"The model failed: {error}", category=error.category)
         except Refused as refusal:
             return refusal
+        finally:
+            self._authored += self._meter != before
         used, llm_calls = self._meter.reported - before.reported, self._meter.llm_calls - before.llm_calls
         return self._answer(task, trials[-1], llm_calls, used)
 
@@ -165,7 +163,7 @@ class Attempt:
             return failure(outcome.error, task)
         assert outcome.conf is not None
         return TaskResult(
-            task.task_id, outcome.value, outcome.conf, llm_calls, used.input, used.output, fetches
+            task.task_id, outcome.json, outcome.conf, llm_calls, used.input, used.output, fetches
         )
 
     async def _fetch(self, agent: WorkingCopy, uri: str, fresh: bool) -> Any:

@@ -86,13 +86,6 @@ async def author(
             return Authored(source, meter.llm_calls - calls_before, meter.reported - tokens_before)
 
 
-def authoring_bound(model: Model, wanted: Wanted) -> Tokens:
-    """The most that `author` can add to a meter. Raises `AtlError` as `author` would for a bad name."""
-    longest = _repair_request("x" * _LIMITS.source_bytes, "x" * _FEEDBACK_BYTES_MAX)
-    chats = (_chat([_opening(wanted), *longest * repairs]) for repairs in range(REPAIRS_MAX + 1))
-    return sum(map(model.bound, chats), Tokens())
-
-
 def mock_author(chat: Chat) -> Assistant:
     """What `mock:v1` writes. Raises `AtlError` for a task that it has no answer to."""
     opening = chat.turns[0]
