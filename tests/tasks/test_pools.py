@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 import msgspec
+import pytest
 import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,8 +13,10 @@ from protocol.operations import tasks
 from protocol.refusals import Refused
 from tests.tasks.nodes import LOAD, Fetcher, gather, open_node, refused, until
 from town import RunTask, run_pipeline
+from town.coordinator import log
 from town.coordinator.pools import machine as pool
 from town.coordinator.pools.facts import PoolFact, PoolState
+from town.coordinator.stores import Trimmed
 
 
 def ask(machine, operation, request, identity="key", at=None):
@@ -189,3 +192,17 @@ async def test_a_pipeline_does_each_task_once_and_can_be_resumed():
         with refused("invalid_request"):
             await run_pipeline(town, work[:1] * 2)
     assert set(fetch.calls.values()) == {1}
+
+
+async def test_a_pools_log_does_not_outgrow_the_pool(monkeypatch):
+    monkeypatch.setattr(log, "SNAPSHOT_AFTER_BYTES", 500)
+    async with open_node(runs_tasks=False) as node:
+        town = await node.tenant()
+        fence = (await town.claim("p", "t", "a", 600)).fence
+        for _ in range(40):
+            await town.renew("p", "t", "a", fence, 600)
+        with pytest.raises(Trimmed):
+            await anext(log.Reader(node.services.scopes.store, pool.PoolMachine, "p"))
+    async with open_node(runs_tasks=False) as node:
+        again = await node.tenant(town.client.key)
+        assert (await again.complete("p", "t", "a", fence, 7)).result == 7

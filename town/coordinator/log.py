@@ -238,7 +238,7 @@ class Replica(Generic[M]):
             await self._store.save_snapshot(tail.scope, tail.seq, snapshot)
             # The entries since the snapshot before stay, for the nodes that are still reading them.
             previous, self._snapshot_seq = self._snapshot_seq, tail.seq
-            if not machine.keeps_history:
+            if not (machine.keeps_history or self._store.keeps_history):
                 await self._store.trim(tail.scope, previous)
         except StoreError as error:
             # The log is the truth. Without this snapshot, the next load only takes longer.

@@ -89,6 +89,7 @@ class _Run:
         self._source = fetch_sample if profile.facts is None else table_fetcher(profile.facts)
         self._sandbox = services.engine.shop.sandbox
         self._sandbox.fetch = self._fetch
+        services.scopes.store.keeps_history = True  # The pool's log is the evidence.
         services.engine.observers.append(self._note_task)
 
     async def play(self) -> None:
@@ -192,7 +193,7 @@ class _Run:
         told = (
             {"error": answer.reason}
             if isinstance(answer, Refused)
-            else {"value": answer.value, "fetches": answer.fetches}
+            else {"value": msgspec.json.decode(answer.value), "fetches": answer.fetches}
         )
         self._see(
             "report_ran" if task.agent == WRITER else "task_ran", task.task_id, {"agent": task.agent, **told}

@@ -51,6 +51,7 @@ class PoolMachine(Machine[facts.PoolState]):
     kind = "pool"
     state_type = facts.PoolState
     fact_type = facts.PoolFact
+    keeps_history = False
 
     @handles(tasks.CLAIM_TASK)
     def claim(self, identity: str, request: t.ClaimTask) -> t.TaskClaim:
@@ -89,7 +90,7 @@ class PoolMachine(Machine[facts.PoolState]):
 
     @handles(tasks.POOL_TRANSCRIPT)
     def transcript(self, _identity: str, _request: t.PoolName) -> Transcript:
-        return self.state.facts.export()
+        return self.state.facts.export(raw=True)
 
     @handles(tasks.DELETE_POOL)
     def delete(self, identity: str, _request: t.PoolName) -> t.Deleted:

@@ -38,6 +38,8 @@ class Store:
 
     def __init__(self, address: Address, driver: Driver, bridge: Bridge) -> None:
         self.address = address
+        self.keeps_history = False
+        """True stops every trim, for a store whose logs will be read as evidence."""
         self._driver = driver
         self._bridge = bridge
         self._watchers: dict[str, list[Watcher]] = {}
