@@ -33,10 +33,10 @@ def serving_peer(name):
     return serving(*argv, env=variables, stderr=subprocess.DEVNULL)
 
 
-def run_client(environment, script, url):
+def run_client(environment, script, *arguments):
     argv, variables = _command(environment, script)
     done = subprocess.run(
-        [*argv, url], env=os.environ | variables, capture_output=True, text=True, timeout=120
+        [*argv, *arguments], env=os.environ | variables, capture_output=True, text=True, timeout=120
     )
     assert done.returncode == 0, done.stderr
     return done.stdout

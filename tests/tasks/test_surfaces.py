@@ -10,6 +10,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from protocol.operations import OPERATIONS, tasks
 from protocol.tasks import RunTask
+from tests.peers import run_client
 from tests.tasks.nodes import ADD, LOAD, Fetcher, open_node, refused, until, web
 from town import connect_tasks
 
@@ -143,6 +144,14 @@ async def test_a2a_runs_a_task_in_both_versions_and_needs_a_key():
                 )
                 assert answer.json()["result"]["status"]["state"] == state
             assert (await http.get("/v1/usage")).json()["tasks"] == 3
+
+
+async def test_the_official_a2a_client_runs_a_task(monkeypatch):
+    async with open_node() as node:
+        monkeypatch.setenv("TOWN_API_KEY", (await node.issue()).key)
+        arguments = "a2a-1", "client_tasks.py", await node.listen(), json.dumps(VALUE_IT)
+        result = json.loads(await trio.to_thread.run_sync(run_client, *arguments))
+    assert (round(result["value"]), result["conf"], result["llm_calls"]) == (1000, 8, 1)
 
 
 async def test_the_daemon_serves_the_ten_tools_to_the_official_mcp_client():
