@@ -48,7 +48,9 @@ _LIMITS: dict[str, tuple[str, click.ParamType[Any], str]] = {
 
 store_option = click.option(
     "--store",
-    envvar="TOWN_STORE",
+    "--database-url",
+    "store",
+    envvar=["TOWN_STORE", "ATP_DATABASE_URL"],
     metavar="URL or PATH",
     help="postgresql://..., redis://... or a SQLite file. Default: town.db under TOWN_HOME.",
 )
@@ -63,12 +65,45 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
+def _replaced(flag: str, advice: str) -> Callable[[Command], Command]:
+    """A flag of ATP's that Town spells another way."""
+
+    def refuse(_ctx: click.Context, _param: click.Parameter, value: str | None) -> None:
+        if value is not None:
+            raise click.UsageError(f"Town has no {flag}. {advice}")
+
+    return click.option(flag, hidden=True, expose_value=False, callback=refuse)
+
+
+_ONE_STORE = "Keys, agents and pools share one store: give only --store redis://... or postgresql://..."
+
 engine_options = stacked(
     click.option("--model", help="Who writes unknown functions. Default: TOWN_MODEL, or mock:v1."),
+    _replaced("--backend", "Give --model anthropic:NAME, openai:NAME or mock:v1."),
+    click.option(
+        "--input-price", type=_USD, envvar="TOWN_INPUT_PRICE", help="The model's, for a million tokens read."
+    ),
+    click.option("--output-price", type=_USD, envvar="TOWN_OUTPUT_PRICE", help="And for a million written."),
+    click.option(
+        "--max-daily-spend-per-key",
+        "key_cap",
+        type=_USD,
+        envvar=["TOWN_MAX_DAILY_SPEND_PER_KEY", "ATP_MAX_DAILY_SPEND_USD_PER_KEY"],
+        help="On the model, each UTC day.",
+    ),
+    click.option(
+        "--max-daily-spend",
+        "total_cap",
+        type=_USD,
+        envvar=["TOWN_MAX_DAILY_SPEND", "ATP_MAX_DAILY_SPEND_USD"],
+        help="The same, for all keys together.",
+    ),
     fetch_options,
 )
 daemon_options = stacked(
     store_option,
+    _replaced("--coordination", _ONE_STORE),
+    _replaced("--redis-url", _ONE_STORE),
     click.option(
         "--heartbeat", "heartbeat_s", type=Seconds(), help="How often WebSockets ping. Default: 10."
     ),
@@ -106,7 +141,12 @@ daemon_options = stacked(
     click.option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate chain."),
     click.option("--tls-key", type=_FILE, help="Its private key, unless that is in the same file."),
     click.option("--tls-client-ca", type=_FILE, help="Require client certificates from this authority."),
-    click.option("--oidc-issuer", metavar="URL", help="Accept this provider's tokens on /v1/admin."),
+    click.option(
+        "--oidc-issuer",
+        metavar="URL",
+        envvar=["TOWN_OIDC_ISSUER", "ATP_OIDC_ISSUER"],
+        help="Accept this provider's tokens on /v1/admin.",
+    ),
     click.option("--oidc-audience", help="The aud that those tokens must name."),
     click.option("--oidc-role-claim", default="roles", show_default=True, help="Where they name the role."),
     engine_options,
@@ -118,10 +158,6 @@ daemon_options = stacked(
         for name, (flag, kind, about) in _LIMITS.items()
     ),
     click.option("--burst", type=_COUNT, help="The size of each key's bucket. Default: two seconds' worth."),
-    click.option("--input-price", type=_USD, help="The model's price for a million tokens read."),
-    click.option("--output-price", type=_USD, help="And for a million written."),
-    click.option("--max-daily-spend-per-key", "key_cap", type=_USD, help="On the model, each UTC day."),
-    click.option("--max-daily-spend", "total_cap", type=_USD, help="The same, for all keys together."),
     click.option("--x402-pay-to", metavar="ADDRESS", help="Sell tasks to anyone, for USDC sent here."),
     click.option("--x402-price", metavar="USD", help="For each task that succeeds. Default: 0.01."),
     click.option("--x402-network", metavar="NAME", help="Default: base-sepolia, whose money is not real."),

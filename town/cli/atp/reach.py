@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from protocol.refusals import Refused
     from town.server.mcp.tools import Perform
 
-_ONLY_HERE = ("model", "fetch_folder", "fetch_origin", "fetch_plugin")
+_ONLY_HERE = ("model", "fetch_folder", "fetch_origin", "fetch_plugin", "key_cap", "total_cap")
 _BAD_INPUT = (401, 404, 413)
 
 url_option = click.option(
@@ -75,13 +75,17 @@ def call(name: str, options: Mapping[str, Any], **fields: Any) -> Any:
 
 
 def daemon_url(options: Mapping[str, Any]) -> str | None:
-    source = click.get_current_context().get_parameter_source("store")
-    store_typed = source is click.core.ParameterSource.COMMANDLINE
-    if options["url"] and store_typed:
+    def typed(name: str) -> bool:
+        source = click.get_current_context().get_parameter_source(name)
+        return source is click.core.ParameterSource.COMMANDLINE
+
+    if options["url"] and typed("store"):
         raise click.UsageError("Give --url or --store, not both.")
-    url: str | None = options["url"] or (None if store_typed else os.environ.get("TOWN_URL") or None)
-    if url and any(options.get(name) for name in _ONLY_HERE):
-        raise click.UsageError("A daemon has its own model and fetchers. Give those flags to town serve.")
+    url: str | None = options["url"] or (None if typed("store") else os.environ.get("TOWN_URL") or None)
+    if url and any(map(typed, _ONLY_HERE)):
+        raise click.UsageError(
+            "A daemon has its own model, caps and fetchers. Give those flags to town serve."
+        )
     return url
 
 

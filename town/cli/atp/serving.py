@@ -59,4 +59,4 @@ def serve_mcp(transport: str, port: int, **options: Any) -> None:
     trio.run(main)
 
 
-COMMANDS = (serve.alias("serve-api", "town atp"), serve_mcp)
+COMMANDS = (serve.alias("serve-api", "town atp", port=8000), serve_mcp)

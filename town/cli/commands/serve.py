@@ -51,8 +51,10 @@ def command(**options: Any) -> None:
     logger.info("stopped")
 
 
-def alias(name: str, group: str = "town") -> click.Command:
+def alias(name: str, group: str = "town", port: int = 8477) -> click.Command:
     same = copy(command)
+    same.params = [copy(it) for it in command.params]
+    next(it for it in same.params if it.name == "port").default = port
     same.name, same.short_help = name, "The same as town serve."
-    same.epilog = f"Example: {group} {name} --port 8477"
+    same.epilog = f"Example: {group} {name} --port {port}"
     return same

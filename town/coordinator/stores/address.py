@@ -54,7 +54,8 @@ def parse_address(typed: str | None) -> Address:
 
 
 def _parse_url(text: str) -> Address:
-    url = urlsplit(text)
+    # SQLAlchemy's URLs name a driver, as in postgresql+psycopg2://. Town brings its own.
+    url = urlsplit(re.sub(r"^(postgresql)\+\w+:", r"\1:", text))
     if url.scheme not in _KINDS or "://" not in text:
         raise InputError(f"The store is of no kind that Town knows. {_FORMS}")
     if url.port == 0 or "#" in text or "@" in url.path + url.query or url.netloc.count("@") > 1:
