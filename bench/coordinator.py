@@ -4,7 +4,7 @@ import json
 import statistics
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -19,10 +19,10 @@ _CYCLES = {1: 3_000, 64: 60_000, 256: 150_000}
 _streams = count()
 
 
-def _redis_lane(port: int, cycle_count: int, window: int) -> list[float]:
+def _redis_lane(url: str, cycle_count: int, window: int) -> list[float]:
     """Redis at its best: sends are pipelined, and one read and one XACK serve the whole window."""
     stream = f"orders-{next(_streams)}"
-    producer, consumer = redis.Redis(port=port, protocol=2), redis.Redis(port=port, protocol=2)
+    producer, consumer = (redis.Redis.from_url(url, protocol=2) for _ in range(2))
     consumer.xgroup_create(stream, "workers", mkstream=True)
     latencies: list[float] = []
     for first in range(0, cycle_count, window):
@@ -39,14 +39,37 @@ def _redis_lane(port: int, cycle_count: int, window: int) -> list[float]:
     return latencies
 
 
-def redis_cycles(port: int, cycle_count: int, in_flight: int, lanes: int) -> Cycles:
+def redis_cycles(url: str, cycle_count: int, in_flight: int, lanes: int) -> Cycles:
     started = time.perf_counter()
     with ThreadPoolExecutor(lanes) as threads:
         done = [
-            threads.submit(_redis_lane, port, cycle_count // lanes, in_flight // lanes) for _ in range(lanes)
+            threads.submit(_redis_lane, url, cycle_count // lanes, in_flight // lanes) for _ in range(lanes)
         ]
         latencies = [latency for lane in done for latency in lane.result()]
     return Cycles(time.perf_counter() - started, latencies)
+
+
+def town_cycles(url: str, cycle_count: int, in_flight: int, lanes: int) -> Cycles:
+    done: list[Cycles] = []
+
+    async def lane() -> None:
+        done.append(await drive_cycles(url, cycle_count // lanes, in_flight // lanes))
+
+    async def all_lanes() -> None:
+        async with trio.open_nursery() as nursery:
+            for _ in range(lanes):
+                nursery.start_soon(lane)
+
+    trio.run(all_lanes)
+    return Cycles(max(it.seconds for it in done), [latency for it in done for latency in it.latencies_s])
+
+
+def _best(
+    drive: Callable[[str, int, int, int], Cycles], url: str, cycle_count: int, in_flight: int
+) -> Cycles:
+    """Each side may split the window over two queues, so that its client and its server work at once."""
+    tries = [drive(url, cycle_count, in_flight, lanes) for lanes in {1, min(2, in_flight)}]
+    return max(tries, key=lambda cycles: cycles.rate)
 
 
 def _typical(rounds: list[Cycles]) -> Cycles:
@@ -68,12 +91,8 @@ def run(quick: bool) -> Iterable[Figure]:
         for in_flight, cycle_count in _CYCLES.items():
             ours, theirs = [], []
             for _ in range(repeats):
-                ours.append(trio.run(drive_cycles, daemon.url, cycle_count // scale, in_flight))
-                tries = [
-                    redis_cycles(server.port, cycle_count // scale, in_flight, lanes)
-                    for lanes in {1, min(2, in_flight)}
-                ]
-                theirs.append(max(tries, key=lambda cycles: cycles.rate))
+                ours.append(_best(town_cycles, daemon.url, cycle_count // scale, in_flight))
+                theirs.append(_best(redis_cycles, server.base_url, cycle_count // scale, in_flight))
             town, peer = _typical(ours), _typical(theirs)
             judged = in_flight == max(_CYCLES)
             yield Figure(
