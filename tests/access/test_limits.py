@@ -18,6 +18,7 @@ from town.tasks.accounts import calls
 from town.tasks.accounts.machine import AccountMachine
 from town.tasks.authoring import Wanted, _chat, _opening
 from town.tasks.limits import SpendLimits
+from town.tasks.places import Places
 
 NO_REFILL = {"rate": 1e-6, "burst": 10}
 
@@ -225,5 +226,28 @@ async def test_one_tenants_runaway_tasks_do_not_starve_another():
             await until(lambda: len(ended) == 10 and len(sandbox.worker_pids) >= 3)
             assert (await modest.run("a", "add", [1, 2], source=ADD)).value == 3
             assert codes(ended) == ["rate_limited"] * 10
-            assert len(sandbox.worker_pids) <= 4
+            assert len(sandbox._dispatcher.lanes) == 2, "more than its share of agents is computing"
             nursery.cancel_scope.cancel()
+
+
+async def test_busy_tenants_leave_a_newcomer_its_place_and_the_next_free_one(autojump_clock):
+    places = Places(each_max=8)
+    taken = {name: sum([await places.take_within(name, 1) for _ in range(9)]) for name in "abcde"}
+    assert taken == {"a": 8, "b": 8, "c": 3, "d": 1, "e": 1}
+    assert await places.take_within("new", 1)
+    granted = []
+
+    async def wait(name):
+        if await places.take_within(name, 10):
+            granted.append(name)
+
+    async with trio.open_nursery() as nursery:
+        for name in ("a", "c", "new", "new"):
+            nursery.start_soon(wait, name)
+            await trio.sleep(1)
+        places.give_back("a")
+        await trio.sleep(1)
+        places.give_back("d")
+    assert granted == ["new"]
+    places.give_back("b")
+    assert await places.take_within("e", 1), "a wait that timed out was given the place"

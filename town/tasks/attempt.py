@@ -17,11 +17,12 @@ from town.agents.models import Meter, Model, ModelError, Tokens
 from town.coordinator.scopes import Scopes
 from town.tasks.authoring import Wanted, author
 from town.tasks.limits import SpendLimits, TenantLimits
+from town.tasks.places import Turn
 from town.tasks.pools import Pool
 from town.tasks.sandbox.messages import Call
 from town.tasks.sandbox.pool import Sandbox
 from town.tasks.sandbox.run import Outcome
-from town.tasks.seats import Seat, Turn, WorkingCopy, acquire_within
+from town.tasks.seats import Seat, WorkingCopy, acquire_within
 from town.tasks.spending import CappedModel
 
 Answer = TaskResult | Refused

@@ -12,7 +12,8 @@ from town.tasks.accounts import calls
 from town.tasks.accounts.machine import AccountMachine
 from town.tasks.attempt import Answer, Attempt, Job, Workshop
 from town.tasks.kept import Kept
-from town.tasks.seats import Seat, Turn, WorkingCopy
+from town.tasks.places import Places, Turn
+from town.tasks.seats import Seat, WorkingCopy
 
 Observer = Callable[[str, RunTask, Answer], object]
 """Takes the identity, a task and its answer, once that is saved. A value is still `Raw`.
@@ -28,9 +29,8 @@ class Engine:
         self.shop = shop
         self.observers: list[Observer] = []
         self._seats = Kept[tuple[str, str], Seat](Seat)
-        self._places = Kept[str, trio.Semaphore](lambda: trio.Semaphore(shop.limits.parallel_agents))
+        self._places = Places(shop.limits.parallel_agents)
         nursery.start_soon(self._seats.forget_the_idle)
-        nursery.start_soon(self._places.forget_the_idle)
 
     @property
     def agents_in_memory(self) -> int:
@@ -38,10 +38,10 @@ class Engine:
 
     async def run(self, job: Job) -> list[Answer]:
         """One answer for each task. If cancelled, the tasks stop, and what was finished or spent is saved."""
-        seat_key = job.identity, job.tasks[0].agent
-        with self._seats.using(seat_key) as seat, self._places.using(job.identity) as places:
+        turn = Turn(self._places, job.identity)
+        with self._seats.using((job.identity, job.tasks[0].agent)) as seat:
             try:
-                while not await self._try(job, seat, attempt := Attempt(self.shop, job, Turn(places))):
+                while not await self._try(job, seat, attempt := Attempt(self.shop, job, turn)):
                     pass
                 answers = attempt.answers
             except Refused as refusal:

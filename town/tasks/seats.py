@@ -67,26 +67,7 @@ class Seat:
         return streaming and not self.shared and self.knows(tasks)
 
 
-class Turn:
-    """A hold on one of an identity's places in the sandbox. It is given back while others are waited for."""
-
-    def __init__(self, places: trio.Semaphore) -> None:
-        self._places = places
-        self._held = False
-
-    async def take_within(self, timeout_s: float) -> bool:
-        if not self._held and await acquire_within(self._places, timeout_s):
-            self.give_back()  # Another of the task's fetches may have taken a place meanwhile.
-            self._held = True
-        return self._held
-
-    def give_back(self) -> None:
-        if self._held:
-            self._held = False
-            self._places.release()
-
-
-async def acquire_within(lock: trio.StrictFIFOLock | trio.Semaphore, timeout_s: float) -> bool:
+async def acquire_within(lock: trio.StrictFIFOLock, timeout_s: float) -> bool:
     """With no timer and no pass through the scheduler, unless it has to wait."""
     if timeout_s <= 0:
         return False
