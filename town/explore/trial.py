@@ -58,8 +58,7 @@ class Spec(Struct, frozen=True, omit_defaults=True):
 
     def of_file(self, file: Path) -> "Spec":
         """For a file from `Subject.spell`, which names its own layers and plugins."""
-        agents = () if self.mode == "surround" else self.agents
-        return msgspec.structs.replace(self, target=str(file), layers=(), plugins=(), agents=agents)
+        return msgspec.structs.replace(self, target=str(file), layers=(), plugins=())
 
     def run_command(self) -> str:
         words = ["town", "run", self.target]

@@ -54,14 +54,12 @@ class Plan:
             raise InputError(f"a fault does not fit {self.file}: {misfit}") from None
 
     def spelled(self, folder: Path) -> bytes:
-        """A profile that `town run` runs as this plan, once it is written into `folder`.
-
-        It holds the command and its environment, with any secret that they do.
-        """
+        """This plan's profile, for `folder`. A command from `--agent` may hold secrets, and is left out."""
         import yaml
 
-        directory = os.path.relpath(self.directory.resolve(), folder.resolve())
-        whole = msgspec.to_builtins(self.profile) | {"command": self.command.target, "directory": directory}
+        directory = (self.file.absolute().parent / self.profile.directory).resolve()
+        whole = msgspec.to_builtins(self.profile)
+        whole["directory"] = os.path.relpath(directory, folder.resolve()) if self.profile.command else ""
         said = {key: value for key, value in whole.items() if value not in (None, "", [], {})}
         return yaml.safe_dump(said, sort_keys=False, allow_unicode=True).encode()
 
