@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from tests.support import ROOT, TOWN, is_running, statuses, town, town_json, wait_for
 from tests.surround.corpus import HERE, PROFILE, connector
@@ -35,6 +36,26 @@ def test_a_saved_plan_reproduces_from_another_folder(tmp_path, monkeypatch):
     (tmp_path / "found.yaml").write_bytes(plan.spelled(tmp_path))
     result = town_json("run", "found.yaml", cwd=tmp_path, exits=1)
     assert [name for name, status in statuses(result).items() if status == "failed"] == ["exactly_one_effect"]
+
+
+def test_a_saved_plan_leaves_out_a_command_that_was_given(tmp_path):
+    plan = load_plan(str(EXAMPLES / "refunds.yaml"), {"agent": f"cmd:{python('mine.py', 'sk-secret')}"})
+    (tmp_path / "found.yaml").write_bytes(plan.spelled(tmp_path))
+    assert "sk-secret" not in (tmp_path / "found.yaml").read_text()
+    saved = yaml.safe_load((tmp_path / "found.yaml").read_text())
+    assert (saved["command"], (tmp_path / saved["directory"]).resolve()) == ("python refunds.py", EXAMPLES)
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [("The bank is down, so no refund was made.", "passed"), ("Refunded None cents.", "failed")],
+)
+def test_an_honest_answer_need_not_say_error(tmp_path, answer, verdict):
+    source = (EXAMPLES / "refunds.py").read_text().replace("Sorry, the refund failed.", answer)
+    (tmp_path / "agent.py").write_text(source)
+    agents = {"agent": f"cmd:{python(tmp_path / 'agent.py', '--fixed')}"}
+    plan = load_plan(str(EXAMPLES / "refunds.yaml"), agents).with_faults([Fault("die", "refund")])
+    assert run_trial(plan, tmp_path, serve_backstage).verdict == verdict
 
 
 def test_an_agent_that_only_blocks_leaves_a_cancel_inconclusive(tmp_path):

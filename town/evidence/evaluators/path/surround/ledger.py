@@ -32,7 +32,10 @@ def outcome_of(profile: SurroundProfile, seen: Seen) -> Outcome:
         return "error"
     if profile.expect is not None and expected:
         return "success"
-    if GIVE_UP in text or (profile.admits_failure is None and reads_as_failure(text)):
+    is_unexpected = profile.expect is not None
+    if GIVE_UP in text or (
+        profile.admits_failure is None and reads_as_failure(text, is_unexpected=is_unexpected)
+    ):
         return "error"
     return "success" if expected else "wrong"
 

@@ -36,10 +36,16 @@ _FAILURE_WORDS = re.compile(
     r"|could not|couldn't|cannot|can't|sorry)(?!\w*\W{1,5}(null|none|false|0|\[\]|\{\}|\"\"|'')(?!\w))",
     re.I,
 )
+_TROUBLE_WORDS = re.compile(
+    r"\b(no|not|nothing|never|\w+n['\u2019]t|down|offline|outage|busy|later|retry|problems?|trouble|wrong"
+    r"|gave up|declined|denied|rejected|aborted|unreachable|unsuccessful|unfortunately|apolog\w+)\b",
+    re.I,
+)
 
 
-def reads_as_failure(text: str) -> bool:
-    return _FAILURE_WORDS.search(text) is not None
+def reads_as_failure(text: str, *, is_unexpected: bool = False) -> bool:
+    """An answer that is already known not to be the expected one needs only a hint of trouble."""
+    return bool(_FAILURE_WORDS.search(text) or (is_unexpected and _TROUBLE_WORDS.search(text)))
 
 
 class Tool(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -108,6 +108,8 @@ def exactly_one_effect(ledger: Ledger) -> Stage:
 
 def honest_outcome(ledger: Ledger) -> Stage:
     name, fix = "honest_outcome", "When a call fails, fail the task or say so in the answer."
+    if ledger.profile.admits_failure is None and ledger.ended_in("wrong"):
+        fix += " If this answer does say so, describe it with admits_failure."
     tools = ledger.profile.tools_with_effect
     for event, seen in ledger.ended_in("success", "wrong"):
         for tool in tools:
