@@ -75,6 +75,7 @@ def test_contract_catches_a_method_that_does_nothing(layer, method):
         ("@invariant('x')\ndef x(spec, trace): pass", "x(trace)"),
         ("@invariant('privacy')\ndef x(trace): pass", 'already has a stage "privacy"'),
         ("x = 1", "holds no plugin"),
+        ("from nandatown.layers import register", "Import from town.lab"),
         ("x = (", "line 4: SyntaxError"),
         ("\n1 / 0", "line 5: ZeroDivisionError"),
         ("while True:\n pass", "still loading"),

@@ -178,6 +178,8 @@ class Catalog:
                 if isinstance(error, Stalled)
                 else describe(error)
             )
+            if isinstance(error, ModuleNotFoundError) and error.name == "nandatown":
+                problem = "it is written for NANDA Town. Import from town.lab, as docs/migrating.md says."
             raise InputError(
                 f"{path}, line {line}: {error if isinstance(error, DoesNotFit) else problem}"
             ) from None
