@@ -1,7 +1,8 @@
-"""Why some JSON cannot be recorded: NaN, overflow, lone surrogates and deep nesting."""
+"""Why some JSON cannot be recorded: NaN, overflow, lone surrogates, deep nesting and repeated keys."""
 
 import json
 import math
+from collections import Counter
 from typing import Any
 
 from protocol.refusals import Refused
@@ -9,6 +10,21 @@ from protocol.refusals import Refused
 DEPTH_MAX = 64
 
 _LITERAL_CHARACTERS_MAX = 32
+
+
+class RepeatedKey(ValueError):
+    """Readers disagree on which of the two values counts."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self.key = key
+
+
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` for `json.loads`, since msgspec keeps the last value. Raises `RepeatedKey`."""
+    if len(value := dict(pairs)) < len(pairs):
+        raise RepeatedKey(Counter(key for key, _ in pairs).most_common(1)[0][0])
+    return value
 
 
 def is_too_deep(value: Any) -> bool:

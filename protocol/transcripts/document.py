@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import msgspec
 
 from protocol.plain import is_plain
+from protocol.strict_json import RepeatedKey, unique_keys
 from protocol.transcripts.facts import Fact, Kind, Signature
 
 ATP_VERSION = "0.1.0"
@@ -78,6 +78,9 @@ def read_transcript(document: bytes | msgspec.Raw | dict[str, Any]) -> Transcrip
         msgspec.json.encode(value)  # It refuses half of a surrogate pair.
     except TranscriptError:
         raise
+    except RepeatedKey as repeat:
+        problem = f"repeats the key {quoted(repeat.key)}, so readers could disagree on it"
+        raise TranscriptError(f"the transcript {problem}") from None
     except RecursionError:
         raise _not_plain() from None
     except UnicodeError:
@@ -95,17 +98,7 @@ def quoted(name: str) -> str:
 
 
 def _parse(text: bytes) -> Any:
-    return json.loads(text.decode("utf-8-sig"), object_pairs_hook=_object)
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    value = dict(pairs)
-    if len(value) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise TranscriptError(
-            f"the transcript repeats the key {quoted(key)}, so readers could disagree on it"
-        )
-    return value
+    return json.loads(text.decode("utf-8-sig"), object_pairs_hook=unique_keys)
 
 
 def _check_version(value: Any) -> None:

@@ -4,6 +4,9 @@ import json
 import re
 from collections.abc import Iterable
 
+REDACTED = "[redacted]"
+"""What stands in for a secret. Evaluators look for it in stored bundles, so it cannot change."""
+
 _EXCERPT_CHARACTERS = 80
 # Control codes other than tab and newline, and the marks that reorder text on screen.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

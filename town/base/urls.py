@@ -6,9 +6,7 @@ import re
 from urllib.parse import unquote, unquote_plus, urlsplit
 
 from town.base.errors import InputError
-from town.base.text import excerpt
-
-WITHHELD = "[redacted]"
+from town.base.text import REDACTED, excerpt
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
@@ -65,7 +63,7 @@ def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host.lower() == "localhost"
 
 
 def withhold_credentials(url: str, *, keep_path: bool = False) -> str:
@@ -73,9 +71,9 @@ def withhold_credentials(url: str, *, keep_path: bool = False) -> str:
     scheme, userinfo, address, query, fragment = _split(url)
     address = address if keep_path else _without_tokens(address)
     pairs = (pair.partition("=") for pair in query.split("&") if pair)
-    hidden = "&".join(f"{name}={WITHHELD}" if value else WITHHELD for name, _, value in pairs)
+    hidden = "&".join(f"{name}={REDACTED}" if value else REDACTED for name, _, value in pairs)
     return "".join(
-        [scheme, userinfo and f"{WITHHELD}@", address, hidden and f"?{hidden}", fragment and f"#{WITHHELD}"]
+        [scheme, userinfo and f"{REDACTED}@", address, hidden and f"?{hidden}", fragment and f"#{REDACTED}"]
     )
 
 

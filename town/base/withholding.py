@@ -6,7 +6,7 @@ from typing import Any
 
 from protocol.canonical import canonical_bytes
 from town.base.json_values import map_scalars
-from town.base.urls import WITHHELD
+from town.base.text import REDACTED
 
 # A shorter secret occurs inside honest words by chance, so it is removed only where it stands alone.
 _LONG_CHARACTERS_MIN, _SHORT_CHARACTERS_MIN = 6, 3
@@ -47,7 +47,7 @@ class Withholder:
     def _scalar(self, value: Any) -> Any:
         assert self._secrets is not None
         if isinstance(value, str):
-            return self._secrets.sub(WITHHELD, value)
+            return self._secrets.sub(REDACTED, value)
         if isinstance(value, int | float) and self._secrets.fullmatch(str(value).removesuffix(".0")):
-            return WITHHELD
+            return REDACTED
         return value

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from town.base.urls import WITHHELD
+from town.base.text import REDACTED
 
 GUESSED = "a credential"
 """The kind of a secret that has no known format, and only a telling name."""
@@ -88,7 +88,7 @@ class Redactor:
         parts, kept_from = [], 0
         for start, end in sorted(spans):
             if start >= kept_from:
-                parts += [text[kept_from:start], WITHHELD]
+                parts += [text[kept_from:start], REDACTED]
             kept_from = max(kept_from, end)
         return "".join(parts) + text[kept_from:]
 

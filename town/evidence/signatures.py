@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections import Counter
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +9,7 @@ import msgspec
 
 from protocol.records import Attestation, Json, Signed
 from protocol.signing import Signer, agent_id, verify
+from protocol.strict_json import RepeatedKey, unique_keys
 from town.base.text import excerpt
 from town.evidence.bundle import ATTESTATION, BadRecord, Bundle, is_present, read_record
 
@@ -36,15 +36,11 @@ def read_signed(path: Path, shape: type[T]) -> tuple[T, str]:
 
 def _require_one_reading(path: Path) -> None:
     """The signature covers the payload as parsed, so nothing else in the file may speak to a reader."""
-
-    def once_each(pairs: list[tuple[str, object]]) -> Json:
-        if len(value := dict(pairs)) < len(pairs):
-            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-            raise BadRecord(path.name, f"repeats the key {excerpt(key)}; only one of the two was signed.")
-        return value
-
     try:
-        keys = json.loads(path.read_bytes(), object_pairs_hook=once_each, parse_int=str)
+        keys = json.loads(path.read_bytes(), object_pairs_hook=unique_keys, parse_int=str)
+    except RepeatedKey as repeat:
+        problem = f"repeats the key {excerpt(repeat.key)}; only one of the two was signed."
+        raise BadRecord(path.name, problem) from None
     except (ValueError, RecursionError) as error:
         raise BadRecord(path.name, f"cannot be read: {error}.") from None
     if unsigned := [key for key in keys if key not in Signed.__struct_fields__]:

@@ -16,6 +16,7 @@ from protocol.canonical import digest, fingerprint
 from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Manifest, Mode, Result, RunRecord, Stage
 from town.base.errors import InputError
 from town.base.files import sync_folder
+from town.base.text import REDACTED
 from town.evidence import bundle
 from town.evidence.bundle import Bundle
 from town.evidence.identity import OPERATOR, ensure_identity
@@ -23,8 +24,6 @@ from town.evidence.report import render_markdown
 from town.evidence.signatures import attest
 from town.evidence.verdicts import verdict_of
 from town.version import __version__
-
-REDACTED = "[redacted]"
 
 _UNSIGNED = "This bundle is unsigned: the operator's key is unusable. `town identity show operator` says why."
 _encode_lines = msgspec.json.Encoder().encode_lines

@@ -6,7 +6,6 @@ socket frees a connection whose peer has stopped reading, and only this loop has
 
 from __future__ import annotations
 
-import ipaddress
 import logging
 import socket
 from collections.abc import Awaitable, Callable, Collection
@@ -17,6 +16,7 @@ import trio
 
 from actors import FRAME_BYTES_MAX, open_background
 from town.base.errors import InputError
+from town.base.urls import is_loopback
 from town.server.lingering import lingering
 from town.server.origins import App, guard_origins
 
@@ -44,7 +44,7 @@ class Listener:
 
     @property
     def loopback(self) -> bool:
-        return ipaddress.ip_address(self.socket.getsockname()[0]).is_loopback
+        return is_loopback(self.socket.getsockname()[0])
 
     @property
     def url(self) -> str:

@@ -9,8 +9,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from town.base.text import printable
-from town.base.urls import WITHHELD
+from town.base.text import REDACTED, printable
 
 _SECRET_VARIABLE = re.compile("(^|_)(TOKEN|KEY|PASSWORD|SECRET)$")
 _SECRET_CHARACTERS_MIN = 6
@@ -47,7 +46,7 @@ class LogFormat(logging.Formatter):
         return json.dumps(fields) if self._as_json else _as_text(**fields)
 
     def _cleaned(self, value: object) -> object:
-        return value if isinstance(value, int | float) else self._secret.sub(WITHHELD, str(value))
+        return value if isinstance(value, int | float) else self._secret.sub(REDACTED, str(value))
 
 
 def start_logging(level: str, form: str | None) -> None:

@@ -12,12 +12,13 @@ from quart import Blueprint, Response, g, request
 from protocol.operations.admin import STATUS
 from protocol.refusals import Refused
 from protocol.status import StatusQuery
+from town.base.urls import is_loopback
 from town.coordinator.stores import Store, StoreError
 from town.server.metrics import registry_of
 from town.server.rest import bearer_in, json_response, refusal_response
 from town.service.assembly import Services, admin_token
 from town.service.dispatcher import Caller
-from town.service.settings import Settings, is_loopback
+from town.service.settings import Settings
 
 STORE_PATIENCE_S = 2.0
 _TRUSTED_FOR_S = 0.25

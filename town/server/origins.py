@@ -4,11 +4,12 @@ A browser names the page's origin on every WebSocket and every request that is n
 can also point its own host name at loopback, so a loopback server answers only to loopback names.
 """
 
-import ipaddress
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
+
+from town.base.urls import is_loopback
 
 App = Callable[[Any, Any, Any], Awaitable[None]]
 
@@ -39,5 +40,5 @@ def guard_origins(app: App, *, loopback: bool, hosts: Collection[str] = ()) -> A
 def _is_own_name(host: str, hosts: Collection[str]) -> bool:
     with suppress(ValueError):
         name = urlsplit(f"//{host}").hostname or ""
-        return name == "localhost" or name in hosts or ipaddress.ip_address(name).is_loopback
+        return name in hosts or is_loopback(name)
     return False

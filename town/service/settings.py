@@ -1,6 +1,5 @@
 """Everything that an operator can set on a daemon."""
 
-import ipaddress
 import os
 import re
 from contextlib import suppress
@@ -10,6 +9,7 @@ from urllib.parse import urlsplit
 
 from protocol.tasks import TIMEOUT_S_MAX
 from town.base.errors import InputError
+from town.base.urls import is_loopback
 from town.service.connection import HEARTBEAT_S
 from town.service.payments.terms import Terms
 from town.tasks.limits import SpendLimits, TenantLimits
@@ -87,12 +87,6 @@ class Settings:
             spend.input_price and spend.output_price
         ):
             raise InputError("a spend cap needs the model's prices. Give --input-price and --output-price.")
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host.lower() == "localhost"
 
 
 def is_protected(url: str) -> bool:

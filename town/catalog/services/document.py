@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from protocol.records import Json
+from protocol.strict_json import RepeatedKey, unique_keys
 from town.base import yaml_values
 from town.base.errors import InputError
 from town.base.json_values import JsonError, parse_json
@@ -59,17 +60,12 @@ def _yaml(path: Path, data: bytes) -> Any:
 
 
 def _json(path: Path, text: str) -> Any:
-    def refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
-        seen = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise _unreadable(path, None, f"the key {excerpt(key)} is repeated. Keep one.")
-            seen.add(key)
-
     try:
         # `parse_json` names no line, and lets a repeated path hide the operations of the first.
-        json.loads(text, object_pairs_hook=refuse_repeats, parse_int=str)
+        json.loads(text, object_pairs_hook=unique_keys, parse_int=str)
         return parse_json(text)
+    except RepeatedKey as repeat:
+        raise _unreadable(path, None, f"the key {excerpt(repeat.key)} is repeated. Keep one.") from None
     except json.JSONDecodeError as error:
         raise _unreadable(path, error.lineno, f"this is not valid JSON: {error.msg}.") from None
     except RecursionError:

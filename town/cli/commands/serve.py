@@ -27,10 +27,10 @@ def command(**options: Any) -> None:
     import trio
 
     from town.base.places import home
+    from town.base.urls import is_loopback
     from town.server.daemon import run_daemon
     from town.server.logs import start_logging
     from town.service.assembly import ADMIN_TOKEN_FILE
-    from town.service.settings import is_loopback
     from town.version import __version__
 
     settings = settings_of(options)

@@ -43,9 +43,8 @@ def _own_token(url: str) -> str:
     from urllib.parse import urlsplit
 
     from town.base.places import home
-    from town.base.urls import normalise_url
+    from town.base.urls import is_loopback, normalise_url
     from town.service.assembly import ADMIN_TOKEN_FILE
-    from town.service.settings import is_loopback
 
     file = home() / ADMIN_TOKEN_FILE
     is_here = is_loopback(urlsplit(normalise_url(url)).hostname or "")

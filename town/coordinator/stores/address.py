@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from town.base.errors import InputError
 from town.base.places import home
-from town.base.urls import WITHHELD
+from town.base.text import REDACTED
 
 TIMEOUT_S = 10.0
 
@@ -35,7 +35,7 @@ class Address:
 
     def withhold(self, text: str) -> str:
         for secret in self.secrets:
-            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", WITHHELD, text)
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", REDACTED, text)
         return text
 
 

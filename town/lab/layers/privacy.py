@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from town.evidence.evaluators.lab.plan import REDACTED
+from town.base.text import REDACTED
 
 if TYPE_CHECKING:
     from town.lab.world import World

@@ -8,7 +8,7 @@ from itertools import islice
 import msgspec
 
 from protocol.records import Event, Json, Stage
-from town.base.text import unknown
+from town.base.text import REDACTED, unknown
 from town.evidence import verdicts
 from town.evidence.evaluators.lab.adapted import Adapted
 from town.evidence.evaluators.lab.auction import Auction
@@ -16,7 +16,6 @@ from town.evidence.evaluators.lab.check import Check, Mark
 from town.evidence.evaluators.lab.consensus import Consensus
 from town.evidence.evaluators.lab.marketplace import Marketplace
 from town.evidence.evaluators.lab.plan import (
-    REDACTED,
     WITHHELD,
     NeedsRedacted,
     Plan,

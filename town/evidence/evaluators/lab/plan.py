@@ -7,10 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from protocol.records import Event, Json
+from town.base.text import REDACTED
 
 AGENTS_MAX = 1_000_000
 NAME_CHARACTERS_MAX = 200
-REDACTED = "[redacted]"
 
 
 class NeedsRedacted(Exception):

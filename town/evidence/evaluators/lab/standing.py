@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import msgspec
 
 from protocol.records import Event, Stage
-from town.base.text import counted, excerpt
+from town.base.text import REDACTED, counted, excerpt
 from town.evidence import verdicts
 from town.evidence.evaluators.lab.check import Check, Mark, lacking
-from town.evidence.evaluators.lab.plan import REDACTED, WITHHELD, Plan
+from town.evidence.evaluators.lab.plan import WITHHELD, Plan
 
 
 class FaultWatch(Check):
