@@ -1,5 +1,6 @@
 """Claims, shared loads and pipelines."""
 
+import tracemalloc
 from contextlib import suppress
 
 import msgspec
@@ -9,11 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from protocol import tasks as t
+from protocol.envelopes import Reply
 from protocol.operations import tasks
 from protocol.refusals import Refused
 from tests.tasks.nodes import LOAD, Fetcher, gather, open_node, refused, until
 from town import RunTask, run_pipeline
 from town.coordinator import log
+from town.coordinator.machine import Wait
 from town.coordinator.pools import machine as pool
 from town.coordinator.pools.facts import PoolFact, PoolState
 from town.coordinator.stores import Trimmed
@@ -22,7 +25,8 @@ from town.coordinator.stores import Trimmed
 def ask(machine, operation, request, identity="key", at=None):
     machine.now = machine.now if at is None else at
     machine.on_time()
-    return machine.handle(identity, operation.call(request))
+    answer = machine.handle(identity, call := operation.call(request))
+    return answer if isinstance(answer, Wait) else operation.answer(Reply.of(call, answer))
 
 
 async def test_two_hundred_claimants_on_two_nodes_give_one_winner():
@@ -206,3 +210,16 @@ async def test_a_pools_log_does_not_outgrow_the_pool(monkeypatch):
     async with open_node(runs_tasks=False) as node:
         again = await node.tenant(town.client.key)
         assert (await again.complete("p", "t", "a", fence, 7)).result == 7
+
+
+def test_a_pool_holds_a_result_in_about_the_room_of_its_json():
+    machine = pool.PoolMachine("p")
+    ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "a"))
+    call = pool.COMPLETE.call(t.CompleteTask("p", "t", "a", result=[[]] * 30_000))
+    tracemalloc.start()
+    try:
+        machine.handle("key", call)
+        held_bytes, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held_bytes < 6 * len(call.args)

@@ -5,6 +5,9 @@ from msgspec import Struct
 from protocol.envelopes import encode
 from protocol.transcripts import Fact
 
+# Even an empty line takes memory.
+_LINE_BYTES = 16
+
 
 class Offer(Struct, frozen=True):
     """Facts whose signatures were checked before they reached the shard, which must stay quick."""
@@ -15,4 +18,4 @@ class Offer(Struct, frozen=True):
 
 def stored_size(facts: list[Fact], lines: list[str]) -> int:
     """What these count for in a quota."""
-    return sum(len(encode(fact)) for fact in facts) + sum(len(line.encode()) for line in lines)
+    return sum(len(encode(fact)) for fact in facts) + sum(len(line.encode()) + _LINE_BYTES for line in lines)

@@ -113,7 +113,7 @@ class _Run:
         async for at, logged in Reader(self._services.scopes.store, PoolMachine, _POOL):
             for fact in logged:
                 if kind := _LOGGED.get(type(fact)):
-                    detail = msgspec.structs.asdict(fact)
+                    detail = msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(fact)))
                     self._seen.append((at, "coordinator", kind, detail.pop("task_id"), detail))
         in_order = enumerate(sorted(self._seen, key=lambda seen: seen[0]), 1)
         self._writer.add_events(

@@ -1,9 +1,9 @@
 """A pool's state, and the facts of its log. Stored tags keep their fields, as in a run's log."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from protocol.transcripts import Fact, Facts
 from town.coordinator.leases import Leases
@@ -17,7 +17,11 @@ class Task(Struct, array_like=True):
     fence: str
     claims: int
     done: bool = False
-    result: Any = None
+    result: Raw = Raw(b"null")
+    """As text, which takes only the memory that a quota counts."""
+
+    def __post_init__(self) -> None:
+        self.result = self.result.copy()  # Or it would keep a whole snapshot alive.
 
 
 class PoolState(Struct):
@@ -70,12 +74,12 @@ class Completed(_Fact, frozen=True):
     task_id: str
     agent: str
     fence: str
-    result: Any
+    result: Raw
 
     def apply(self, state: PoolState, at: float) -> None:
         state.leases.release(self.task_id)
         task = state.tasks[self.task_id]
-        task.done, task.result = True, self.result
+        task.done, task.result = True, self.result.copy()
 
 
 class Merged(_Fact, frozen=True):

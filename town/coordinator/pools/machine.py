@@ -1,8 +1,9 @@
 """A pool's rules. Each caller is an identity, and a task's holder is one agent of one identity."""
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from protocol import tasks as t
+from protocol.envelopes import encode
 from protocol.operations import Operation, tasks
 from protocol.refusals import Refused
 from protocol.transcripts import Fact, Transcript
@@ -79,7 +80,7 @@ class PoolMachine(Machine[facts.PoolState]):
     def complete(self, identity: str, request: t.CompleteTask) -> Completion:
         task = self._task_of(identity, request)
         if not (replayed := task.done):
-            self.record(facts.Completed(request.task_id, task.agent, task.fence, request.result))
+            self.record(facts.Completed(request.task_id, task.agent, task.fence, Raw(encode(request.result))))
         return Completion(self._status(request.task_id), replayed)
 
     @handles(tasks.POOL_STATUS)
