@@ -160,3 +160,9 @@ def test_a_missing_or_oversized_file_is_named(tmp_path):
     (tmp_path / "big").write_bytes(bytes(11))
     with pytest.raises(InputError, match="over the limit"):
         read_limited(tmp_path / "big", 10)
+
+
+@pytest.mark.parametrize("text", ["1e3", "010", "nULL", "True", "~", "", "-.5", "12:30", "no", "é\n"])
+def test_text_that_town_writes_reads_back_as_text(text):
+    value = {"body": {text: [text, 1e22, 1e-7, 3, None]}}
+    assert yaml_values.parse(yaml_values.spell(value).encode()) == value

@@ -1,4 +1,4 @@
-"""YAML text to JSON values, with none of YAML 1.1's surprises.
+"""YAML text to JSON values and back, with none of YAML 1.1's surprises.
 
 Only `true`, `false`, `null` and plain decimal numbers are special, so `no` and `12:30` stay text.
 What could be read two ways, such as `010` or a repeated key, is refused.
@@ -53,6 +53,18 @@ def parse(data: bytes, *, odd_scalars_as_text: bool = False) -> Any:
     except yaml.reader.ReaderError as error:
         problem = f"this is not UTF-8 text: {error.reason}, at byte {error.position}. Save it as UTF-8."
         raise YamlError(None, problem) from None
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes whatever `parse` would take for a number or a word, such as 1e3 or nULL."""
+
+
+_Dumper.add_implicit_resolver("!other", re.compile(r"(?i)[-+.\d]|(true|false|null)$"), None)
+
+
+def spell(value: Any) -> str:
+    """YAML that `parse` reads as this same value."""
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True)
 
 
 def line_of(data: bytes, path: tuple[str | int, ...]) -> int:

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from town.base.documents import load_document
-from town.base.places import bundled
+from town.base.places import bundled, locate
 from town.evidence.bundle import Bundle
 from town.evidence.evaluators.pool import PoolProfile
 
 
 def find_pool_profile(target: str) -> PoolProfile:
     """A bundled profile by name, or a file. Raises `InputError`."""
-    return load_document(bundled("pool").get(target.lower()) or Path(target)).convert(PoolProfile)
+    return load_document(locate(target, "pool profile", bundled("pool"))).convert(PoolProfile)
 
 
 def run_pool_profile(target: str, out: Path, timeout_s: float | None) -> Bundle:

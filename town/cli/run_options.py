@@ -7,13 +7,18 @@ from typing import Literal
 import click
 
 from town.base.errors import InputError
-from town.base.places import bundled
-from town.base.text import unknown
+from town.base.places import bundled, locate
 from town.cli.options import Command, Seconds, assignments
 
 Mode = Literal["track", "lab", "surround"]
 
 _ONLY_FOR: dict[Mode, tuple[str, ...]] = {"track": ("model", "identity"), "lab": ("layer", "plugin")}
+_MODE_OF_FOLDER: dict[str, Mode | Literal["pool"]] = {
+    "track": "track",
+    "scenarios": "lab",
+    "surround": "surround",
+    "pool": "pool",
+}
 _NOUNS = {
     "track": "a Track profile",
     "lab": "a Lab scenario",
@@ -81,22 +86,10 @@ def run_mode_of(target: str, options: Mapping[str, object]) -> Mode | Literal["p
 
 
 def _mode_of(target: str) -> Mode | Literal["pool"]:
-    profiles, scenarios = bundled("track"), bundled("scenarios")
-    if target.lower() in profiles:
-        return "track"
-    if target.lower() in scenarios:
-        return "lab"
-    if target.lower() in bundled("surround"):
-        return "surround"
-    if target.lower() in bundled("pool"):
-        return "pool"
-    path = Path(target)
-    if not (path.exists() or path.suffix or "/" in target):
-        raise InputError(
-            unknown(
-                "profile or scenario", target, [*profiles, *scenarios, *bundled("surround"), *bundled("pool")]
-            )
-        )
+    files = {name: path for folder in _MODE_OF_FOLDER for name, path in bundled(folder).items()}
+    path = locate(target, "profile or scenario", files)
+    if path in files.values():
+        return _MODE_OF_FOLDER[path.parent.name]
     from town.base.documents import load_document
 
     keys = load_document(path).value.keys()

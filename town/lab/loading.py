@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,11 +12,11 @@ import msgspec
 from msgspec.structs import replace as with_fields
 
 from town.agents.api import Agent
+from town.base import yaml_values
 from town.base.documents import load_document
 from town.base.errors import InputError
-from town.base.places import bundled
+from town.base.places import bundled, locate
 from town.base.shapes import Misfit
-from town.base.text import unknown
 from town.evidence.evaluators.lab.judge import FAMILIES
 from town.lab import validation
 from town.lab.layers import DEFAULT_LAYERS, STOCK_LAYERS
@@ -53,8 +52,6 @@ class Setup:
 
     def to_yaml(self, folder: Path) -> str:
         """A scenario file for `folder` that gives this same run with no options. It is not redacted."""
-        import yaml
-
         chosen = {
             layer: name for layer, name in self.scenario.layers.items() if name != DEFAULT_LAYERS[layer]
         }
@@ -62,24 +59,7 @@ class Setup:
         document = msgspec.json.decode(
             msgspec.json.encode(with_fields(self.scenario, layers=chosen, plugin_files=files))
         )
-
-        class Dumper(yaml.SafeDumper):
-            """Quotes whatever our stricter reader would take for a number or a word, such as 1e3 or nULL."""
-
-        Dumper.add_implicit_resolver("!other", re.compile(r"(?i)[-+.\d]|(true|false|null)$"), None)
-        return yaml.dump(
-            document, Dumper=Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
-        )
-
-
-def locate(target: str) -> Path:
-    """The file of a bundled scenario, or the file that the user named."""
-    scenarios = bundled("scenarios")
-    if target.lower() in scenarios:
-        return scenarios[target.lower()]
-    if not Path(target).exists() and not Path(target).suffix and os.sep not in target:
-        raise InputError(unknown("scenario", target, scenarios))
-    return Path(target)
+        return yaml_values.spell(document)
 
 
 def load(
@@ -90,7 +70,7 @@ def load(
     plugins: Sequence[Path] = (),
 ) -> Setup:
     """Read a bundled scenario or a file, and run its plugin files. Raises `InputError`."""
-    document = load_document(locate(str(target)))
+    document = load_document(locate(str(target), "scenario", bundled("scenarios")))
     if isinstance(document.value.get("agents"), dict):
         from town.lab.legacy import adapt
 

@@ -17,6 +17,7 @@ from protocol.records import Json
 from town.agents.connectors import Connector
 from town.agents.programs import Output, require_program
 from town.base.errors import InputError
+from town.base.percentiles import percentiles
 from town.base.text import counted, unknown
 from town.evidence.bundle import Bundle
 from town.evidence.evaluators.lab import VERSION
@@ -25,7 +26,6 @@ from town.lab.engine import Engine
 from town.lab.loading import Setup, load
 from town.lab.simulation import Outcome, play_into
 
-_PERCENTILES = (50, 95, 99)
 _GC_THRESHOLDS = (100_000, 100, 100)
 
 
@@ -139,12 +139,7 @@ def _fewer_collections() -> Iterator[None]:
 
 def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) -> Json:
     scenario, post = setup.scenario, engine.post
-    latencies = sorted(post.latencies)
-    percentiles = {
-        f"p{p}": round(latencies[math.ceil(len(latencies) * p / 100) - 1], 6)
-        for p in _PERCENTILES
-        if latencies
-    }
+    latency_s = {name: round(seconds, 6) for name, seconds in percentiles(post.latencies).items()}
     notes = list(outcome.profile["adaptations"])
     if engine.stop is None and engine.world.timeline:
         notes.append(f"Stopped at max_time, {scenario.max_time:g} s, before the town fell quiet.")
@@ -158,8 +153,8 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
         "plugins": [{"file": path.name, "digest": digest} for path, digest in setup.catalog.files.items()],
         "logical_time": engine.world.now,
         "messages": outcome.messages,
-        "deliveries": len(latencies),
-        "latency_s": percentiles,
+        "deliveries": len(post.latencies),
+        "latency_s": latency_s,
         "trace_digest": outcome.trace_digest,
         "rerun_command": request.rerun_command(scenario.seed),
         "rerun_required_inputs": [
@@ -169,8 +164,8 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
         "figures": {
             "Town": f"{counted(scenario.population, 'agent')}, seed {scenario.seed}",
             "Logical time": f"{engine.world.now:g} s",
-            "Messages": f"{outcome.messages:,} sent, {len(latencies):,} delivered",
-            "Latency": ", ".join(f"{name} {seconds:.3g} s" for name, seconds in percentiles.items())
+            "Messages": f"{outcome.messages:,} sent, {len(post.latencies):,} delivered",
+            "Latency": ", ".join(f"{name} {seconds:.3g} s" for name, seconds in latency_s.items())
             or "none measured",
             "Trace digest": outcome.trace_digest,
         },

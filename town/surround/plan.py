@@ -14,9 +14,10 @@ import msgspec
 from protocol.records import Json
 from town.agents.connectors import Connector, parse_connector
 from town.agents.programs import require_program
+from town.base import yaml_values
 from town.base.documents import load_document
 from town.base.errors import InputError
-from town.base.places import bundled
+from town.base.places import bundled, locate
 from town.base.shapes import Misfit, fit
 from town.base.text import unknown
 from town.evidence.evaluators.path.surround.profile import Fault, SurroundProfile
@@ -55,13 +56,11 @@ class Plan:
 
     def spelled(self, folder: Path) -> bytes:
         """This plan's profile, for `folder`. A command from `--agent` may hold secrets, and is left out."""
-        import yaml
-
         directory = (self.file.absolute().parent / self.profile.directory).resolve()
         whole = msgspec.to_builtins(self.profile)
         whole["directory"] = os.path.relpath(directory, folder.resolve()) if self.profile.command else ""
         said = {key: value for key, value in whole.items() if value not in (None, "", [], {})}
-        return yaml.safe_dump(said, sort_keys=False, allow_unicode=True).encode()
+        return yaml_values.spell(said).encode()
 
     def rerun(self) -> Json:
         """The run's `rerun_command`. A command may hold secrets, so it must be given again."""
@@ -75,7 +74,7 @@ class Plan:
 
 def load_plan(target: str, agents: Mapping[str, str] = {}, timeout_s: float | None = None) -> Plan:
     """A bundled profile or a file. `agents` is as `--agent` gives it. Raises `InputError`."""
-    file = bundled("surround").get(target.lower(), Path(target))
+    file = locate(target, "Surround profile", bundled("surround"))
     document = load_document(file)
     profile = document.convert(SurroundProfile)
     profile = msgspec.structs.replace(profile, name=profile.name or file.stem)

@@ -5,11 +5,9 @@ from pathlib import Path
 
 from town.base.documents import load_document
 from town.base.errors import InputError
-from town.base.places import bundled
+from town.base.places import bundled, locate
 from town.base.text import unknown
 from town.evidence.evaluators.track.profile import TrackProfile
-
-DEFAULT_PROFILE = "quote-crash-restart"
 
 
 @dataclass(frozen=True)
@@ -29,17 +27,8 @@ class Found:
         return meanings[word.lower()]
 
 
-def bundled_profiles() -> dict[str, Path]:
-    return bundled("track")
-
-
 def find_profile(target: str) -> Found:
     """A bundled profile by name, or a file. Raises `InputError`."""
-    profiles = bundled_profiles()
-    if path := profiles.get(target.lower()):
-        return Found(load_document(path).convert(TrackProfile))
-    if not Path(target).exists():
-        if Path(target).suffix or "/" in target:
-            raise InputError(f"{target}: there is no such file.")
-        raise InputError(unknown("profile", target, profiles))
-    return Found(load_document(Path(target)).convert(TrackProfile), Path(target))
+    profiles = bundled("track")
+    path = locate(target, "profile", profiles)
+    return Found(load_document(path).convert(TrackProfile), None if path in profiles.values() else path)

@@ -1,11 +1,11 @@
 """Availability and latency from a history. A name is only a label, so each URL keeps its own figures."""
 
-import math
 from collections.abc import Collection
 from statistics import median
 
 from msgspec import Struct, structs
 
+from town.base.percentiles import percentiles
 from town.catalog.pulse.history import Endpoint, History, Probe
 
 CHART_WIDTH = 16
@@ -52,8 +52,7 @@ def summarise(history: History, names: Collection[str] | None = None) -> list[Fi
 
 
 def _figures(endpoint: Endpoint, probes: list[Probe]) -> Figures:
-    latencies = sorted(probe.latency_ms for probe in probes if not probe.failure)
-    ranks = (50, 95, 99) if latencies else ()
+    latencies = [probe.latency_ms for probe in probes if not probe.failure]
     return Figures(
         name=endpoint.name,
         url=endpoint.url,
@@ -62,7 +61,7 @@ def _figures(endpoint: Endpoint, probes: list[Probe]) -> Figures:
         probes=len(probes),
         up=len(latencies),
         availability=len(latencies) / len(probes),
-        latency_ms={f"p{rank}": latencies[math.ceil(rank * len(latencies) / 100) - 1] for rank in ranks},
+        latency_ms=percentiles(latencies),
         first_at=probes[0].at,
         last_at=probes[-1].at,
         up_now=not probes[-1].failure,

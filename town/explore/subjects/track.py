@@ -10,6 +10,7 @@ import msgspec
 
 from protocol.canonical import fingerprint
 from protocol.records import Stage
+from town.base import yaml_values
 from town.base.errors import InputError
 from town.base.shapes import Misfit, fit
 from town.evidence.bundle import Bundle
@@ -70,10 +71,7 @@ class TrackSubject(Subject):
         )
 
     def spell(self, trial: Trial, folder: Path) -> bytes:
-        import yaml
-
-        profile = msgspec.to_builtins(self._profile_for(trial))
-        return yaml.safe_dump(profile, sort_keys=False, allow_unicode=True).encode()
+        return yaml_values.spell(msgspec.to_builtins(self._profile_for(trial))).encode()
 
     def tell(self, faults: Faults, bundle: Bundle) -> list[str]:
         return [
