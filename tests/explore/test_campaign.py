@@ -68,7 +68,8 @@ def test_a_kept_bundle_verifies_and_its_rerun_command_gives_the_same_trace(finis
     folder, _ = finished
     row = next(row for row in rows_of(folder) if "bundle" in row and row["trial"] > 1)
     command = verify(folder / row["bundle"]).require().run.config["rerun_command"]
-    assert town_json(*shlex.split(command)[1:], cwd=tmp_path, exits=1)["trace_digest"] == row["trace_digest"]
+    words = map(os.path.expanduser, shlex.split(command)[1:])
+    assert town_json(*words, cwd=tmp_path, exits=1)["trace_digest"] == row["trace_digest"]
 
 
 def test_a_real_dask_cluster_gives_the_same_results(finished, tmp_path):

@@ -16,7 +16,7 @@ from town.server.pool_run import run_pool
 
 
 async def test_five_of_fifteen_assignments_run_and_the_writer_fetches_nothing(tmp_path):
-    bundle = await run_pool(find_pool_profile("pool-shared-work"), tmp_path, ["town", "run"])
+    bundle = await run_pool(find_pool_profile("pool-shared-work"), tmp_path, ["run"])
     events = list(verify(bundle.path).require().events())
     assert set(statuses(bundle.result.stages).values()) == {"passed"}
     assert [sum(event.kind == kind for event in events) for kind in ("task_ran", "fetched")] == [5, 5]
@@ -57,7 +57,7 @@ async def test_a_profile_of_ones_own_is_checked_and_judged(tmp_path):
     profile = replace(find_pool_profile("pool-shared-work"), workers=1, tasks=["a"], facts={"b": 1})
     (file := tmp_path / "mine.json").write_bytes(msgspec.json.encode(profile))
     assert run_mode_of(str(file), {}) == "pool"
-    bundle = await run_pool(find_pool_profile(str(file)), tmp_path, ["town", "run"])
+    bundle = await run_pool(find_pool_profile(str(file)), tmp_path, ["run"])
     assert "cannot load 'a'" in bundle.result.stages[1].note
     assert bundle.result.verdict == "failed"
     with pytest.raises(InputError, match="must define"):

@@ -9,6 +9,7 @@ from town.base.text import unknown
 
 Kind = Literal["scripted", "cmd", "external", "a2a", "llm"]
 
+_PLACEHOLDERS = {"cmd": "COMMAND", "a2a": "URL"}
 _EXAMPLES = {"cmd": 'cmd:"python my_agent.py"', "a2a": "a2a:http://127.0.0.1:8940"}
 
 
@@ -18,6 +19,16 @@ class Connector:
 
     kind: Kind = "scripted"
     target: str = ""
+
+    @property
+    def placeholder(self) -> str | None:
+        """The word that stands for a target which may hold a secret."""
+        return _PLACEHOLDERS.get(self.kind)
+
+    @property
+    def public(self) -> str:
+        """As `--agent` takes it, but safe to record."""
+        return f"{self.kind}:{self.placeholder or self.target}".removesuffix(":")
 
     @property
     def argv(self) -> list[str]:

@@ -6,6 +6,7 @@ from town.base.documents import load_document
 from town.base.places import bundled, locate
 from town.evidence.bundle import Bundle
 from town.evidence.evaluators.pool import PoolProfile
+from town.evidence.rerun import flags
 
 
 def find_pool_profile(target: str) -> PoolProfile:
@@ -18,6 +19,6 @@ def run_pool_profile(target: str, out: Path, timeout_s: float | None) -> Bundle:
 
     from town.server.pool_run import run_pool
 
-    rerun = ["town", "run", Path(target).name, *(["--timeout", f"{timeout_s:g}"] if timeout_s else [])]
+    rerun = ["run", target, *flags({"--timeout": timeout_s})]
     profile = find_pool_profile(target)
     return trio.run(run_pool, profile, out, rerun, timeout_s, restrict_keyboard_interrupt_to_checkpoints=True)

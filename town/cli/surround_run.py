@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from town.cli.track_run import show_tail
+from town.cli.agent_output import show_tail
 from town.evidence.bundle import STATE, Bundle
 from town.server.surround import serve_backstage
 from town.surround import OUTPUT_FILE, load_plan, run_trial

@@ -10,15 +10,13 @@ import trio
 
 from town.agents.connectors import parse_connector
 from town.agents.ticket import Ticket
-from town.cli.output import say, short_path, stage_watcher
+from town.cli.agent_output import show_tail
+from town.cli.output import say, stage_watcher
 from town.evidence.bundle import STATE, Bundle
 from town.server.venue import open_venue
 from town.track.plan import Plan, Wire
 from town.track.profiles import find_profile
 from town.track.runner import Hooks, output_file, run_track
-
-_TAIL_LINES = 15
-_TAIL_COLUMNS = 300
 
 
 def plan_of(target: str, options: Mapping[str, Any]) -> Plan:
@@ -45,10 +43,3 @@ def _show_ticket(ticket: Ticket, *, err: bool) -> None:
     say(f"# Waiting for {ticket.name}. Start it with this environment:", err=err)
     for name, value in ticket.environment().items():
         say(f"export {name}={shlex.quote(value)}", err=err)
-
-
-def show_tail(name: str, file: Path) -> None:
-    if file.exists():
-        lines = file.read_text(errors="replace").splitlines()[-_TAIL_LINES:]
-        say(f"The end of {name}'s output ({short_path(file)}):", err=True)
-        say("".join(f"  | {line[:_TAIL_COLUMNS]}\n" for line in lines), err=True)

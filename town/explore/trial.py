@@ -1,6 +1,5 @@
 """A trial, its outcome, and the subject that turns one into the other."""
 
-import shlex
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -15,14 +14,13 @@ from protocol.records import Stage, Status, Verdict
 from town.agents.connectors import Connector, parse_connector
 from town.base.errors import InputError
 from town.evidence.bundle import Bundle
+from town.evidence.rerun import flags, town_command
 
 Mode = Literal["lab", "track", "surround", "path"]
 Keep = Literal["none", "failed", "all"]
 Pairs = tuple[tuple[str, str], ...]
 Faults = list[Any]
 """Faults as JSON, spelled as in the subject's own kind of file."""
-
-_WITHHELD = {"cmd": "COMMAND", "a2a": "URL"}
 
 
 class Spec(Struct, frozen=True, omit_defaults=True):
@@ -61,13 +59,11 @@ class Spec(Struct, frozen=True, omit_defaults=True):
         return msgspec.structs.replace(self, target=str(file), layers=(), plugins=())
 
     def run_command(self) -> str:
-        words = ["town", "run", self.target]
+        words = ["run", self.target]
         for name, connector in self.connectors.items():
-            target = _WITHHELD.get(connector.kind, connector.target)
-            words += ["--agent", f"{name}={connector.kind}:{target}".removesuffix(":")]
-        flags = {"--wire": self.wire, "--model": self.model, "--timeout": self.timeout_s}
-        words += [str(word) for flag, value in flags.items() if value for word in (flag, value)]
-        return shlex.join(words + ["--identity"] * self.identity)
+            words += ["--agent", f"{name}={connector.public}"]
+        given = {"--wire": self.wire, "--model": self.model, "--timeout": self.timeout_s}
+        return town_command([*words, *flags(given | {"--identity": self.identity})])
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import math
-import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from town.base.percentiles import percentiles
 from town.base.text import counted, unknown
 from town.evidence.bundle import Bundle
 from town.evidence.evaluators.lab import VERSION
+from town.evidence.rerun import flags, rerun_config
 from town.evidence.writer import BundleWriter, open_writer
 from town.lab.engine import Engine
 from town.lab.loading import Setup, load
@@ -64,20 +64,14 @@ class Request:
                 require_program(connector.argv)
         return setup
 
-    def rerun_command(self, seed: int) -> str:
-        words = [
-            "town",
-            "run",
-            self.target,
-            "--seed",
-            str(seed),
-            *(["--wire", "ws"] if self.wire == "ws" else []),
-        ]
+    def rerun(self, seed: int) -> Json:
+        words = ["run", self.target, "--seed", str(seed), *flags({"--wire": self.wire == "ws" and "ws"})]
         words += [word for path in self.plugins for word in ("--plugin", str(path))]
         words += [word for layer, name in self.layers.items() for word in ("--layer", f"{layer}={name}")]
         for name, connector in self.outsiders.items():
-            words += ["--agent", f"{name}={'cmd:COMMAND' if connector.kind == 'cmd' else 'external'}"]
-        return shlex.join(words)
+            words += ["--agent", f"{name}={connector.public}"]
+        inputs = [f"the command of {name}" for name, it in self.outsiders.items() if it.placeholder]
+        return rerun_config(words, inputs)
 
 
 def run(request: Request, out: Path, setup: Setup | None = None) -> Bundle:
@@ -156,10 +150,7 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
         "deliveries": len(post.latencies),
         "latency_s": latency_s,
         "trace_digest": outcome.trace_digest,
-        "rerun_command": request.rerun_command(scenario.seed),
-        "rerun_required_inputs": [
-            f"the command of {name}" for name, c in request.outsiders.items() if c.kind == "cmd"
-        ],
+        **request.rerun(scenario.seed),
         "notes": notes,
         "figures": {
             "Town": f"{counted(scenario.population, 'agent')}, seed {scenario.seed}",

@@ -1,12 +1,13 @@
 """What one Path run is asked to do."""
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from protocol.records import Json
 from town.base.errors import InputError
 from town.base.urls import bare_url, normalise_url
+from town.evidence.rerun import flags, rerun_config
 from town.path.baseline import Baseline
 from town.path.profiles import DEFAULT_PROFILE, LoadedProfile, load_profile
 
@@ -40,23 +41,18 @@ class PathOptions:
     def total_s(self) -> float:
         return self.timeout_s or self.profile.value.limits.timeout_seconds
 
-    def rerun_command(self) -> str:
-        flags = {
+    def rerun(self) -> Json:
+        given = {
             "--url": self.url and bare_url(normalise_url(self.url)),
             "--index": self.index,
             "--agent-name": self.agent_name,
             "--path-profile": self.profile.source != DEFAULT_PROFILE and self.profile.source,
             "--pin-card-digest": self.pin_card_digest,
             "--ca-file": self.ca_file,
-            "--timeout": self.timeout_s and f"{self.timeout_s:g}",
+            "--timeout": self.timeout_s,
             "--baseline": self.baseline and self.baseline.path,
         }
-        words = [str(word) for flag, value in flags.items() if value for word in (flag, value)]
-        return shlex.join(["town", "test-agent", *words])
-
-    def withheld_inputs(self) -> list[str]:
-        """What the rerun command leaves out."""
         inputs = [f"the {name} header" for name in self.headers]
         if self.url and bare_url(url := normalise_url(self.url)) != url:
             inputs.append("the URL's credentials, query or token")
-        return inputs
+        return rerun_config(["test-agent", *flags(given)], inputs)

@@ -163,6 +163,5 @@ def _config(options: PathOptions, probe: Probe, entry: Entry | None) -> Json:
         },
         # On a line of its own, where a narrow terminal does not cut it, since it is copied into a pin.
         "figures": {"Card digest": digests[0]} if digests else {},
-        "rerun_command": options.rerun_command(),
-        "rerun_required_inputs": options.withheld_inputs(),
+        **options.rerun(),
     }

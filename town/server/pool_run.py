@@ -1,7 +1,6 @@
 """A pool run: a private daemon, workers in processes of their own, a fault, and a bundle."""
 
 import secrets
-import shlex
 import sys
 import tempfile
 import time
@@ -29,6 +28,7 @@ from town.coordinator.pools.machine import PoolMachine
 from town.evidence.bundle import Bundle
 from town.evidence.evaluators import pool as evaluator
 from town.evidence.evaluators.pool import WRITER, PoolProfile
+from town.evidence.rerun import rerun_config
 from town.evidence.writer import BundleWriter, open_writer
 from town.server.app import build_app
 from town.server.hosting import listen, serve_app
@@ -70,7 +70,7 @@ async def run_pool(
             profile_name=profile.name,
             created_at=created_at,
             participants=[{"name": name, "role": role, "runtime": "scripted"} for name, role in members],
-            config={"mode": "track", "rerun_command": shlex.join(rerun), "notes": notes + run.notes},
+            config={"mode": "track", **rerun_config(rerun), "notes": notes + run.notes},
             evaluator_version=evaluator.VERSION,
             stages=evaluator.evaluate(record, writer.events()),
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from town.base.places import bundled, locate
 from town.base.shapes import Misfit, fit
 from town.base.text import unknown
 from town.evidence.evaluators.path.surround.profile import Fault, SurroundProfile
+from town.evidence.rerun import flags, rerun_config
 
 AGENT = "agent"
 
@@ -64,12 +64,11 @@ class Plan:
 
     def rerun(self) -> Json:
         """The run's `rerun_command`. A command may hold secrets, so it must be given again."""
-        words, inputs = ["town", "run", self.file.name], [self.file.name]
+        words, inputs = ["run", self.file.name], [self.file.name]
         if self.command.target != self.profile.command:
-            words += ["--agent", f"{AGENT}=cmd:COMMAND"]
+            words += ["--agent", f"{AGENT}={self.command.public}"]
             inputs.append("the agent's COMMAND")
-        words += ["--timeout", f"{self.timeout_s:g}"] if self.timeout_s else []
-        return {"rerun_command": shlex.join(words), "rerun_required_inputs": inputs}
+        return rerun_config(words + flags({"--timeout": self.timeout_s}), inputs)
 
 
 def load_plan(target: str, agents: Mapping[str, str] = {}, timeout_s: float | None = None) -> Plan:

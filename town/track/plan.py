@@ -1,7 +1,6 @@
 """What a Track run is asked to do, and how its record describes that."""
 
 import os
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -10,14 +9,13 @@ from protocol.records import Json
 from town.agents.connectors import Connector
 from town.base.errors import InputError
 from town.base.text import unknown
+from town.evidence.rerun import flags, rerun_config
 from town.track.profiles import Found
 
 Wire = Literal["memory", "ws", "http"]
 
 TIMEOUT_S = 45.0
 PATIENCE_S = 20.0
-
-_WITHHELD = {"cmd": "COMMAND", "a2a": "URL"}
 
 
 @dataclass(frozen=True)
@@ -59,19 +57,18 @@ class Plan:
         file = self.found.file
         # An absolute path would put the user's home in a bundle that is shared.
         target = (file.name if file.is_absolute() else str(file)) if file else self.found.profile.name
-        words = ["town", "run", target]
+        words = ["run", target]
         inputs = [f"{file.name} (this bundle's profile.json is a copy)"] if file else []
         for name, connector in self.agents.items():
-            target = _WITHHELD.get(connector.kind, connector.target)
-            words += ["--agent", f"{name}={connector.kind}:{target}".removesuffix(":")]
-            inputs += [f"{name}'s {target}"] if connector.kind in _WITHHELD else []
-        words += ["--wire", self.wire] if self.wire != "ws" else []
-        words += ["--identity"] if self.identity else []
+            words += ["--agent", f"{name}={connector.public}"]
+            inputs += [f"{name}'s {connector.placeholder}"] if connector.placeholder else []
         has_model = any(self.connector(name).kind == "llm" for name in self.found.profile.roles)
         model = self.model or (has_model and os.environ.get("TOWN_MODEL"))
-        words += ["--model", model] if model else []
         inputs += [
             name for name in ("TOWN_MODEL_URL", "TOWN_MODEL_KEY") if has_model and os.environ.get(name)
         ]
-        words += ["--timeout", f"{self.timeout_s:g}"] if self.timeout_s else []
-        return {"rerun_command": shlex.join(words), "rerun_required_inputs": inputs}
+        wire = self.wire != "ws" and self.wire
+        words += flags(
+            {"--wire": wire, "--identity": self.identity, "--model": model, "--timeout": self.timeout_s}
+        )
+        return rerun_config(words, inputs)

@@ -5,18 +5,13 @@ import time
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from town.cli.options import Seconds, Section, json_option, junit_option, out_option, port_option
 
-if TYPE_CHECKING:
-    from town.evidence.bundle import Bundle
-
 SECTION = Section.TEST
-
-_LOG_LINES_SHOWN = 12
 
 
 @click.group("mcp", epilog="Example: town mcp test --cmd 'python server.py'")
@@ -85,11 +80,13 @@ def test(
 
     from town.agents.a2a.credentials import auth_headers
     from town.agents.connectors import Connector
+    from town.cli.agent_output import show_tail
     from town.cli.output import conclude
+    from town.evidence.bundle import STATE
     from town.path.mcp.checks import Call
     from town.path.mcp.http import HttpTransport
     from town.path.mcp.run import probe
-    from town.path.mcp.stdio import StdioTransport
+    from town.path.mcp.stdio import LOG, StdioTransport
 
     transport = (
         StdioTransport(Connector("cmd", cmd or "").argv)
@@ -99,17 +96,9 @@ def test(
     named = [Call(*call) for call in calls]
     limits = {"timeout_s": timeout, "spent_s": time.monotonic() - started}
     bundle = trio.run(partial(probe, transport, named, revision=revision, out=out, **limits))
-    if isinstance(transport, StdioTransport):
-        _show_why_it_never_started(bundle, transport.kept_log())
+    if bundle.result.stages[0].status == "failed":
+        show_tail("the server", bundle.path / STATE / LOG)
     conclude(bundle, as_json=as_json, junit=junit)
-
-
-def _show_why_it_never_started(bundle: Bundle, log: str) -> None:
-    from town.cli.output import say
-
-    if log.strip() and bundle.result.stages[0].status == "failed":
-        lines = log.splitlines()[-_LOG_LINES_SHOWN:]
-        say("\n  ".join(["The server's last output:", *(line[:200] for line in lines)]) + "\n", err=True)
 
 
 @command.command(epilog="Example: town mcp serve --url http://127.0.0.1:8477 --run run-1a2b3c --name seller")

@@ -1,7 +1,6 @@
 """One probe of one server, from its address or command to a bundle."""
 
 import logging
-import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from town.base.text import unknown
 from town.base.urls import withhold_credentials
 from town.evidence.bundle import Bundle
 from town.evidence.evaluators import mcp as evaluator
+from town.evidence.rerun import flags, rerun_config
 from town.evidence.writer import open_writer
 from town.path.mcp.checks import Call, Checks
 from town.path.mcp.client import CLIENT_INFO, Client
@@ -112,7 +112,7 @@ def _config(transport: Transport, calls: Sequence[Call], revision: str | None) -
     else:
         subject = ["--cmd", "COMMAND"]
         needed.append("the server's command")
-    words = ["town", "mcp", "test", *subject, *(["--revision", revision] if revision else [])]
+    words = ["mcp", "test", *subject, *flags({"--revision": revision})]
     for call in calls:
         words += ["--call", f"{call.tool}=ARGUMENTS" if call.arguments else call.tool]
-    return {"mode": "path", "rerun_command": shlex.join(words), "rerun_required_inputs": needed}
+    return {"mode": "path", **rerun_config(words, needed)}
