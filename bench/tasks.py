@@ -1,10 +1,13 @@
 """The five-line task through the daemon, and what its guards cost."""
 
+import os
+import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from unittest.mock import patch
 
 import trio
 
@@ -14,6 +17,7 @@ from bench.measure import TOWN, Figure
 from protocol.access import IssueKey, Principal
 from protocol.operations import admin
 from protocol.operations.tasks import RUN_TASK
+from protocol.refusals import Refused
 from protocol.tasks import RunTask, TaskResult
 from town.agents.clients import Wire
 from town.agents.clients.tasks import TaskClient, connect_tasks
@@ -99,6 +103,32 @@ async def guard_cost(store: str, count: int, repeats: int) -> float:
     return 100 * (1 - sorted(ratios)[repeats // 2])
 
 
+async def hang(_uri: str, _fresh: bool) -> None:
+    await trio.sleep_forever()
+
+
+async def lateness_s(store: str, repeats: int) -> dict[str, float]:
+    """The longest that a task outlasted its deadline, by what it was waiting for."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        variables = {"TOWN_MODEL_URL": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        with patch.dict(os.environ, variables):
+            async with assemble(Settings(store=store, admin_token="unused", model="silent")) as services:
+                services.engine.shop.sandbox.fetch = hang
+                return {
+                    what: max([await late_by_s(services.dispatcher, source) for _ in range(repeats)])
+                    for what, source in (("fetcher", "fn f():\n  D load('a')"), ("model", None))
+                }
+
+
+async def late_by_s(dispatcher: Dispatcher, source: str | None) -> float:
+    task = RunTask("f", "fetches" if source else "authors", source=source, timeout_s=0.3)
+    began = time.perf_counter()
+    (reply,) = await dispatcher.dispatch(Caller(principal=Principal("bench")), [RUN_TASK.call(task)])
+    late_s = time.perf_counter() - began - task.timeout_s
+    assert Refused.from_error(reply.error).fields["class"] == "limit", reply.error
+    return late_s
+
+
 def run(quick: bool) -> Iterable[Figure]:
     count, work = 10_000 if quick else 100_000, "the five-line task through the daemon, metered"
     with tempfile.TemporaryDirectory() as folder:
@@ -109,6 +139,10 @@ def run(quick: bool) -> Iterable[Figure]:
             single = trio.run(metered_rate, daemon.url, key, "ws", count, IN_FLIGHT, 1)
             rest = trio.run(metered_rate, daemon.url, key, "http", count // 25, 16, 1)
         cost = trio.run(guard_cost, f"{folder}/cost.db", count // 4, 5 if quick else 15)
+        lateness = trio.run(lateness_s, f"{folder}/late.db", 3 if quick else 10)
+    for what, late_s in lateness.items():
+        name = f"a task with a hung {what} ends after its deadline, at worst"
+        yield Figure(name, "ms", 1000 * late_s, target="at most 100", met=late_s <= 0.1)
     for how, found in (("sent 64 at a time", batched), ("one caller each", single)):
         name = f"{work}, WebSocket, {IN_FLIGHT} in flight, {how}"
         yield Figure(name, "tasks/s", found, target="10,000", met=found >= 10_000, note="4 agents of one key")
