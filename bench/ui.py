@@ -32,9 +32,10 @@ class _Terminal:
         started, start = time.perf_counter(), len(self.shown)
         os.write(self._descriptor, keys.encode())
         while text.encode() not in self.shown[start:]:
-            if not select.select([self._descriptor], [], [], 60)[0]:
+            if time.perf_counter() > started + 30:
                 raise TimeoutError(f"{text!r} never showed")
-            self.shown += os.read(self._descriptor, 1 << 16)
+            if select.select([self._descriptor], [], [], 1)[0]:
+                self.shown += os.read(self._descriptor, 1 << 16)
         return time.perf_counter() - started
 
 
@@ -68,8 +69,8 @@ def _echoes_s(folder: str, agents: int) -> list[float]:
         terminal.seconds_until("Running", "\tcrowd.yaml\r")
         echoes: list[float] = []
         while b"PASSED" not in terminal.shown:
-            mark = chr(ord("À") + len(echoes) % 20)
-            echoes.append(terminal.seconds_until(mark, f"\x7f{mark}"))
+            mark = chr(ord("Ā") + len(echoes))
+            echoes.append(terminal.seconds_until(mark, mark))
             time.sleep(0.05)
         return echoes
 

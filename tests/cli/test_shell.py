@@ -41,8 +41,8 @@ def test_what_a_plugin_prints_stays_out_of_the_json(tmp_path):
     (tmp_path / "noisy.py").write_text(
         "from town.lab import invariant\nprint('noise')\ncalm = invariant('calm')(lambda trace: None)\n"
     )
-    done = town("--json", "run", "voting", "--plugin", "noisy.py", cwd=tmp_path)
-    assert (statuses(json.loads(done.stdout))["calm"], done.stderr) == ("passed", "noise\n")
+    done = town("--json", "run", "voting", "--plugin", "noisy.py", cwd=tmp_path, exits=1)
+    assert (statuses(json.loads(done.stdout))["calm"], done.stderr) == ("not_enough_evidence", "noise\n")
 
 
 def test_no_color_is_honoured_on_a_terminal(tmp_path):

@@ -12,6 +12,8 @@ import pytest
 from tests.catalog.servers import FakeGitHub, http_server
 from tests.support import ROOT, TOWN, program, wait_for
 
+GREEN = "82;199;119"
+
 
 class Terminal:
     def __init__(self, socket, folder):
@@ -54,7 +56,9 @@ class Terminal:
 
 
 @pytest.fixture
-def terminal(tmp_path):
+def terminal(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLORTERM", "truecolor")
+    monkeypatch.delenv("NO_COLOR", raising=False)
     # A socket's path must be short.
     with tempfile.TemporaryDirectory() as short:
         terminal = Terminal(f"{short}/tmux", tmp_path)
@@ -66,6 +70,7 @@ def test_a_newcomer_breaks_auth_and_checks_the_evidence(terminal, tmp_path):
     terminal.open()
     terminal.press("End", "Enter", then="no evidence yet")
     terminal.press("Up", "Enter", then=["FAILED", "✗ containment", "--layer auth=plain.v1"])
+    assert GREEN in terminal.screen("-e")
     (bundle,) = (tmp_path / "runs").iterdir()
     terminal.press("Down", "Enter", then=["VERIFIED", f"$ town verify runs/{bundle.name}"])
     terminal.press("F6", then=["capability_spoofing", f"$ town report runs/{bundle.name}"])
@@ -91,7 +96,8 @@ def test_the_forms_run_what_they_spell_on_a_large_screen(terminal, monkeypatch):
     terminal.press("F2", then="killed holding the request")
     terminal.press("Tab", "[/b]", "Enter", then=["Not done: a command needs", "--agent 'seller=[/b]'"])
     seller = f"cmd:{sys.executable} {ROOT / 'examples/http_seller.py'}"
-    terminal.press("C-u", seller, "Enter", then=["PASSED: 8 of 8", "✓ recovered_after_restart"])
+    terminal.press("C-u", then="Seller   scripted")
+    terminal.press(seller, "Enter", then=["PASSED: 8 of 8", "✓ recovered_after_restart"])
 
 
 def test_stages_fill_in_and_cancelling_leaves_nothing(terminal, sleeper, tmp_path, monkeypatch):
@@ -100,7 +106,7 @@ def test_stages_fill_in_and_cancelling_leaves_nothing(terminal, sleeper, tmp_pat
     terminal.test_agent(sleeper.command)
     sleeper.started()
     terminal.shows("✓ accepted", "· claimed")
-    assert "82;199;119" not in terminal.screen("-e")
+    assert GREEN not in terminal.screen("-e")
     terminal.press("Escape", then="Cancelled")
     assert sleeper.ended()
     assert list(tmp_path.glob("runs/*")) == []

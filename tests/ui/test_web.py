@@ -63,7 +63,8 @@ def test_a_kiosk_runs_what_is_bundled_and_nothing_else(page, sleeper, tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
-def test_the_full_app_needs_its_secret_and_ends_its_runs_with_the_tab(page, sleeper, tmp_path):
+@pytest.mark.parametrize("ending", ["tab", "terminate", "kill"])
+def test_the_full_app_needs_its_secret_and_no_run_outlives_a_visit(ending, page, sleeper, tmp_path):
     with serving(*WEB, cwd=tmp_path) as server:
         address = server.stdout.readline().split()[1]
         for wrong in ("/", "/é/"):
@@ -73,7 +74,7 @@ def test_the_full_app_needs_its_secret_and_ends_its_runs_with_the_tab(page, slee
                 connect(f"ws{base[4:]}terminal", origin=origin, proxy=None)
         Visit(page, address).test_agent(sleeper.command)
         sleeper.started()
-        page.close()
+        page.close() if ending == "tab" else getattr(server, ending)()
         wait_for(sleeper.ended)
 
 

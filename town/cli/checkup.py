@@ -58,11 +58,11 @@ async def _run() -> str:
     from town.evidence.verify import verify
     from town.server.venue import open_venue
     from town.track.plan import Plan
-    from town.track.profiles import DEFAULT_PROFILE, find_profile
+    from town.track.profiles import find_profile
     from town.track.runner import run_track
 
     with tempfile.TemporaryDirectory() as out:
-        bundle = await run_track(Plan(find_profile(DEFAULT_PROFILE)), Path(out), open_venue)
+        bundle = await run_track(Plan(find_profile("quote-crash-restart")), Path(out), open_venue)
         if (verdict := verify(bundle.path).require().result.verdict) != "passed":
             raise CheckFailed(f"The default run came out {verdict}. For its stages, run: town run")
     return "An agent was killed and restarted over loopback, and the signed bundle verifies."

@@ -16,6 +16,7 @@ from quart_trio import QuartTrio
 
 from town.base.errors import InputError
 from town.server.hosting import listen, serve_app
+from town.service.settings import is_loopback
 from town.ui.kiosk import Kiosk
 from town.ui.relay import relay
 
@@ -96,13 +97,13 @@ async def serve_site(
     site: Site, host: str, port: int, hosts: Collection[str], say: Callable[[str], object]
 ) -> None:
     """Serve until SIGINT or SIGTERM. Raises `InputError`."""
+    if not (site.rules or is_loopback(host)):
+        raise InputError(
+            f"--host {host} would carry a shell across the network in the clear. "
+            "Add --kiosk, or keep to loopback and reach it with ssh -L."
+        )
     listener = listen(host, port)
     with listener.socket, trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        if not (site.rules or listener.loopback):
-            raise InputError(
-                f"--host {host} would carry a shell across the network in the clear. "
-                "Add --kiosk, or keep to loopback and reach it with ssh -L."
-            )
         say(f"listening on {listener.url}")
         if site.secret:
             say(f"Open {listener.url}/{site.secret}/\nWhoever has that address can run commands as you.")

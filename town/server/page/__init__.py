@@ -48,7 +48,7 @@ def page_routes(services: Services) -> Blueprint:
             if not 0 < (request.content_length or 0) <= BYTES_MAX:
                 reason = f"A task with no key must state its length, of at most {BYTES_MAX:,} bytes."
                 raise Refused("too_large", reason, limit_bytes=BYTES_MAX)
-            return json_response(await guests.run(await request.get_data(cache=False, as_text=False)))
+            return json_response(await guests.run(await request.body))
         except Refused as refusal:
             return refusal_response(refusal)
 
