@@ -6,7 +6,8 @@ RUN python -m venv /opt/town && /opt/town/bin/pip install --no-cache-dir "/src[p
 FROM python:3.13-slim
 RUN useradd --uid 10001 --no-create-home town && install -d -o town -m 700 /var/lib/town
 COPY --from=build /opt/town /opt/town
-# On 0.0.0.0, the daemon starts only once it is given TOWN_ADMIN_TOKEN.
+# On 0.0.0.0, the daemon starts only once it is given TOWN_ADMIN_TOKEN, and a certificate or
+# TOWN_ALLOW_PLAIN_HTTP.
 ENV PATH=/opt/town/bin:$PATH TOWN_HOME=/var/lib/town TOWN_HOST=0.0.0.0
 USER 10001
 VOLUME /var/lib/town

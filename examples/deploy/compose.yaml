@@ -7,6 +7,8 @@ x-node: &node
     context: ../..
     dockerfile: examples/deploy/Dockerfile
   environment:
+    # The ports below are published on loopback only.
+    TOWN_ALLOW_PLAIN_HTTP: "true"
     TOWN_STORE: postgresql://town@store/town
     TOWN_STORE_PASSWORD: ${TOWN_STORE_PASSWORD:?give the database a password}
     TOWN_ADMIN_TOKEN: ${TOWN_ADMIN_TOKEN:?give a random secret of 16 characters or more}

@@ -71,7 +71,9 @@ def test_going_beyond_loopback_needs_credentials(monkeypatch, host):
         with pytest.raises(InputError, match="TOWN_ADMIN_TOKEN"):
             read("--host", host)
     monkeypatch.setenv("TOWN_ADMIN_TOKEN", token := "0123456789abcdef")
-    assert token not in repr(read("--host", host))
+    with pytest.raises(InputError, match="in the clear"):
+        read("--host", host)
+    assert token not in repr(read("--host", host, "--allow-plain-http"))
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,8 @@ async def test_metrics_count_what_happened_and_name_nobody():
         ({"allowed_hosts": ("town.example",)}, {}),
         ({"public_url": "https://town.example"}, {}),
         ({"metrics_token": "for-the-scraper"}, {}),
-        ({"host": "0.0.0.0"}, {}),  # Only the setting: the test listens on loopback.
+        # Only the setting: the test listens on loopback.
+        ({"host": "0.0.0.0", "allow_plain_http": True}, {}),
         ({}, {"X-Forwarded-For": "192.0.2.1"}),
     ],
 )

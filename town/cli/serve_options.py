@@ -141,6 +141,7 @@ daemon_options = stacked(
     click.option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate chain."),
     click.option("--tls-key", type=_FILE, help="Its private key, unless that is in the same file."),
     click.option("--tls-client-ca", type=_FILE, help="Require client certificates from this authority."),
+    click.option("--allow-plain-http", is_flag=True, help="Listen beyond loopback with no TLS."),
     click.option(
         "--oidc-issuer",
         metavar="URL",

@@ -43,6 +43,7 @@ class Settings:
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
+    allow_plain_http: bool = False
     admin_token: str = field(default_factory=given_admin_token, repr=False)
     """If empty, it is read from a file under `TOWN_HOME`, which is made on first use."""
     metrics_token: str = field(
@@ -67,6 +68,11 @@ class Settings:
             raise InputError(
                 f"--host {self.host} reaches beyond this machine, so credentials must be set first. Put a "
                 f"random secret of at least {ADMIN_TOKEN_CHARACTERS_MIN} characters in TOWN_ADMIN_TOKEN."
+            )
+        if not (is_loopback(self.host) or self.tls_cert or self.allow_plain_http):
+            raise InputError(
+                f"--host {self.host} would carry keys across the network in the clear. Give --tls-cert, "
+                "or --allow-plain-http if a TLS proxy or a private network protects this port."
             )
         if not all(map(_ORIGIN.fullmatch, self.allowed_origins)):
             raise InputError(

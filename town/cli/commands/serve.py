@@ -27,7 +27,6 @@ def command(**options: Any) -> None:
     import trio
 
     from town.base.places import home
-    from town.base.urls import is_loopback
     from town.server.daemon import run_daemon
     from town.server.logs import start_logging
     from town.service.assembly import ADMIN_TOKEN_FILE
@@ -42,10 +41,6 @@ def command(**options: Any) -> None:
         logger.info("started", extra={"url": url, "version": __version__})
         if not settings.admin_token:
             logger.info("the admin token is in %s", home() / ADMIN_TOKEN_FILE)
-        if not (settings.tls_cert or is_loopback(settings.host)):
-            logger.warning(
-                "keys will cross the network in the clear. Give --tls-cert, or put a TLS proxy in front."
-            )
 
     trio.run(run_daemon, settings, on_ready)
     logger.info("stopped")
