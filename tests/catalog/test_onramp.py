@@ -212,6 +212,7 @@ def test_a_secret_is_reported_by_place_and_repeated_nowhere(cli):
     places = [lines[int(place.split(":")[1]) - 1] for place in entry["checks"][-1]["evidence"]]
     assert [password in places[0], "x-api-key" in places[1]] == [True, True]
     assert stat.S_IMODE(snapshot.stat().st_mode) == 0o600
+    assert snapshot.with_name(".gitignore").read_text().splitlines()[-1] == "*"
     Path("twice.yaml").write_text(f"password: {secret}\n{secret}: 1\n{secret}: 2")
     said = [
         cli("services").text,

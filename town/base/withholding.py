@@ -11,11 +11,18 @@ from town.base.text import REDACTED
 # A shorter secret occurs inside honest words by chance, so it is removed only where it stands alone.
 _LONG_CHARACTERS_MIN, _SHORT_CHARACTERS_MIN = 6, 3
 _CREDENTIAL_NAME = re.compile("auth|cookie|credential|key|pass|pwd|secret|session|sig|token", re.IGNORECASE)
+# Stricter than for a header: an environment is full of names such as PWD and XDG_SESSION_TYPE.
+_SECRET_VARIABLE = re.compile("(key|token|secret|password|passwd|_pass|_pat)$", re.IGNORECASE)
 _SWITCHES = {"true", "false", "null", "none", "yes", "off"}
 
 
 def names_a_credential(name: str) -> bool:
     return _CREDENTIAL_NAME.search(name) is not None
+
+
+def names_a_secret_variable(name: str) -> bool:
+    """For the name of an environment variable, or of a command's option."""
+    return _SECRET_VARIABLE.search(name) is not None
 
 
 class Withholder:

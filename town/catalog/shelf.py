@@ -20,6 +20,8 @@ from town.evidence.verdicts import verdict_of
 ENTRY_FILE = "entry.json"
 ENTRY_FORMAT = 1
 
+_OUT_OF_GIT = {".gitignore": b"# A file here holds what may be a secret.\n*\n"}
+
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
     format: int = ENTRY_FORMAT
@@ -69,15 +71,16 @@ class Shelf(Generic[E]):
         return Pinned(entry, folder, created=False)
 
     def pin(self, entry: E, files: Mapping[str, bytes], *, private: Collection[str]) -> Pinned[E]:
-        """Add an entry, or return the same one if it is there. Only their owner may read `private` files.
+        """Add an entry, or return the same one if it is there.
 
+        Only their owner may read `private` files, and Git ignores an entry that has any.
         Raises `InputError` if the name is taken by anything else.
         """
         folder = self.folder / entry.name
         if not os.path.lexists(folder):
             record = msgspec.json.format(msgspec.json.encode(entry)) + b"\n"
             try:
-                _publish(folder, {**files, ENTRY_FILE: record}, private)
+                _publish(folder, {**files, **(_OUT_OF_GIT if private else {}), ENTRY_FILE: record}, private)
                 return Pinned(entry, folder, created=True)
             except OSError as error:
                 # If the folder is there now, another import won the race.

@@ -9,10 +9,11 @@ import trio
 from actors import ProcessGroup, open_background
 from town.agents.a2a.client import Client, Connection
 from town.agents.a2a.discovery import discover
-from town.agents.programs import Output, open_program, users_environment
+from town.agents.programs import Output, open_program
 from town.base.http import HttpFailure
 from town.evidence.evaluators.path.observations import Failure
 from town.path.probe import Probe, as_failure
+from town.surround.environment import agent_environment
 from town.surround.plan import Plan, fill
 
 _ANNOUNCEMENT = re.compile(
@@ -92,7 +93,7 @@ class Subject:
         port = _reserve_port() if self._plan.uses("port") else None
         self.output.expect(f"http://127.0.0.1:{port}" if port else None)
         places = {**places, "port": str(port)}
-        env = _inherited() | {name: fill(str(text), places) for name, text in self._plan.profile.env.items()}
+        env = agent_environment(self._plan.profile.env, places)
         argv = [fill(word, places) for word in self._plan.argv]
         async with (
             open_program(argv, env, self.output, self._plan.directory) as group,
@@ -131,13 +132,6 @@ class Subject:
     def _failed(self, failure: Failure) -> AgentFailed:
         self._probe.record("agent_failed", failure, observer="town")
         return AgentFailed()
-
-
-def _inherited() -> dict[str, str]:
-    """A proxy that the user has set must not get the calls that are meant for Town."""
-    env = users_environment()
-    direct = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1"]))
-    return env if direct.startswith("*") else env | {"no_proxy": direct, "NO_PROXY": direct}
 
 
 def _reserve_port() -> int:

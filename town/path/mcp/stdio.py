@@ -1,7 +1,6 @@
 """A server that Town starts. Unlike the SDK's transport, this one bounds its output and says how it ended."""
 
 import math
-import re
 import subprocess
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -17,14 +16,12 @@ from protocol.records import Json
 from town.agents.programs import STOP_GRACE_S, Output, require_program, users_environment
 from town.base.errors import InputError
 from town.base.urls import named_credentials_in
-from town.base.withholding import Withholder, names_a_credential
+from town.base.withholding import Withholder, names_a_credential, names_a_secret_variable
 from town.path.mcp.transport import MESSAGE_BYTES_MAX, Broken, Transport
 
 LOG = "server.log"
 
 _EXIT_WAIT_S = 0.3
-# Stricter than for a header: an environment is full of names such as PWD and XDG_SESSION_TYPE.
-_SECRET_NAME = re.compile("(key|token|secret|password|passwd|_pass|_pat)$", re.IGNORECASE)
 
 
 class StdioTransport(Transport):
@@ -121,7 +118,7 @@ def _credentials_given(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
             continue
         if "://" in value:
             yield from (pair for pair in named_credentials_in(value) if names_a_credential(pair[0]))
-        elif _SECRET_NAME.search(name):
+        elif names_a_secret_variable(name):
             yield name, value
 
 
