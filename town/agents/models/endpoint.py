@@ -18,8 +18,9 @@ from town.agents.models.meter import Meter, Tokens
 from town.agents.models.openai import ChatCompletions
 from town.base.http import HttpFailure, Reply, exchange, status_failure
 from town.base.shapes import Misfit, spell_path
-from town.base.text import REDACTED, printable
-from town.base.urls import credentials_in
+from town.base.text import printable
+from town.base.urls import named_credentials_in
+from town.base.withholding import Withholder
 
 _DIALECTS = {
     # OpenAI's newer models refuse `max_tokens`, and Ollama ignores its successor.
@@ -167,8 +168,7 @@ class EndpointModel(Model):
         except HttpFailure:
             return ""
         text = str((error.get("message") if isinstance(error, dict) else error) or "")
-        for secret in sorted({self._choice.key, *credentials_in(self._url)} - {""}, key=len, reverse=True):
-            text = text.replace(secret, REDACTED)
+        text = Withholder([("key", self._choice.key), *named_credentials_in(self._url)])(text)
         return printable(" ".join(text.split())[:_EXPLANATION_CHARACTERS])
 
 
