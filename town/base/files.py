@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+GITIGNORE = ".gitignore"
+IGNORE_ALL = b"# This folder may hold secrets.\n*\n"
+
 
 def write_atomically(path: Path, data: bytes) -> None:
     """A file that exists keeps its permissions, and a link keeps pointing at it."""

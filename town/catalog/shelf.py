@@ -12,15 +12,13 @@ import msgspec
 from protocol.canonical import digest
 from protocol.records import Verdict
 from town.base.errors import CheckFailed, InputError
-from town.base.files import sync_folder
+from town.base.files import GITIGNORE, IGNORE_ALL, sync_folder
 from town.base.text import unknown
 from town.catalog.checks import EvidenceRecord, some
 from town.evidence.verdicts import verdict_of
 
 ENTRY_FILE = "entry.json"
 ENTRY_FORMAT = 1
-
-_OUT_OF_GIT = {".gitignore": b"# A file here holds what may be a secret.\n*\n"}
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
@@ -80,7 +78,11 @@ class Shelf(Generic[E]):
         if not os.path.lexists(folder):
             record = msgspec.json.format(msgspec.json.encode(entry)) + b"\n"
             try:
-                _publish(folder, {**files, **(_OUT_OF_GIT if private else {}), ENTRY_FILE: record}, private)
+                _publish(
+                    folder,
+                    {**files, **({GITIGNORE: IGNORE_ALL} if private else {}), ENTRY_FILE: record},
+                    private,
+                )
                 return Pinned(entry, folder, created=True)
             except OSError as error:
                 # If the folder is there now, another import won the race.

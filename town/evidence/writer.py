@@ -15,7 +15,7 @@ import msgspec
 from protocol.canonical import digest, fingerprint
 from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Manifest, Mode, Result, RunRecord, Stage
 from town.base.errors import InputError
-from town.base.files import sync_folder
+from town.base.files import GITIGNORE, IGNORE_ALL, sync_folder
 from town.base.text import REDACTED
 from town.evidence import bundle
 from town.evidence.bundle import Bundle
@@ -60,9 +60,11 @@ class BundleWriter:
         self._intents = _HashedFile(folder / bundle.INTENTS)
 
     def state_folder(self) -> Path:
-        """The bundle's private folder, readable by its owner alone."""
+        """The bundle's private folder, readable by its owner alone and ignored by Git."""
         folder = self._folder / bundle.STATE
-        folder.mkdir(mode=0o700, exist_ok=True)
+        if not folder.exists():
+            folder.mkdir(mode=0o700)
+            (folder / GITIGNORE).write_bytes(IGNORE_ALL)
         return folder
 
     def withhold(self, *secret_texts: str) -> None:
