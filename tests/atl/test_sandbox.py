@@ -401,7 +401,9 @@ def test_spinning_worker_does_not_outlive_a_killed_parent():
     wait_for(lambda: not is_running(worker))
 
 
-@pytest.mark.parametrize(("value", "count"), [("'a' * 400000", 3), ("('a' * 400000,)", 2), ("'a' * 4000", 250)])
+@pytest.mark.parametrize(
+    ("value", "count"), [("'a' * 400000", 3), ("('a' * 400000,)", 2), ("'a' * 4000", 250)]
+)
 async def test_one_task_cannot_fill_the_parent_with_stipulations(value, count):
     lines = [f"  S n{n} = {value}" for n in range(count)]
     agent = AgentState.new()
