@@ -33,5 +33,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.tests: pyproject.toml | $(BIN)/python
-	$(INSTALL) -e '.[test,lint,dask,postgres,redis]'
+	$(INSTALL) -e '.[dev]'
 	@touch $@ .venv/.runs
