@@ -26,11 +26,11 @@ class Terminal:
         ).stdout
 
     def open(self, columns=80, rows=24):
-        script = f"{shlex.join(TOWN)}; echo exit code $?; read _"
+        script = f"unset COLUMNS LINES; {shlex.join(TOWN)}; echo exit code $?; read _"
         self.tmux(
             "set", "-g", "status", "off", ";", "new", "-d", "-x", columns, "-y", rows, "sh", "-c", script
         )
-        self.shows("Press Enter", "in CI.")
+        self.shows("Press Enter", "in CI.", "─" * (columns - 2))
 
     def shows(self, *texts):
         try:

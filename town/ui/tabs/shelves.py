@@ -43,7 +43,8 @@ class _Listing(Pane):
             self._listed, table = rows, self.query_one(DataTable)
             table.clear(columns=True).add_columns(*self.COLUMNS)
             table.add_rows([plain(cell, COLOURS.get(cell, "")) for cell in row] for row in rows)
-            table.display = bool(rows)
+            # An automatic height can be measured before the rows are, and then stays at nothing.
+            table.display, table.styles.height = bool(rows), len(rows) + 1
             self.listed(table)
 
     def listed(self, table: DataTable[Any]) -> None:
