@@ -17,7 +17,8 @@ _LONG_SEGMENT = re.compile(r"(?<=/)[^/]{16,}")
 def normalise_url(typed: str) -> str:
     """An absolute HTTP URL with no fragment. Credentials and the query are kept. Raises `InputError`.
 
-    With no scheme, a local address or one with a port other than 443 gets `http`, and any other `https`.
+    With no scheme, a local address gets `http`. Any other gets `https`, since a guess must not send a key
+    across the internet in the clear.
     """
     text = typed.strip()
     has_scheme = _SCHEME.match(text)
@@ -31,7 +32,7 @@ def normalise_url(typed: str) -> str:
         raise _refusal(text, "it must start with http:// or https://")
     if not host or host in _DEFAULT_PORTS or port == 0 or not text.isprintable() or " " in text:
         raise _refusal(text, "it needs a host, and may hold no spaces")
-    plain = port != 443 and (port is not None or is_loopback(host) or "." not in host)
+    plain = port != 443 and _is_local(host)
     userinfo, at, address = parts.netloc.rpartition("@")
     if userinfo != _split(text)[1]:
         raise _refusal(text, "its password is ambiguous until each @ / ? # in it is percent-encoded")
@@ -64,6 +65,13 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def _is_local(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_private
+    except ValueError:
+        return "." not in host or host.endswith((".localhost", ".local", ".internal"))
 
 
 def withhold_credentials(url: str, *, keep_path: bool = False) -> str:
