@@ -81,6 +81,15 @@ def test_a_short_timeout_ends_in_a_verdict_that_says_so(tmp_path):
     assert any("The run's 0.5 s ran out" in stage["note"] for stage in result["stages"])
 
 
+def test_a_body_too_large_for_an_environment_variable_reaches_the_stock_agents(tmp_path):
+    (tmp_path / "large.yaml").write_text(
+        "name: large\n"
+        f"request: {{kind: count, body: {{text: {'x' * 200_000}}}}}\n"
+        "response: {kind: counted, fields: {letters: 200000}, example: {letters: 200000}}\n"
+    )
+    assert town_json("run", "large.yaml", cwd=tmp_path)["verdict"] == "passed"
+
+
 def test_a_profile_for_another_task_runs_however_it_was_saved(tmp_path):
     (tmp_path / "mine.YML").write_bytes(b"\xef\xbb\xbf\r\n" + REFUND.replace("\n", "\r\n").encode())
     result = town_json("run", "mine.YML", "--wire", "memory", cwd=tmp_path)

@@ -1,7 +1,6 @@
-"""The agents that Town itself can seat. `python -m town.agents.bundled NAME` runs one."""
+"""The agents that Town itself can seat. `python -m town.agents.bundled NAME < CONFIG` runs one."""
 
 import json
-import os
 import pkgutil
 import sys
 from collections.abc import Callable
@@ -10,8 +9,6 @@ from functools import partial
 from town.agents.api import Agent
 from town.agents.host import host_agent
 from town.agents.main import run_seat
-
-CONFIG_VARIABLE = "TOWN_CONFIG"
 
 _HOMES = {
     "buyer": "town.agents.stock:Buyer",
@@ -30,5 +27,5 @@ def bundled_command(name: str) -> list[str]:
 
 
 if __name__ == "__main__":
-    config = json.loads(os.environ[CONFIG_VARIABLE])
+    config = json.load(sys.stdin.buffer)
     run_seat(partial(host_agent, bundled_agent(sys.argv[1]), config=config))

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -64,12 +65,15 @@ def require_program(argv: Sequence[str]) -> None:
 
 @asynccontextmanager
 async def open_program(
-    argv: Sequence[str], env: Mapping[str, str], output: Output, cwd: Path | None = None
+    argv: Sequence[str], env: Mapping[str, str], output: Output, cwd: Path | None = None, stdin: bytes = b""
 ) -> AsyncIterator[ProcessGroup]:
     """Run a program in a process group of its own, which ends with the block. Raises `OSError`."""
-    group = await ProcessGroup.start(
-        argv, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    )
+    with tempfile.TemporaryFile() as given:
+        given.write(stdin)
+        given.seek(0)
+        group = await ProcessGroup.start(
+            argv, env=env, cwd=cwd, stdin=given, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
     reading = trio.CancelScope(shield=True)
     async with open_background() as nursery:
         nursery.start_soon(_keep_output, group, output, reading)

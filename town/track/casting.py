@@ -1,6 +1,5 @@
 """Turning each participant's connector into a player."""
 
-import json
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from functools import partial
 import msgspec
 
 from protocol.records import Json
-from town.agents.bundled import CONFIG_VARIABLE, bundled_agent, bundled_command
+from town.agents.bundled import bundled_agent, bundled_command
 from town.agents.host import host_agent
 from town.agents.programs import bare_environment, require_program, users_environment
 from town.base.errors import InputError
@@ -118,5 +117,5 @@ def _bundled(plan: Plan, agent: str, extra: Json, env: Mapping[str, str] = {}) -
 
 
 def _own_program(plan: Plan, argv: list[str], config: object, env: Mapping[str, str]) -> Player:
-    told = {CONFIG_VARIABLE: json.dumps(msgspec.to_builtins(config)), "TOWN_WIRE": plan.wire}
-    return Program(argv, {**bare_environment(), **env, **told})
+    """The config goes on stdin: it holds the profile's bodies, and a variable holds only 128 KB."""
+    return Program(argv, {**bare_environment(), **env, "TOWN_WIRE": plan.wire}, msgspec.json.encode(config))

@@ -39,15 +39,17 @@ class Player(ABC):
 
 
 class Program(Player):
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], stdin: bytes = b"") -> None:
         super().__init__()
         self._argv = argv
         self._env = env
+        self._stdin = stdin
         self._group: ProcessGroup | None = None
 
     async def play(self, ticket: Ticket, venue: Venue) -> int:
+        env = {**self._env, **ticket.environment()}
         try:
-            async with open_program(self._argv, {**self._env, **ticket.environment()}, self.output) as group:
+            async with open_program(self._argv, env, self.output, stdin=self._stdin) as group:
                 self._group = group
                 self.started.set()
                 return await group.leader.wait()

@@ -1,15 +1,14 @@
-"""The harness as a program. The environment gives the seat, the model and the briefing."""
+"""The harness as a program. The environment gives the seat and the model, and stdin the briefing."""
 
-import os
+import sys
 from functools import partial
 
 import msgspec
 
-from town.agents.bundled import CONFIG_VARIABLE
 from town.agents.llm.harness import Briefing, play_as
 from town.agents.main import run_seat
 from town.agents.models import choose_model
 
 if __name__ == "__main__":
-    briefing = msgspec.json.decode(os.environ[CONFIG_VARIABLE], type=Briefing)
+    briefing = msgspec.json.decode(sys.stdin.buffer.read(), type=Briefing)
     run_seat(partial(play_as, choose_model(), briefing, partial(print, flush=True)))
