@@ -37,7 +37,7 @@ def check(source: str, limits: Limits = DEFAULT_LIMITS, *, authored: bool = Fals
     """Parse and compile without running. Raises `AtlError`; the result has `functions` and `warnings`."""
     program = parse(source, limits, authored=authored)
     if program.functions:
-        compile_unit(list(program.functions.values()), limits)
+        compile_unit(list(program.functions.values()), limits, shared=False)
     return program
 
 
@@ -45,7 +45,7 @@ def compiled(entry: str, sources: Mapping[str, str], limits: Limits) -> Link:
     """`entry` with everything that it can reach. `sources` has the source of each function."""
     unit = _reachable(entry, sources, limits)
     small = sum(len(function.nodes) + len(function.statements) for function in unit) <= _CACHED_NODES
-    return (_compile_cached if small else compile_unit)(unit, limits)
+    return _compile_cached(unit, limits) if small else compile_unit(unit, limits, shared=False)
 
 
 def _reachable(entry: str, sources: Mapping[str, str], limits: Limits) -> tuple[Definition, ...]:

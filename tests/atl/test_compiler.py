@@ -73,6 +73,15 @@ def test_no_name_in_a_program_becomes_a_name_in_its_code():
     assert link.__globals__["__builtins__"] == {}
 
 
+def test_a_program_too_large_to_cache_keeps_each_agents_facts_apart():
+    source = "".join(f"fn f{n}(x):\n  D x + {n}\n" for n in range(800)) + "fn main(x):\n  S first = x\n"
+    source += "".join(f"  Q x = f{n}(x)\n" for n in range(800)) + "  D [first, x]\n"
+    one, other = Interpreter(), Interpreter()
+    one.define(source), other.define(source)
+    calls = [agent.call("main", [x]).value for agent, x in ((one, 1), (other, 2), (one, 3))]
+    assert calls == [[first, x + sum(range(800))] for first, x in ((1, 1), (2, 2), (1, 3))]
+
+
 VALUES = ["1", "1.5", "'s'", "[1]", "(1,)", "{1}", "{1: 2}", "range(1)", "None", "len", "main", "load"]
 VALUES += ["(lambda: 1)", "load('a')", "(1).conf", "'s'.upper", "(n for n in [1])"]
 

@@ -28,13 +28,17 @@ Link = Callable[[State], Compiled]
 _OPTIMISTIC_PASSES = 4
 
 
-def compile_unit(functions: Sequence[tree.Definition], limits: Limits) -> Link:
-    """The first of `functions` is the entry. Raises `AtlError` (`limit`) if one is nested too deeply."""
-    link: Link = write_unit(functions, limits).execute()["link"]
+def compile_unit(functions: Sequence[tree.Definition], limits: Limits, *, shared: bool = True) -> Link:
+    """The first of `functions` is the entry. Raises `AtlError` (`limit`) if one is nested too deeply.
+
+    Unless `shared`, it can be linked to one state only. Its functions are then globals, since Python takes
+    quadratic time to compile many closures side by side.
+    """
+    link: Link = write_unit(functions, limits, shared=shared).execute()["link"]
     return link
 
 
-def write_unit(functions: Sequence[tree.Definition], limits: Limits) -> Writer:
+def write_unit(functions: Sequence[tree.Definition], limits: Limits, *, shared: bool = True) -> Writer:
     statements = [statement for function in functions for statement in function.statements]
     fields = {node.attr for each in functions for node in each.nodes if isinstance(node, ast.Attribute)}
     # A stipulation may come from any program, and may hand a lambda to any other.
@@ -52,10 +56,12 @@ def write_unit(functions: Sequence[tree.Definition], limits: Limits) -> Writer:
         optional = frozenset(name for name, default in function.parameters.items() if default)
         signature = Signature(function.name, tuple(function.parameters), optional, tagged)
         builder.callees[function.name] = Callee(out.fresh("f"), out.fresh("g"), signature)
-    with out.block("def link(rt)"):
+    entry = builder.callees[functions[0].name].value
+    # Either way one block is open, so that Python's limit on nesting is met at the same place.
+    with out.block("def link(rt)" if shared else "if True"):
         for function in functions:
             _write_function(builder, function)
-        out.emit(f"return {builder.callees[functions[0].name].value}")
+        out.emit(f"return {entry}" if shared else f"def link(state): global rt; rt = state; return {entry}")
     return out
 
 

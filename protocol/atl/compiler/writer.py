@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import math
 import warnings
 from collections.abc import Iterator
@@ -74,7 +73,7 @@ class Writer:
         source = "\n".join(" " * slot.depth + slot.text for slot in slots)
         try:
             with warnings.catch_warnings(action="ignore"):
-                code = compile(ast.parse(source), "<atl>", "exec")
+                code = compile(source, "<atl>", "exec")
         except SyntaxError as error:
             if not error.msg.startswith("too many"):
                 raise
