@@ -166,6 +166,9 @@ def test_an_added_event_gets_the_id_that_it_is_read_under(daemon):
     events = run.events()
     assert event | {"event_id": event_id} == {key: events[-1][key] for key in (*event, "event_id")}
     assert run.request("GET", "/events?after=2&limit=3", headers=ADMIN)[1]["events"] == events[2:5]
+    for after in (*range(len(events) + 2), len(events), 3, 0):
+        page = run.request("GET", f"/events?after={after}&limit=2", headers=ADMIN)[1]
+        assert page["events"] == events[after : after + 2]
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Reading a run's log as events and intents. Fingerprints are computed here, off the path of delivery."""
 
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from protocol.canonical import fingerprint
 from protocol.records import Event, Intent, Json
@@ -11,14 +11,29 @@ from town.coordinator.runs.machine import RunMachine
 from town.coordinator.stores import Store
 
 
+class Bookmark(NamedTuple):
+    """A place in a run's log, and how many records come before it."""
+
+    events: int = 0
+    intents: int = 0
+    seq: int = 0
+
+
+START = Bookmark()
+
+
 class Evidence:
     """Each step gives the records of the next entry in the log. A loop that ended can be run again."""
 
-    def __init__(self, store: Store, run_id: str) -> None:
-        self.reader = Reader(store, RunMachine, run_id)
+    def __init__(self, store: Store, run_id: str, start: Bookmark = START) -> None:
+        self.reader = Reader(store, RunMachine, run_id, start.seq)
         self._run_id = run_id
-        self._event_count = 0
-        self._intent_count = 0
+        self._event_count = start.events
+        self._intent_count = start.intents
+
+    @property
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self._event_count, self._intent_count, self.reader.seq)
 
     def __aiter__(self) -> AsyncIterator[tuple[list[Event], list[Intent]]]:
         return self
