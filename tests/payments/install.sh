@@ -10,6 +10,6 @@ package='x402[evm,requests]==2.25.0'
 [[ -f "$folder/installed" && "$(<"$folder/installed")" == "$package" ]] && exit 0
 rm -rf "$folder"
 "$python" -m venv --without-pip "$folder"
-"$python" -m pip --python "$folder/bin/python" install --quiet --disable-pip-version-check --no-compile "$package"
+"$python" -m pip --python "$folder/bin/python" install -qq --disable-pip-version-check --no-compile "$package"
 echo "$package" >"$folder/installed"
 echo "installed $package"

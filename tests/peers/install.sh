@@ -9,7 +9,7 @@ mkdir -p "$peers"
 
 python_peer() {
     "$python" -m venv --without-pip "$1"
-    "$python" -m pip --python "$1/bin/python" install --quiet --disable-pip-version-check --no-compile "${@:2}"
+    "$python" -m pip --python "$1/bin/python" install -qq --disable-pip-version-check --no-compile "${@:2}"
 }
 
 node_peer() {
