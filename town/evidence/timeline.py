@@ -10,6 +10,8 @@ from functools import cache
 from protocol.records import Event
 from town.base.text import printable, unknown
 
+_spell_json = json.JSONEncoder(ensure_ascii=False).encode
+
 
 @dataclass
 class Selection:
@@ -60,7 +62,7 @@ class Selection:
 
 def spell_event(offset_s: float, event: Event) -> str:
     """One line, whatever the event holds."""
-    detail = json.dumps(event.detail, ensure_ascii=False) if event.detail else ""
+    detail = _spell_json(event.detail) if event.detail else ""
     line = (
         f"{offset_s:9.3f}  {event.event_id:<8} {event.observer:<14} {event.kind:<26} {event.subject} {detail}"
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from town.cli.catalog_output import progress
-from town.cli.options import Seconds, Section, assignments, json_option
+from town.cli.options import Seconds, Section, assignments, json_option, real_stdout
 from town.cli.output import print_json, print_table, say
 from town.cli.path_run import ca_file_option
 
@@ -77,8 +77,9 @@ def command(
         elif records:
             from msgspec.json import encode
 
-            for record in history.records():
-                click.echo(encode(record))
+            out = real_stdout().buffer
+            out.writelines(encode(record) + b"\n" for record in history.records())
+            out.flush()
         elif as_json:
             print_json(summarise(history, None if report else targets))
         else:
