@@ -1,12 +1,15 @@
 import sys
+import time
 
 import pytest
 
+from actors import Stalled
 from tests.lab.towns import layer_like, outcome_of, stage
 from tests.support import ROOT, statuses, town, town_json
+from town import Agent
 from town.base.errors import InputError
 from town.evidence.verify import verify
-from town.lab import Violation, invariant, load, simulate
+from town.lab import Catalog, Violation, invariant, load, role, simulate
 from town.lab.contracts import PROMISES, broken_promises
 from town.lab.layers import DEFAULT_LAYERS, STOCK_LAYERS
 from town.lab.runs import Request, run
@@ -199,3 +202,19 @@ def test_layers_command_checks_contracts(tmp_path):
 def test_what_a_plugin_prints_stays_out_of_the_json(tmp_path):
     (path := tmp_path / "loud.py").write_text("print('hello')\n" + SECOND_PRICE.read_text())
     assert town_json("run", "auction", "--plugin", path, "--out", tmp_path)["verdict"] == "passed"
+
+
+def test_the_watchdog_leaves_alone_the_script_that_defined_the_plugins_and_started_the_run():
+    @role("idle")
+    class Idle(Agent):
+        pass
+
+    def spin():
+        time.sleep(60)
+
+    catalog = Catalog()
+    catalog.add([Idle], "script")
+    with catalog.watch(0.01, progress=lambda: 0):
+        time.sleep(0.1)
+        with pytest.raises(Stalled):
+            spin()

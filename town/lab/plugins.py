@@ -216,9 +216,13 @@ class Catalog:
         """Raise `Stalled` in plugin code that holds the process for this long."""
         if not self._code_files:
             return nullcontext()
-        return watchdog(
-            limit_s, progress, lambda frame: any(self._is_plugin(f) for f, _ in traceback.walk_stack(frame))
-        )
+        # A script may both define plugins and start the run. Its frames lie under all code, Trio's too.
+        callers = {frame for frame, _ in traceback.walk_stack(inspect.currentframe())}
+
+        def runs_for_a_plugin(frame: FrameType) -> bool:
+            return any(it not in callers and self._is_plugin(it) for it, _ in traceback.walk_stack(frame))
+
+        return watchdog(limit_s, progress, runs_for_a_plugin)
 
     def blame(self, error: BaseException) -> Culprit | None:
         """The innermost plugin code that the error came through."""
