@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests wait on processes, so there is one more worker than there are cores.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check
+# Runs and tests start Python hundreds of times, and each start would compile Town afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint bench schemas
 
@@ -9,7 +13,7 @@ run: .venv/.runs
 
 # Tests that need a program that is not installed are skipped, unless CI is set.
 test: .venv/.tests
-	$(BIN)/pytest -n auto --dist worksteal -q
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -q
 
 lint: .venv/.tests
 	$(BIN)/ruff check .
