@@ -1,6 +1,6 @@
 """Each feature that no other module times, through each interface, on a small input and a large one.
 
-The large time may be at most as many times the small one as its input is larger.
+Each is timed once, start-up included, so the target catches steep growth and no more.
 """
 
 import json
@@ -78,7 +78,7 @@ def run(quick: bool) -> Iterator[Figure]:
         few, many, small_s = SMALL[unit], SMALL[unit] * scale, small[work, unit]
         each_us = max(large_s - small_s, 0) / (many - few) * 1e6
         note = f"{small_s * 1e3:,.1f} ms for {few:,}; {each_us:,.1f} µs for each one more"
-        target, met = f"{scale}x the small time", large_s <= scale * small_s
+        target, met = "1.5x the small cost per unit", large_s / many <= 1.5 * small_s / few
         yield Figure(f"{work}, {many:,} {unit}", "ms", large_s * 1e3, target=target, met=met, note=note)
 
 
