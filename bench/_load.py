@@ -13,7 +13,7 @@ import trio
 
 from bench.measure import TOWN
 from protocol import mailbox as m
-from protocol.operations import Nothing, runs
+from protocol.operations import Nothing, Operation, runs
 from protocol.refusals import Refused
 from town.agents.clients import Client, Keys, LinkClient, Wire, connect
 
@@ -82,30 +82,36 @@ async def call_all(client: Client, operation: object, requests: list) -> None:
             await client.call(operation, request)
 
 
+async def call_once(client: Client, many: Operation, items: list) -> None:
+    """`many` is `send_many` or `ack_many`."""
+    outcome = await client.call(many, many.request(items))
+    assert not outcome.refused, outcome
+
+
 async def drive_cycles(
     url: str, count: int, in_flight: int, wire: Wire = "ws", consumer_url: str | None = None
 ) -> Cycles:
     """A producer and a consumer on a connection each, with never more than `in_flight` cycles open."""
     run = await create_run(url, ["producer", "consumer"])
-    # Two half windows let the client work on one while the daemon writes the other.
-    batch = max(1, in_flight // 2)
     cycles, sent_at = Cycles(), dict[str, float]()
     room, freed = in_flight, trio.lowlevel.ParkingLot()
 
     async def produce(producer: Client) -> None:
         nonlocal room
-        for first in range(0, count, batch):
-            while room < batch:
+        for first in range(0, count, in_flight):
+            while room < in_flight:
                 await freed.park()
-            ids = [f"m-{number}" for number in range(first, min(first + batch, count))]
+            ids = [f"m-{number}" for number in range(first, min(first + in_flight, count))]
             room -= len(ids)
             sent_at.update(dict.fromkeys(ids, time.perf_counter()))
             sends = [m.Send(message_id, "consumer", "order", BODY) for message_id in ids]
-            nursery.start_soon(call_all, producer, runs.SEND, sends)
+            nursery.start_soon(call_once, producer, runs.SEND_MANY, sends)
 
     async def settle(consumer: Client, claims: list[m.Claim]) -> None:
         nonlocal room
-        await call_all(consumer, runs.ACK, [m.Ack(it.message_id, it.fence, "processed") for it in claims])
+        await call_once(
+            consumer, runs.ACK_MANY, [m.Ack(it.message_id, it.fence, "processed") for it in claims]
+        )
         now = time.perf_counter()
         cycles.latencies_s += [now - sent_at.pop(claim.message_id) for claim in claims]
         cycles.seconds = now - started

@@ -1,52 +1,19 @@
 """Durable send, claim and ack through a real daemon, beside Redis Streams with `appendfsync always`."""
 
-import json
 import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import count
+from functools import partial
 
-import redis
 import trio
 
-from bench._load import BODY, Cycles, daemon_on, drive_cycles
+from bench._load import Cycles, daemon_on, drive_cycles
+from bench._redis_streams import redis_cycles
 from bench.measure import Figure
 from tests.stores.servers import start_server
 
-_CYCLES = {1: 3_000, 64: 60_000, 256: 150_000}
-_streams = count()
-
-
-def _redis_lane(url: str, cycle_count: int, window: int) -> list[float]:
-    """Redis at its best: sends are pipelined, and one read and one XACK serve the whole window."""
-    stream = f"orders-{next(_streams)}"
-    producer, consumer = (redis.Redis.from_url(url, protocol=2) for _ in range(2))
-    consumer.xgroup_create(stream, "workers", mkstream=True)
-    latencies: list[float] = []
-    for first in range(0, cycle_count, window):
-        started = time.perf_counter()
-        sends = producer.pipeline(transaction=False)
-        for number in range(first, min(first + window, cycle_count)):
-            sends.xadd(stream, {"id": f"m-{number}", "kind": "order", "body": json.dumps(BODY)})
-        sends.execute()
-        ((_, entries),) = consumer.xreadgroup("workers", "consumer", {stream: ">"}, count=window)
-        bodies = [json.loads(fields[b"body"]) for _, fields in entries]
-        consumer.xack(stream, "workers", *(entry_id for entry_id, _ in entries))
-        latencies += [time.perf_counter() - started] * len(bodies)
-    producer.delete(stream)
-    return latencies
-
-
-def redis_cycles(url: str, cycle_count: int, in_flight: int, lanes: int) -> Cycles:
-    started = time.perf_counter()
-    with ThreadPoolExecutor(lanes) as threads:
-        done = [
-            threads.submit(_redis_lane, url, cycle_count // lanes, in_flight // lanes) for _ in range(lanes)
-        ]
-        latencies = [latency for lane in done for latency in lane.result()]
-    return Cycles(time.perf_counter() - started, latencies)
+_CYCLES = {1: 1_500, 64: 40_000, 256: 150_000}
+_HTTP_CYCLES = {1: 400, 64: 1_280}
 
 
 def town_cycles(url: str, cycle_count: int, in_flight: int, lanes: int) -> Cycles:
@@ -88,28 +55,29 @@ def run(quick: bool) -> Iterable[Figure]:
         start_server("redis") as server,
         daemon_on(f"{folder}/town.db") as daemon,
     ):
+        sides = {
+            "Town": (town_cycles, daemon.url),
+            "Redis Streams by redis-py": (partial(redis_cycles, False), server.base_url),
+            "with hiredis": (partial(redis_cycles, True), server.base_url),
+        }
         for in_flight, cycle_count in _CYCLES.items():
-            ours, theirs = [], []
-            for _ in range(repeats):
-                ours.append(_best(town_cycles, daemon.url, cycle_count // scale, in_flight))
-                theirs.append(_best(redis_cycles, server.base_url, cycle_count // scale, in_flight))
-            town, peer = _typical(ours), _typical(theirs)
+            rounds = [
+                {name: _best(*side, cycle_count // scale, in_flight) for name, side in sides.items()}
+                for _ in range(repeats)
+            ]
+            town, plain, fastest = (_typical([taken[name] for taken in rounds]) for name in sides)
             judged = in_flight == max(_CYCLES)
             yield Figure(
                 f"durable send, claim, ack over WebSocket, {in_flight} in flight",
                 "cycles/s",
                 town.rate,
-                {"Redis Streams": peer.rate},
-                "at least Redis Streams (goal: 2x)" if judged else "",
-                town.rate >= peer.rate if judged else None,
-                f"Town {_latency(town)}; Redis {_latency(peer)}",
+                dict(zip(list(sides)[1:], (plain.rate, fastest.rate), strict=True)),
+                "at least the faster of the two (goal: 2x)" if judged else "",
+                town.rate >= max(plain.rate, fastest.rate) if judged else None,
+                f"Town {_latency(town)}; with hiredis {_latency(fastest)}",
             )
-        over_http = _typical(
-            [trio.run(drive_cycles, daemon.url, 500 // scale, 1, "http") for _ in range(repeats)]
-        )
-        yield Figure(
-            "durable send, claim, ack over HTTP, 1 in flight",
-            "cycles/s",
-            over_http.rate,
-            note=_latency(over_http),
-        )
+        for in_flight, cycle_count in _HTTP_CYCLES.items():
+            drive = partial(drive_cycles, daemon.url, cycle_count // scale, in_flight, "http")
+            town = _typical([trio.run(drive) for _ in range(repeats)])
+            work = f"durable send, claim, ack over HTTP, {in_flight} in flight"
+            yield Figure(work, "cycles/s", town.rate, note=_latency(town))

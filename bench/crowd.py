@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import trio
 
-from bench._load import BODY, Daemon, call_all, create_run, daemon_on, finish_run, seated
+from bench._load import BODY, Daemon, call_once, create_run, daemon_on, finish_run, seated
 from bench.measure import Figure, resident_bytes
 from protocol import mailbox as m
 from protocol.operations import runs
@@ -33,12 +33,12 @@ async def _ring(daemon: Daemon, agent_count: int, message_count: int) -> tuple[l
                 sends = [
                     m.Send(f"{name}-{turn}-{index}", neighbour, "order", BODY) for index in range(_BATCH)
                 ]
-                await call_all(client, runs.SEND, sends)
+                await call_once(client, runs.SEND_MANY, sends)
                 owed = _BATCH
                 while owed > 0:
                     claims = await client.receive(_BATCH)
-                    await call_all(
-                        client, runs.ACK, [m.Ack(it.message_id, it.fence, "processed") for it in claims]
+                    await call_once(
+                        client, runs.ACK_MANY, [m.Ack(it.message_id, it.fence, "processed") for it in claims]
                     )
                     owed -= len(claims)
                 settled_at.append(time.perf_counter())

@@ -116,6 +116,19 @@ class Recorded(Struct, frozen=True):
     recorded: bool
 
 
+class SendMany(Struct, frozen=True):
+    items: list[Send]
+
+
+class AckMany(Struct, frozen=True):
+    items: list[Ack]
+
+
+class Refusals(Struct, frozen=True):
+    refused: dict[int, Json]
+    """The error of each item that was refused, by its position. The others succeeded."""
+
+
 class Renew(Struct, frozen=True):
     message_id: Name
     fence: Name

@@ -10,6 +10,8 @@ from protocol.refusals import Refused
 DEPTH_MAX = 64
 
 _LITERAL_CHARACTERS_MAX = 32
+_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_MARKS = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 class RepeatedKey(ValueError):
@@ -27,23 +29,24 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(DEPTH_MAX + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return False
-        level = [
-            child for item in containers for child in (item.values() if isinstance(item, dict) else item)
-        ]
-    return True
+def is_too_deep(data: bytes) -> bool:
+    """For well-formed JSON. It looks only at the brackets, which is far quicker than walking the values."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = data.translate(_SQUARE, _NOT_MARKS).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    # Each pass takes away the innermost level.
+    depth = 0
+    while brackets and depth <= DEPTH_MAX:
+        brackets, depth = brackets.replace(b"[]", b""), depth + 1
+    return depth > DEPTH_MAX
 
 
 def find_bad_value(text: str) -> Refused | None:
     """The refusal for a value that parses but cannot be recorded. Raises `ValueError` for broken JSON."""
     try:
         value = json.loads(text, parse_constant=_finite, parse_float=_finite)
-        if is_too_deep(value):
+        if is_too_deep(text.encode(errors="replace")):
             raise RecursionError
         json.dumps(value, ensure_ascii=False).encode()
     except Refused as refusal:

@@ -12,7 +12,7 @@ from msgspec import Raw, Struct
 
 from protocol.envelopes import ENVELOPE_BYTES_MAX, Call, Incoming, Reply, encode
 from protocol.refusals import Refused
-from protocol.strict_json import DEPTH_MAX, find_bad_value
+from protocol.strict_json import DEPTH_MAX, find_bad_value, is_too_deep
 
 Q = TypeVar("Q", bound=Struct)
 A = TypeVar("A")
@@ -104,9 +104,8 @@ class Operation(Generic[Q, A]):
     def _check_limits(self, args: bytes) -> None:
         if len(args) > self.request_bytes_max:
             raise self.too_large()
-        many_brackets = self.checks_depth and args.count(b"[") + args.count(b"{") > DEPTH_MAX
-        if many_brackets and (refusal := find_bad_value(args.decode(errors="replace"))):
-            raise refusal
+        if self.checks_depth and is_too_deep(args):
+            raise _diagnose(args.decode(errors="replace"), None)
 
     @cached_property
     def _decode_request(self) -> Callable[[Raw], Q]:

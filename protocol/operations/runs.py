@@ -90,6 +90,28 @@ ACK = Operation[m.Ack, m.Recorded](
     websocket=True,
     tool="ack_message",
 )
+SEND_MANY = Operation[m.SendMany, m.Refusals](
+    "send_many",
+    "Send several messages, in order. Each succeeds or is refused alone.",
+    m.SendMany,
+    m.Refusals,
+    Access.SESSION,
+    _GUARDS,
+    "send",
+    Route("POST", f"{_RUN}/messages/many"),
+    websocket=True,
+)
+ACK_MANY = Operation[m.AckMany, m.Refusals](
+    "ack_many",
+    "Acknowledge several messages, in order. Each succeeds or is refused alone.",
+    m.AckMany,
+    m.Refusals,
+    Access.SESSION,
+    _GUARDS,
+    "ack",
+    Route("POST", f"{_RUN}/inbox/ack/many"),
+    websocket=True,
+)
 SUBSCRIBE = Operation[m.Subscribe, m.Heartbeat](
     "subscribe",
     "Have the town claim work for this connection, and push it as it comes.",

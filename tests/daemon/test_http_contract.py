@@ -8,7 +8,7 @@ import pytest
 
 from protocol.grants import PinnedIdentity, issue_grant
 from protocol.signing import Signer
-from tests.daemon.rig import ADMIN, PROFILE, Run, ack_of, request
+from tests.daemon.rig import ADMIN, PROFILE, Run, ack_of, order, request
 from tests.support import wait_for
 
 
@@ -244,3 +244,15 @@ def test_a_client_that_reads_to_the_end_of_the_connection_gets_there(run, versio
         with socket.create_connection(("127.0.0.1", int(run.url.rpartition(":")[2])), 20) as connection:
             connection.sendall(f"GET /health {version}\r\nHost: localhost\r\n\r\n".encode())
             assert b'"ok"' in connection.makefile("rb").read()
+
+
+def test_each_item_of_a_batch_succeeds_or_is_refused_alone(run):
+    buyer, seller = run.join("buyer"), run.join("seller")
+    items = [order("a"), order("a", n=1), order("b", to="nobody"), order("a"), order("c")]
+    status, answer = buyer.request("POST", "/messages/many", {"items": items})
+    codes = {position: error["code"] for position, error in answer["refused"].items()}
+    assert (status, codes) == (200, {"1": "identity_reuse", "2": "unknown_recipient"})
+    first, second = ack_of(seller.claim()), ack_of(seller.claim())
+    items = [first | {"fence": second["fence"]}, first, second]
+    assert list(seller.request("POST", "/inbox/ack/many", {"items": items})[1]["refused"]) == ["0"]
+    assert [event["subject"] for event in run.events("ack_recorded")] == ["a", "c"]

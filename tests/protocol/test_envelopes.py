@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from protocol.envelopes import Call, encode, read_calls
 from protocol.operations import OPERATIONS, Access, runs
 from protocol.refusals import REFUSALS, Refused
+from protocol.strict_json import is_too_deep
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(codec=None)),
@@ -52,3 +53,16 @@ def test_the_table_names_real_refusals_and_gives_agents_no_admin_tool():
     for operation in OPERATIONS.values():
         assert set(operation.errors) <= REFUSALS.keys()
         assert not (operation.access is Access.ADMIN and (operation.tool or operation.websocket))
+
+
+def depth(value):
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(depth, value.values() if isinstance(value, dict) else value), default=0)
+
+
+@given(st.lists(st.tuples(st.booleans(), st.text('[]{}"\\é', max_size=4)), min_size=61, max_size=66), JSON)
+def test_nesting_is_counted_whatever_the_strings_hold(layers, value):
+    for as_object, text in layers:
+        value = {text: value} if as_object else [text, value, text]
+    assert is_too_deep(json.dumps(value).encode()) == (depth(value) > 64)

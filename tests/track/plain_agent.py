@@ -35,7 +35,11 @@ def claims():
 
 
 def send(message_id, to, kind, body):
-    call("POST", "/messages", {"message_id": message_id, "to": to, "kind": kind, "body": body})
+    message = {"message_id": message_id, "to": to, "kind": kind, "body": body}
+    if "batches" in FLAWS:
+        assert call("POST", "/messages/many", {"items": [message, message]}) == {"refused": {}}
+    else:
+        call("POST", "/messages", message)
 
 
 def ack(claim, status, **note):

@@ -22,7 +22,7 @@ def parse_json(data: bytes | str) -> Any:
         raise JsonError("cannot be parsed" if data.strip() else "is empty") from None
     except RecursionError:
         raise too_deep from None
-    if is_too_deep(value):
+    if is_too_deep(data if isinstance(data, bytes) else data.encode()):
         raise too_deep
     return value
 

@@ -10,7 +10,7 @@ import math
 from msgspec import Struct
 
 # Released leases stay in the expiry heap until they are this many more than the live ones.
-_SPENT_ENTRIES_MAX = 1024
+_SPENT_ENTRIES_MAX = 32
 
 
 class Lease(Struct, array_like=True, gc=False):

@@ -11,7 +11,7 @@ import trio
 
 from protocol import mailbox as m
 from protocol.envelopes import Call, Reply
-from protocol.operations import runs
+from protocol.operations import OPERATIONS, Operation, runs
 from protocol.refusals import Refused
 from town.coordinator.runs import internal
 from town.coordinator.runs.admission import hash_secret
@@ -23,6 +23,10 @@ from town.track.venue import Booking
 
 # The connection makes these on a subscriber's behalf. They are not the agent's requests.
 _NOT_THE_AGENTS = (internal.PULL.name, internal.ROUSE.name)
+_ITEM_OPERATIONS: dict[str, Operation[Any, Any]] = {
+    runs.SEND_MANY.name: runs.SEND,
+    runs.ACK_MANY.name: runs.ACK,
+}
 # Leases run on the wall clock, and sleeps on another.
 _CLOCK_SLACK_S = 0.02
 
@@ -64,6 +68,8 @@ class Gate:
             if name is None or call.op == runs.JOIN.name:
                 (reply,) = await handler(caller, [call])
                 self._learn_session(call, reply)
+            elif call.op in _ITEM_OPERATIONS:
+                reply = await self._watch_items(name, handler, caller, call)
             else:
                 reply = await self._watch(name, handler, caller, call)
             replies.append(reply)
@@ -74,6 +80,17 @@ class Gate:
             joined = runs.JOIN.answer(reply)
             self._names[joined.session] = joined.participant_id
             self._sessions[joined.participant_id] = joined.session
+
+    async def _watch_items(self, name: str, handler: Handler, caller: Caller, call: Call) -> Reply:
+        """Each item of a batch is a boundary of its own."""
+        refused = {}
+        for position, item in enumerate(OPERATIONS[call.op].read(call).items):
+            reply = await self._watch(name, handler, caller, _ITEM_OPERATIONS[call.op].call(item))
+            if reply.error is not None:
+                if reply.error["code"] in OPERATIONS[call.op].errors:
+                    return Reply(call.id, error=reply.error)
+                refused[position] = reply.error
+        return Reply.of(call, m.Refusals(refused))
 
     async def _watch(self, name: str, handler: Handler, caller: Caller, call: Call) -> Reply:
         if name in self._dying:

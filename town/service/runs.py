@@ -24,6 +24,7 @@ _RUN_ID = re.compile("run-[0-9a-f]{12}")
 _BOOKMARKS_MAX = 1024
 _FORWARDED: tuple[Operation[Any, Any], ...] = (
     *(runs.JOIN, runs.PARTICIPANTS, runs.SEND, runs.CLAIM, runs.RENEW, runs.ACK),
+    *(runs.SEND_MANY, runs.ACK_MANY),
     *(runs.ADD_EVENT, runs.PARKED, runs.REQUEUE, runs.FINISH, internal.PULL, internal.ROUSE),
 )
 

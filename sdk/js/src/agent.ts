@@ -82,6 +82,15 @@ export class Seat {
     return this.#wire.call("send", message);
   }
 
+  /** Cheaper than a `send` for each. Its `refused` holds the error of each that failed, by position. */
+  sendMany(items: Send[]) {
+    return this.#wire.call("send_many", { items });
+  }
+
+  ackMany(items: Ack[]) {
+    return this.#wire.call("ack_many", { items });
+  }
+
   /** With `notify`, `renew` and `ack`, this is for an agent that does not use `serve`. */
   claim() {
     return this.#wire.call("claim", {});

@@ -14,6 +14,10 @@ export interface Ack {
   note?: Record<string, unknown>;
 }
 
+export interface AckMany {
+  items: Array<Ack>;
+}
+
 export interface ActorStatus {
   path: Array<string>;
   state: string;
@@ -293,6 +297,10 @@ export interface Recorded {
   recorded: boolean;
 }
 
+export interface Refusals {
+  refused: Record<string, Record<string, unknown>>;
+}
+
 export interface ReleaseTask {
   pool_id: string;
   task_id: string;
@@ -362,6 +370,10 @@ export interface Send {
   to: string;
   kind: string;
   body: Record<string, unknown>;
+}
+
+export interface SendMany {
+  items: Array<Send>;
 }
 
 export interface Signature {
@@ -470,6 +482,10 @@ export interface Operations {
   renew: { request: Renew; response: Renewed };
   /** Say what became of a claimed message. `received` keeps the lease, `retryable` requeues the message, and `processed`, `rejected` and `failed` are final. */
   ack: { request: Ack; response: Recorded };
+  /** Send several messages, in order. Each succeeds or is refused alone. */
+  send_many: { request: SendMany; response: Refusals };
+  /** Acknowledge several messages, in order. Each succeeds or is refused alone. */
+  ack_many: { request: AckMany; response: Refusals };
   /** Have the town claim work for this connection, and push it as it comes. */
   subscribe: { request: Subscribe; response: Heartbeat };
   /** Keep the connection open, and have the town look for work whose wake-up was lost. */
@@ -584,6 +600,8 @@ export const OPERATIONS = {
   claim: {"route": {"method": "POST", "path": "/runs/{run_id}/inbox/claim", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
   renew: {"route": {"method": "POST", "path": "/runs/{run_id}/inbox/renew", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
   ack: {"route": {"method": "POST", "path": "/runs/{run_id}/inbox/ack", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  send_many: {"route": {"method": "POST", "path": "/runs/{run_id}/messages/many", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  ack_many: {"route": {"method": "POST", "path": "/runs/{run_id}/inbox/ack/many", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
   subscribe: {"route": null, "socket": true, "repeatable": true, "deadlineS": 30.0},
   ping: {"route": null, "socket": true, "repeatable": true, "deadlineS": 30.0},
   create_run: {"route": {"method": "POST", "path": "/runs", "body": true}, "socket": false, "repeatable": false, "deadlineS": 30.0},

@@ -78,7 +78,8 @@ def command(
             from msgspec.json import encode
 
             out = real_stdout().buffer
-            out.writelines(encode(record) + b"\n" for record in history.records())
+            for record in history.records():
+                out.write(encode(record) + b"\n")
             out.flush()
         elif as_json:
             print_json(summarise(history, None if report else targets))

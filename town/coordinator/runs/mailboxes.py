@@ -1,6 +1,7 @@
 """The part of a run's machine that delivers: send, claim, renew and ack, and the three mailbox faults."""
 
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
 
 from protocol import mailbox as m
 from protocol.operations import Nothing, Operation, runs
@@ -10,6 +11,8 @@ from town.coordinator.machine import Wait, handles
 from town.coordinator.runs import facts, internal
 from town.coordinator.runs.admission import Admission
 from town.coordinator.runs.state import Seat, content_of
+
+T = TypeVar("T")
 
 # A push stays well under the frame limit, whatever the window.
 _PUSH_BYTES_MAX = 4 << 20
@@ -21,8 +24,14 @@ class Mailboxes(Admission):
 
     @handles(runs.SEND)
     def send(self, caller: str, request: m.Send) -> m.Accepted:
+        return self._accept(self.admit(caller, runs.SEND, request), request)
+
+    @handles(runs.SEND_MANY)
+    def send_many(self, caller: str, request: m.SendMany) -> m.Refusals:
+        return _each(self._accept, self.admit(caller, runs.SEND_MANY, request), request.items)
+
+    def _accept(self, seat: Seat, request: m.Send) -> m.Accepted:
         state, message_id, to = self.state, request.message_id, request.to
-        seat = self.admit(caller, runs.SEND, request)
         if message_id in state.receipts or to not in state.seats:
             return self._replay_or_refuse(seat, request)
         self.record(facts.Accepted(message_id, seat.name, to, request.kind, request.body))
@@ -77,8 +86,14 @@ class Mailboxes(Admission):
 
     @handles(runs.ACK)
     def ack(self, caller: str, request: m.Ack) -> m.Recorded:
+        return self._settle(self.admit(caller, runs.ACK, request), request)
+
+    @handles(runs.ACK_MANY)
+    def ack_many(self, caller: str, request: m.AckMany) -> m.Refusals:
+        return _each(self._settle, self.admit(caller, runs.ACK_MANY, request), request.items)
+
+    def _settle(self, seat: Seat, request: m.Ack) -> m.Recorded:
         state, message_id, status = self.state, request.message_id, request.status
-        seat = self.admit(caller, runs.ACK, request)
         if status not in m.ACK_STATUSES:
             self.attempted(seat, runs.ACK, request)
             raise Refused("unknown_status", unknown("status", status, m.ACK_STATUSES))
@@ -176,3 +191,13 @@ class Mailboxes(Admission):
 
     def _sells(self, name: str) -> bool:
         return self.profile.roles[name] == "seller"
+
+
+def _each(handle: Callable[[Seat, T], object], seat: Seat, items: list[T]) -> m.Refusals:
+    refused = {}
+    for position, item in enumerate(items):
+        try:
+            handle(seat, item)
+        except Refused as refusal:
+            refused[position] = refusal.error()
+    return m.Refusals(refused)

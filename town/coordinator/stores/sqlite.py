@@ -37,7 +37,7 @@ COMMIT;
 _READ = READ_IN_SQL.replace("$", "?")
 _SETTINGS = """
 PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-PRAGMA journal_size_limit = 67108864;
+PRAGMA wal_autocheckpoint = 250; PRAGMA journal_size_limit = 67108864;
 """
 
 
@@ -56,6 +56,8 @@ class SqliteDriver(Driver):
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         )
         check_format(version if application == _APPLICATION_ID else None, occupied=tables > 0, create=create)
+        # Entries hold whole batches, and each page costs system calls. An existing file keeps its size.
+        await self._fetch("PRAGMA page_size = 16384")
         await self._use_write_ahead_log()
         await self._connection.executescript(_SETTINGS + ("" if tables else _SCHEMA))
 
