@@ -94,7 +94,8 @@ async def test_a_seller_that_resumes_its_claim_after_a_disconnect_has_applied_it
 async def test_a_fault_strikes_between_the_items_of_a_batch(tmp_path):
     changes = {"faults": [BoundaryFault("kill", "send", nth=2)]}
     bundle = await play(tmp_path, "quote-clean", seller=plain_agent("batches"), changes=changes)
-    seen = [
-        event.kind for event in bundle.events() if event.subject == "r-1" or event.kind == "fault_injected"
-    ]
-    assert (bundle.result.verdict, seen[:2]) == ("passed", ["message_accepted", "fault_injected"])
+    seen = [event.kind for event in bundle.events() if event.kind in ("fault_injected", "replay_returned")]
+    assert (bundle.result.verdict, seen) == (
+        "passed",
+        ["fault_injected", "replay_returned", "replay_returned"],
+    )
