@@ -7,8 +7,9 @@ from protocol.records import Stage
 from tests.explore import corpus
 from tests.explore.searching import echo_town, explore, rows_of
 from tests.support import town, town_json
+from town.cli.subjects import build_subject
 from town.explore.search import REPEATS, plan_search, search
-from town.explore.trial import Outcome, Spec, Subject
+from town.explore.trial import Outcome, Spec, Subject, Trial
 
 
 def test_town_run_reproduces_the_file_that_the_command_writes(tmp_path):
@@ -92,6 +93,14 @@ def test_a_track_counterexample_says_how_often_it_reproduces_and_withholds_the_c
     assert not [path for path in tmp_path.rglob("*.*") if b"hunter2" in path.read_bytes()]
     (file,) = tmp_path.glob("runs/*/counterexample.yaml")
     town("run", file, "--agent", seller, "--wire", "memory", cwd=tmp_path, exits=1)
+
+
+async def test_a_stall_past_a_shortened_lease_does_not_hide_a_bug(tmp_path):
+    spec = corpus.seller_spec("AcksLateBeforeJournalling")
+    faults = ["duplicate_delivery", {"action": "kill_after", "at": "ack"}]
+    outcome = await build_subject(spec).play(Trial(spec, faults=faults, pace_s=0.0), tmp_path)
+    assert "applied once" in outcome.note
+    assert not list(tmp_path.glob("run-*"))
 
 
 class Scripted(Subject):

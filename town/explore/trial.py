@@ -16,6 +16,9 @@ from town.base.errors import InputError
 from town.evidence.bundle import Bundle
 from town.evidence.rerun import flags, town_command
 
+ENDING_S = 30.0
+"""Past its own timeout, how long a run of real processes gets to stop them and write its bundle."""
+
 Mode = Literal["lab", "track", "surround", "path"]
 Keep = Literal["none", "failed", "all"]
 Pairs = tuple[tuple[str, str], ...]

@@ -91,6 +91,15 @@ class AcksBeforeJournalling(Seller):
         self.journal(claim)
 
 
+class AcksLateBeforeJournalling(AcksBeforeJournalling):
+    """As on a busy machine, it stalls once for longer than a search's shortest lease."""
+
+    def ack(self, claim, is_new):
+        if claim["attempt"] == 1:
+            time.sleep(1.2)
+        super().ack(claim, is_new)
+
+
 class AnswersOnlyWhatIsNew(Seller):
     def handle(self, claim):
         if is_new := self.is_new(claim):

@@ -7,10 +7,8 @@ import msgspec
 from protocol.canonical import fingerprint
 from town.base.errors import InputError
 from town.evidence.bundle import Bundle
-from town.explore.trial import Faults, Outcome, Spec, Subject, Trial
+from town.explore.trial import ENDING_S, Faults, Outcome, Spec, Subject, Trial
 from town.path import PathOptions, load_profile, run_async
-
-_ENDING_S = 30.0
 
 
 class PathSubject(Subject):
@@ -26,7 +24,7 @@ class PathSubject(Subject):
         )
         profile = self._options.profile.value
         self.name, self.fingerprint = profile.name, fingerprint(msgspec.to_builtins(profile))
-        self.limit_s = self._options.total_s + _ENDING_S
+        self.limit_s = self._options.total_s + ENDING_S
 
     async def play(self, trial: Trial, out: Path) -> Outcome:
         bundle = await run_async(self._options, out)

@@ -9,11 +9,10 @@ import msgspec
 from protocol.canonical import fingerprint
 from town.base.shapes import fit
 from town.evidence.bundle import Bundle
-from town.explore.trial import Faults, Outcome, Spec, Subject, Trial
+from town.explore.trial import ENDING_S, Faults, Outcome, Spec, Subject, Trial
 from town.surround import Fault, Plan, load_plan, run_trial_async, single_faults
 from town.surround.backstage import ServeBackstage
 
-_ENDING_S = 30.0
 # More than the starts, and than the answers, that any one trial waits for.
 _WAITS_MAX = 10
 
@@ -27,7 +26,7 @@ class SurroundSubject(Subject):
         profile = self._plan.profile
         self.name, self.fingerprint = profile.name, fingerprint(profile.record())
         waits_s = _WAITS_MAX * sum(msgspec.structs.astuple(profile.limits))
-        self.limit_s = (spec.timeout_s or waits_s) + _ENDING_S
+        self.limit_s = (spec.timeout_s or waits_s) + ENDING_S
 
     async def play(self, trial: Trial, out: Path) -> Outcome:
         played = await run_trial_async(

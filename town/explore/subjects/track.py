@@ -1,5 +1,6 @@
 """Trials on the Track."""
 
+import shutil
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
@@ -15,14 +16,13 @@ from town.base.errors import InputError
 from town.base.shapes import Misfit, fit
 from town.evidence.bundle import Bundle
 from town.evidence.evaluators.track.profile import TrackProfile
-from town.explore.trial import Faults, Outcome, Spec, Subject, Trial
+from town.explore.trial import ENDING_S, Faults, Outcome, Spec, Subject, Trial
 from town.track import casting
 from town.track.plan import Plan, Wire
 from town.track.profiles import Found, find_profile
 from town.track.runner import run_track
 from town.track.venue import OpenVenue
 
-_ENDING_S = 30.0
 # In a search, leases and patience are so many times the longest wait of the clean run, and at least so long.
 _LEASE_PACES, _LEASE_S_MIN = 4, 1.0
 _PATIENCE_PACES, _PATIENCE_S_MIN = 15, 3.0
@@ -57,10 +57,16 @@ class TrackSubject(Subject):
         for name in found.profile.roles:
             casting.cast(self._plan, name)
         self.name, self.fingerprint = found.profile.name, fingerprint(found.profile.record())
-        self.limit_s = self._plan.total_s + _ENDING_S
+        self.limit_s = self._plan.total_s + ENDING_S
 
     async def play(self, trial: Trial, out: Path) -> Outcome:
-        bundle = await run_track(self._plan_for(trial), out, self._open_venue)
+        plan = self._plan_for(trial)
+        bundle = await run_track(plan, out, self._open_venue)
+        if plan.found.profile.lease_seconds < self._plan.found.profile.lease_seconds and _acked_late(bundle):
+            # The shortened lease added a redelivery, so the faults struck in other places than was meant.
+            shutil.rmtree(bundle.path)
+            plan = self._plan_for(msgspec.structs.replace(trial, pace_s=None))
+            bundle = await run_track(plan, out, self._open_venue)
         verdict, stages = bundle.result.verdict, bundle.result.stages
         seen: dict[str, Any] = {}
         if trial.observe:
@@ -129,6 +135,16 @@ class TrackSubject(Subject):
 def _is_towns(payload: dict[str, Any]) -> bool:
     """Town presents a dead agent's fence in its name."""
     return bool(payload.get("note") == {"presented_by": "town"})
+
+
+def _acked_late(bundle: Bundle) -> bool:
+    """Whether an agent was still at work when its lease lapsed."""
+    expiries = (event.detail for event in bundle.events() if event.kind == "claim_expired")
+    lapsed = {expiry["fence"] for expiry in expiries if not expiry["revoked"]}
+    return any(
+        intent.action == "ack" and intent.payload.get("fence") in lapsed and not _is_towns(intent.payload)
+        for intent in bundle.intents()
+    )
 
 
 def _shows_bug(stage: Stage) -> bool:
