@@ -13,6 +13,7 @@ from protocol.records import Event, Mode
 from protocol.signing import Signer
 from tests.evidence.samples import GOLDEN, as_nanda_town, edit, reseal
 from town.evidence.bundle import RECORDS, open_bundle, spell_record
+from town.evidence.evaluators import lab
 from town.evidence.signatures import attest
 from town.evidence.verdicts import passed
 from town.evidence.verify import verify
@@ -28,6 +29,11 @@ VERSIONS = [
 def problem(bundle):
     [only] = verify(bundle).problems
     return only
+
+
+@pytest.fixture
+def ticks_evaluator(monkeypatch):
+    monkeypatch.setitem(lab.EVALUATORS, "ticks-1", lambda profile, events: [passed("ticked", "", events)])
 
 
 def write_ticks(out, count):
@@ -177,11 +183,18 @@ def test_nanda_towns_bundle_is_intact_but_not_called_verified(cli, bundle):
     assert "events.jsonl: line" in problem(reseal(bundle))
 
 
+def test_towns_own_bundle_cannot_dodge_the_replay_by_renaming_its_evaluator(cli, bundle):
+    edit(bundle / "run.json", lambda it: it["releases"].update(evaluator="other-1"))
+    for name in ("result.json", "manifest.json"):
+        edit(bundle / name, lambda it: it.update(evaluator_version="other-1"))
+    assert 'names the evaluator "other-1", which this Town lacks' in cli("verify", reseal(bundle), exits=1)
+
+
 def test_a_folder_that_is_no_bundle_is_bad_usage(cli, bundle):
     assert "this is not a bundle" in cli("verify", bundle.parent, exits=2)
 
 
-def test_a_long_run_verifies_in_little_memory_and_a_late_fault_has_its_line(tmp_path):
+def test_a_long_run_verifies_in_little_memory_and_a_late_fault_has_its_line(tmp_path, ticks_evaluator):
     bundle = write_ticks(tmp_path, 30_000).path
     verify(bundle)  # Imports are not the run's memory.
     tracemalloc.start()
@@ -195,7 +208,7 @@ def test_a_long_run_verifies_in_little_memory_and_a_late_fault_has_its_line(tmp_
     assert "line 30001 cannot be read" in problem(reseal(bundle))
 
 
-def test_a_broken_keystore_costs_the_signature_and_not_the_bundle(tmp_path, town_home):
+def test_a_broken_keystore_costs_the_signature_and_not_the_bundle(tmp_path, town_home, ticks_evaluator):
     (town_home / "identity").mkdir()
     (town_home / "identity/operator.key").write_text("")
     bundle = write_ticks(tmp_path, 1)

@@ -59,6 +59,10 @@ def verify(path: Path, *, signer: str | None = None) -> Verification:
             found.problems += _binding_problems(bundle)
             deque(_in_order(bundle, files.INTENTS, Intent, "intent_id", "in"), maxlen=0)
             found.replayed = _replay(bundle)
+            # Otherwise a failed run could be called passed, given only a new name for its evaluator.
+            if found.ok and not (found.replayed or bundle.is_foreign):
+                named = f"names the evaluator {excerpt(bundle.result.evaluator_version)}"
+                raise BadRecord(files.RESULT, f"{named}, which this Town lacks. Upgrade Town.")
             found.signer = attester_of(bundle)
             if signer is not None and found.signer != signer:
                 state = f"is signed by {found.signer}" if found.signer else "is missing"
