@@ -26,21 +26,33 @@ class _Shape(Struct, frozen=True, rename="camel"):
     """Unknown fields are dropped, so a facilitator is never shown one that Town has not read."""
 
 
+class Echo(_Shape, frozen=True):
+    retry_secret: Annotated[str, Meta(min_length=16)]
+    """Random in each demand. Settling publishes the rest of a payment, so only this marks out the buyer."""
+
+
 class Offer(_Shape, frozen=True):
-    """The part of a requirement that says which signature was made."""
+    """What Town reads of the requirement that a payment repeats."""
 
     scheme: str
     network: str
     asset: str
+    extra: Echo
 
 
-class Requirement(Offer, frozen=True):
+class Requirement(_Shape, frozen=True):
+    scheme: str
+    network: str
+    asset: str
     amount: str
     """In the asset's smallest unit."""
     pay_to: str
     max_timeout_seconds: int
     extra: dict[str, str]
     """The `name` and `version` of the asset's EIP-712 domain."""
+
+    def with_secret(self, secret: str) -> "Requirement":
+        return msgspec.structs.replace(self, extra=self.extra | msgspec.to_builtins(Echo(secret)))
 
 
 class Authorization(_Shape, frozen=True):
@@ -88,6 +100,8 @@ def read_payment(header: str) -> Payment:
         return msgspec.json.decode(base64.b64decode(header.strip(), validate=True), type=Payment)
     except msgspec.ValidationError as error:
         problem = f"is not an x402 version 2 payment by EIP-3009 authorization: {error}"
+        if "`$.accepted" in problem:
+            problem += f". Copy `accepted` whole from {DEMAND_HEADER}"
     except (ValueError, RecursionError):
         problem = "is not base64 of JSON"
     raise Refused("bad_payment", f"{PAYMENT_HEADER} {problem}.")

@@ -18,6 +18,7 @@ PAY_TO = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"
 PATH = "/x402/tasks/run"
 SUM = {"fn_name": "add", "source": ADD, "args": [2, 3]}
 HASH = "0x" + "ab" * 32
+SECRET = "what-only-the-buyer-saw"
 
 
 class Front(ThreadingHTTPServer):
@@ -129,9 +130,10 @@ def unsigned(payer, **changes):
         "validBefore": str(int(time.time()) + 300),
         "nonce": f"0x{secrets.token_hex(32)}",
     }
+    offer = {"scheme": "exact", "network": "eip155:84532", "asset": NETWORKS[0].usdc}
     return {
         "x402Version": 2,
-        "accepted": {"scheme": "exact", "network": "eip155:84532", "asset": NETWORKS[0].usdc},
+        "accepted": offer | {"extra": {"retrySecret": SECRET}},
         "payload": {"signature": "0x" + "5e" * 65, "authorization": authorization | changes},
     }
 

@@ -125,6 +125,22 @@ async def test_one_payment_sent_many_times_to_two_nodes_buys_one_run(official, f
     assert official.charges(payer) == [(PAY_TO, PRICE)]
 
 
+async def test_what_settling_makes_public_does_not_collect_the_result(official, front):
+    payer = official.wallet()
+    async with open_shop(front) as shop:
+        payment = await official.sign(payer, shop.url)
+        assert (await buy(shop.url, payment)).json()["value"] == 5
+        # The facilitator's copy holds all that reaches the chain.
+        public = front.bodies[-1]["paymentPayload"]
+        bare = await buy(shop.url, public)
+        (terms,) = (await buy(shop.url)).json()["accepts"]
+        dressed = await buy(shop.url, public | {"accepted": terms})
+        assert [error_of(bare), error_of(dressed)] == ["bad_payment", "payment_reused"]
+        assert "Copy `accepted` whole" in bare.text
+        assert (await buy(shop.url, payment)).json()["value"] == 5
+    assert official.charges(payer) == [(PAY_TO, PRICE)]
+
+
 async def test_what_the_chain_would_refuse_runs_nothing_and_a_failed_task_is_free(official, front):
     payer, broke = official.wallet(), official.wallet(PRICE - 1)
     async with open_shop(front) as shop:

@@ -3,6 +3,7 @@
 import base64
 import logging
 import time
+from unittest.mock import ANY
 
 import pytest
 import trio
@@ -12,6 +13,7 @@ from tests.payments.rig import (
     HASH,
     PATH,
     PAY_TO,
+    SECRET,
     SUM,
     Stall,
     agreeable,
@@ -67,7 +69,7 @@ async def test_an_unpaid_call_is_told_the_terms_and_nobody_is_called(front):
             "amount": "250000",
             "payTo": PAY_TO,
             "maxTimeoutSeconds": 300,
-            "extra": {"name": "USDC", "version": "2"},
+            "extra": {"name": "USDC", "version": "2", "retrySecret": ANY},
         }
     ]
     assert answer.json()["accepts"] == demand["accepts"]
@@ -85,6 +87,7 @@ async def test_bad_input_is_refused_before_the_facilitator_hears_of_it(front):
         encoded([]),
         encoded(good)[:-8],
         good | {"x402Version": 1},
+        good | {"accepted": good["accepted"] | {"extra": {"retrySecret": ""}}},
         good | {"payload": {"signature": "0x5e5e", "permit2Authorization": {}}},
         good | {"payload": good["payload"] | {"signature": "5e5e5e"}},
         unsigned(PAYER + "\n"),
@@ -135,7 +138,9 @@ async def test_the_facilitator_sees_only_our_terms_and_nothing_keeps_the_signatu
         assert body["paymentPayload"]["payload"].keys() == {"signature", "authorization"}
     kept = repr([vars(it) for it in caplog.records]).encode()
     assert HASH.encode() in kept
-    assert b"5e5e5e5e" not in kept + b"".join(path.read_bytes() for path in town_home.glob("town.db*"))
+    kept += b"".join(path.read_bytes() for path in town_home.glob("town.db*"))
+    assert b"5e5e5e5e" not in kept
+    assert SECRET.encode() not in kept + repr(front.bodies).encode()
 
 
 async def test_a_payment_is_bound_to_its_task_however_either_is_spelled(front):

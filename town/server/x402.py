@@ -1,5 +1,7 @@
 """The paid surface: one route, where a payment stands in for a key."""
 
+import secrets
+
 from quart import Blueprint, Response, request
 
 from protocol import x402
@@ -50,7 +52,7 @@ def _add_demand(response: Response, refusal: Refused, till: Till, url: str) -> N
         "x402Version": 2,
         "error": refusal.fields.get("objection", refusal.reason),
         "resource": {"url": url + x402.PATH, "description": "Run a task.", "mimeType": "application/json"},
-        "accepts": [till.requirement],
+        "accepts": [till.requirement.with_secret(secrets.token_hex(16))],
     }
     response.headers[x402.DEMAND_HEADER] = x402.to_header(demand)
     response.set_data(encode({"detail": refusal.detail(), **demand}))

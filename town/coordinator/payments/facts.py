@@ -33,7 +33,7 @@ class Ending(Struct, frozen=True):
 
 class Purchase(Struct):
     digest: str
-    """Of the signed payment and the task. The signature itself is never stored."""
+    """Of the signed payment, its secret and the task. Neither signature nor secret is ever stored."""
     requirement: Requirement
     """As it was at the start. The operator may change the price before a retry."""
     fence: str = ""

@@ -45,8 +45,8 @@ class Facilitator:
     async def _ask(
         self, route: str, payment: Payment, requirement: Requirement, answer: type[A], timeout_s: float
     ) -> A:
-        # Whatever the payer says that it accepted, it is held to our own requirement.
-        ours = msgspec.structs.replace(payment, accepted=requirement)
+        # Whatever the payer says that it accepted, it is held to our own requirement. That has no secret.
+        ours = {"x402Version": 2, "accepted": requirement, "payload": payment.payload}
         reply = await exchange(
             self._client,
             "POST",

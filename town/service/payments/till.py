@@ -173,7 +173,7 @@ async def open_till(
 def _digest(payment: Payment, task: RunTask) -> str:
     """The same however the hex is cased or the JSON is laid out."""
     signed, asked = encode(payment.payload).lower(), msgspec.json.encode(task, order="sorted")
-    return hashlib.sha256(signed + asked).hexdigest()
+    return hashlib.sha256(signed + encode(payment.accepted.extra) + asked).hexdigest()
 
 
 def _log(payer: str, nonce: str, amount: str, ending: Ending | None) -> None:
