@@ -14,6 +14,8 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True, cache_hash
     source_bytes: int = 1_000_000
     nesting: int = 100
     """Levels of blocks, of an expression, and of a result or fact."""
+    closures: int = 1_000
+    """Lambdas and generator expressions in one `fn`."""
     result_bytes: int = 10_000_000
     """The JSON of a result, and of each fact."""
     trace_lines: int = 10_000

@@ -42,6 +42,13 @@ def check_blocks(block: tree.Block, in_loop: bool = False) -> None:
         raise unresolved(pending[-1], pending[-1].line)
 
 
+def check_closures(function: tree.Definition, limits: Limits) -> None:
+    """Python copies a function's names for each one nested in it, which would make compiling quadratic."""
+    if sum(isinstance(node, ast.Lambda | ast.GeneratorExp) for node in function.nodes) > limits.closures:
+        message = f"{function.name} holds more than {limits.closures:,} lambdas and generator expressions"
+        raise AtlError("limit", message, "Move some into another fn.", function.line)
+
+
 def check_comments(function: tree.Definition, lines: list[Line], limits: Limits) -> None:
     """Refuse a comment that could be a divisor: `n // 2` would silently mean `n`."""
     bound = set(function.local_names)

@@ -44,6 +44,7 @@ class _Parser:
                     raise AtlError("syntax", f"the function {function.name!r} is defined twice")
             function.body = self._block(_INDENT)
             checks.check_blocks(function.body)
+            checks.check_closures(function, self._limits)
             checks.check_comments(function, self._commented, self._limits)
             self._commented.clear()
             functions[function.name] = function
