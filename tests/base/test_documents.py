@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from town.base import yaml_values
-from town.base.documents import load_document, parse_document, read_limited
+from town.base.documents import load_document, parse_document
 from town.base.errors import InputError
+from town.base.files import read_limited
 from town.base.shapes import Misfit
 
 

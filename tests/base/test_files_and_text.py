@@ -35,6 +35,13 @@ def test_a_write_keeps_links_and_private_permissions(tmp_path):
     )
 
 
+def test_a_write_keeps_permissions_that_the_umask_forbids(tmp_path):
+    (shared := tmp_path / "shared").touch()
+    shared.chmod(0o666)
+    write_atomically(shared, b"new")
+    assert stat.S_IMODE(shared.stat().st_mode) == 0o666
+
+
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:

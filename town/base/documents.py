@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from town.base import yaml_values
 from town.base.errors import InputError
+from town.base.files import read_limited
 from town.base.shapes import Misfit, ValuePath, fit, spell_path
 
 T = TypeVar("T")
@@ -31,18 +32,6 @@ class Document:
         """An error about the part at `at`, for checks that a type cannot express."""
         field = f"{spell_path(at)}: " if at else ""
         return InputError(f"{self.path}, line {yaml_values.line_of(self.data, at)}: {field}{problem}")
-
-
-def read_limited(path: Path, bytes_max: int) -> bytes:
-    """Raises `InputError` for a file that is missing, unreadable or over the limit."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(bytes_max + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
-    if len(data) > bytes_max:
-        raise InputError(f"{path}: the file is over the limit of {bytes_max / (1 << 20):g} MiB.")
-    return data
 
 
 def load_document(path: Path) -> Document:

@@ -1,13 +1,33 @@
-"""Writing files so that a crash leaves the old content or the new, never half."""
+"""Reading files up to a limit, and writing them so that a crash leaves the old content or the new."""
 
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
+
+from town.base.errors import InputError
 
 GITIGNORE = ".gitignore"
 IGNORE_ALL = b"# This folder may hold secrets.\n*\n"
+
+
+def read_limited(path: Path, bytes_max: int) -> bytes:
+    """Raises `InputError` for a file that is missing, unreadable or over the limit."""
+    try:
+        with path.open("rb") as file:
+            return read_open_file(file, bytes_max)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+
+
+def read_open_file(file: BinaryIO, bytes_max: int) -> bytes:
+    """The rest of a file or pipe. Raises `InputError` if that is over the limit."""
+    data = file.read(bytes_max + 1)
+    if len(data) > bytes_max:
+        raise InputError(f"{file.name}: the file is over the limit of {bytes_max / (1 << 20):g} MiB.")
+    return data
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -16,7 +36,10 @@ def write_atomically(path: Path, data: bytes) -> None:
         path.write_bytes(data)  # A pipe or a device, such as /dev/null, must not be replaced.
         return
     path = path.resolve()
-    with _staged(path, data, path.stat().st_mode & 0o777 if path.exists() else 0o666) as staged:
+    mode = path.stat().st_mode & 0o777 if path.exists() else None
+    with _staged(path, data, 0o666 if mode is None else mode) as staged:
+        if mode is not None:
+            staged.chmod(mode)  # The umask may have narrowed it.
         staged.replace(path)
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from protocol.canonical import digest
-from town.base.documents import Document, parse_document, read_limited
+from town.base.documents import Document, parse_document
 from town.base.errors import CheckFailed, InputError
+from town.base.files import read_limited
 from town.base.places import BUNDLED
 from town.base.text import excerpt, nearest, unknown
 

@@ -1,8 +1,7 @@
-"""Plugins: layers, roles and invariants. Decorators only mark them; each run gathers its own `Catalog`."""
+"""The plugins of one run: finding and loading them, and telling when their code is at fault."""
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import sys
 import traceback
@@ -11,106 +10,21 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType, ModuleType
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any
 
 from actors import Stalled, watchdog
-from town.agents.api import Agent
-from town.base.documents import read_limited
+from protocol.canonical import digest
 from town.base.errors import InputError
-from town.base.text import unknown
+from town.base.files import read_limited
+from town.lab.decorators import DoesNotFit, marks_of
+from town.lab.errors import describe
 from town.lab.layers import STOCK_LAYERS
 from town.lab.layers.interfaces import INTERFACES
 from town.lab.roles import STOCK_ROLES
 
-if TYPE_CHECKING:
-    from town.lab.invariants import Trace
-
-T = TypeVar("T")
-
 ENTRY_POINT_GROUP = "town.plugins"
 LOAD_TIMEOUT_S = 20.0
 _SOURCE_BYTES_MAX = 32 << 20
-_MARKS = "__town_plugin__"
-
-
-class DoesNotFit(TypeError):
-    """A plugin lacks what its place requires."""
-
-
-@dataclass(frozen=True)
-class Invariant:
-    check: Callable[[Trace], str | None]
-    mark: Literal["safety", "progress"]
-    reads: frozenset[str] | None
-
-
-def register(layer: str, plugin_id: str) -> Callable[[type[T]], type[T]]:
-    """Offer a class as a plugin for a layer. Raises `DoesNotFit`, naming the method."""
-
-    def decorate(plugin: type[T]) -> type[T]:
-        if layer not in INTERFACES:
-            raise DoesNotFit(unknown("layer", layer, INTERFACES))
-        _require_call(plugin, f"{plugin.__name__}(world)", 1)
-        for name, model in vars(INTERFACES[layer]).items():
-            if not name.startswith("_"):
-                parameters = list(inspect.signature(model).parameters)
-                wanted = f"{name}({', '.join(parameters)})"
-                if not callable(method := getattr(plugin, name, None)):
-                    raise DoesNotFit(f"{plugin_id} does not fit the {layer} layer: add the method {wanted}.")
-                bound = isinstance(inspect.getattr_static(plugin, name), staticmethod | classmethod)
-                _require_call(method, f"{plugin.__name__}.{wanted}", len(parameters) - bound)
-        return _mark(plugin, layer, plugin_id, plugin)
-
-    return decorate
-
-
-def role(name: str) -> Callable[[type[T]], type[T]]:
-    """Offer an `Agent` class as a role. Its `Config`, if it has one, is a msgspec struct of its settings."""
-
-    def decorate(agent: type[T]) -> type[T]:
-        if not (isinstance(agent, type) and issubclass(agent, Agent)):
-            raise DoesNotFit(f"the role {name} must be a subclass of town.Agent.")
-        _require_call(agent, f"{agent.__name__}()", 0)
-        for method in dir(agent):
-            is_turn = method.startswith(("handle_", "timer_")) or method in vars(Agent)
-            if (
-                is_turn
-                and not method.startswith("_")
-                and not inspect.iscoroutinefunction(getattr(agent, method))
-            ):
-                raise DoesNotFit(f"{agent.__name__}.{method} must be `async def`.")
-        return _mark(agent, "role", name, agent)
-
-    return decorate
-
-
-def invariant(
-    name: str, *, mark: Literal["safety", "progress"] = "safety", reads: Iterable[str] | None = None
-) -> Callable[[Callable[[Trace], str | None]], Callable[[Trace], str | None]]:
-    """Add a stage, judged by a function of the `Trace`. `reads` limits the kinds of event kept for it."""
-
-    def decorate(check: Callable[[Trace], str | None]) -> Callable[[Trace], str | None]:
-        if mark not in ("safety", "progress"):
-            raise DoesNotFit(unknown("mark", mark, ("safety", "progress")))
-        _require_call(check, f"{check.__name__}(trace)", 1)
-        kinds = None if reads is None else frozenset([reads] if isinstance(reads, str) else reads)
-        return _mark(check, "invariant", name, Invariant(check, mark, kinds))
-
-    return decorate
-
-
-def _require_call(function: Any, wanted: str, arguments: int) -> None:
-    if inspect.iscoroutinefunction(function):
-        raise DoesNotFit(f"{wanted} must be a plain `def`, not `async def`.")
-    try:
-        inspect.signature(function).bind(*range(arguments))
-    except TypeError as error:
-        raise DoesNotFit(f"Town calls {wanted}, which does not fit: {error}.") from None
-
-
-def _mark(target: T, place: str, name: str, plugin: object) -> T:
-    setattr(target, _MARKS, [*vars(target).get(_MARKS, ()), (place, name, plugin)])
-    return target
 
 
 @dataclass(frozen=True)
@@ -136,9 +50,7 @@ class Catalog:
 
     def add(self, plugins: Iterable[object], source: str, *, installed: bool = False) -> int:
         """Take the decorated classes and functions among `plugins`, and return how many there were."""
-        marks = [
-            (mark, found) for found in plugins for mark in getattr(found, "__dict__", {}).get(_MARKS, ())
-        ]
+        marks = [(mark, found) for found in plugins for mark in marks_of(found)]
         for (place, name, plugin), found in marks:
             if self.places[place].setdefault(name, plugin) is not plugin:
                 owner = self.sources.get((place, name), "Town")
@@ -156,8 +68,8 @@ class Catalog:
         if (resolved := path.resolve()) in self.files:
             return
         source = read_limited(path, _SOURCE_BYTES_MAX)
-        self.files[resolved] = digest = f"sha256:{hashlib.sha256(source).hexdigest()}"
-        module = ModuleType(f"town_plugin_{digest[-12:]}")
+        self.files[resolved] = digest(source)
+        module = ModuleType(f"town_plugin_{self.files[resolved][-12:]}")
         module.__file__ = filename = str(resolved)
         sys.modules[module.__name__] = module
         self._code_files.add(filename)
@@ -248,11 +160,6 @@ class Catalog:
 
     def _is_plugin(self, frame: FrameType) -> bool:
         return frame.f_code.co_filename in self._code_files
-
-
-def describe(error: BaseException) -> str:
-    """One bounded line."""
-    return " ".join(f"{type(error).__name__}: {error}".removesuffix(": ").split())[:300]
 
 
 def summary(plugin: object) -> str:

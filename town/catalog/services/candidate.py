@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from protocol.canonical import digest
-from town.base.documents import read_limited
 from town.base.errors import InputError
+from town.base.files import read_limited
 from town.catalog.checks import on_record, secret_check
 from town.catalog.secret_scan import Redactor, find_secrets
 from town.catalog.services.api import PARTS_MAX, Api, Effect, TooLarge

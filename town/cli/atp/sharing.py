@@ -144,10 +144,9 @@ def _read(file: BinaryIO) -> Any:
 
     from protocol.operations.tasks import TRANSCRIPT_BYTES_MAX
     from protocol.transcripts import TranscriptError, read_transcript
+    from town.base.files import read_open_file
 
-    data = file.read(TRANSCRIPT_BYTES_MAX + 1)
-    if len(data) > TRANSCRIPT_BYTES_MAX:
-        raise InputError(f"{file.name}: the transcript is over the limit of {TRANSCRIPT_BYTES_MAX:,} bytes.")
+    data = read_open_file(file, TRANSCRIPT_BYTES_MAX)
     try:
         return msgspec.Raw(msgspec.json.encode(read_transcript(data)))
     except TranscriptError as error:

@@ -9,8 +9,8 @@ from typing import Any
 
 from protocol.atl import Advice, AtlError, Result
 from protocol.atl.cases import Case, difference
-from town.base.documents import read_limited
 from town.base.errors import InputError
+from town.base.files import read_limited
 from town.base.json_values import JsonError, parse_json
 from town.base.shapes import Misfit, fit, spell_path
 from town.tasks.sandbox.fetchers import table_fetcher
