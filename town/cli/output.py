@@ -39,8 +39,8 @@ def say(text: str, *, err: bool = False) -> None:
 
 def stage_watcher() -> Callable[[list[Stage]], object] | None:
     """Who wants a run's stages as they fill in, if a screen started this command."""
-    watcher: Callable[[list[Stage]], object] | None = click.get_current_context().obj
-    return watcher
+    context = click.get_current_context(silent=True)
+    return context.obj if context else None
 
 
 def print_json(value: object) -> None:

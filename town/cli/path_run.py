@@ -72,7 +72,7 @@ def run_path(
     started = time.monotonic()
     from town.agents.a2a.credentials import auth_headers
     from town.base.errors import InputError
-    from town.cli.output import say, write_output
+    from town.cli.output import say, stage_watcher, write_output
     from town.path import DEFAULT_PROFILE, PathOptions, load_profile, run
     from town.path.baseline import Baseline
 
@@ -88,7 +88,7 @@ def run_path(
         baseline=None if update_baseline else known,
         **subject,
     )
-    bundle = run(options, out, spent_s=time.monotonic() - started)
+    bundle = run(options, out, spent_s=time.monotonic() - started, on_progress=stage_watcher())
     if baseline is not None and update_baseline:
         if known := Baseline.of(baseline, bundle.result.stages):
             write_output(baseline, known.spelled())

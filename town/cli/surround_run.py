@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from town.cli.agent_output import show_tail
+from town.cli.output import stage_watcher
 from town.evidence.bundle import STATE, Bundle
 from town.server.surround import serve_backstage
 from town.surround import OUTPUT_FILE, load_plan, run_trial
@@ -12,7 +13,8 @@ from town.surround import OUTPUT_FILE, load_plan, run_trial
 
 def run_surround(target: str, options: Mapping[str, Any], out: Path) -> Bundle:
     """Raises `InputError`."""
-    trial = run_trial(load_plan(target, options["agent"], options["timeout"]), out, serve_backstage)
+    plan = load_plan(target, options["agent"], options["timeout"])
+    trial = run_trial(plan, out, serve_backstage, on_progress=stage_watcher())
     assert trial.bundle is not None
     # The other stages' notes say what went wrong. These can only point at the agent's output.
     if any(

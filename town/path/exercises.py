@@ -61,6 +61,8 @@ class Exercises:
                 self._broken = sickness(seen, self.probe.latest["first"]) is not None
         for check in wanted:
             self.probe.record(kind, {"check": check})
+        if wanted:
+            self.probe.step_ended()
 
     def _patient(self, queue_length: int = 0, client: Client | None = None) -> Client:
         """A client that waits for one task, and for those that an agent with one worker would put first."""

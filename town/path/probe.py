@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from protocol.a2a.cards import interfaces_of, skills_of
 from protocol.a2a.values import Answer, Message, Part, Task, output_of
 from protocol.canonical import fingerprint
-from protocol.records import Event, Intent, Json
+from protocol.records import Event, Intent, Json, Stage
 from town.agents.a2a.client import Client, RpcFailure, new_message
 from town.agents.a2a.credentials import HEADERS_VARIABLE
 from town.base.http import HttpFailure
@@ -22,6 +22,9 @@ from town.evidence.evaluators.path.observations import Card, Failure, Seen
 from town.evidence.evaluators.path.profile import PathProfile, with_nonce
 
 REQUESTER = "town-requester"
+
+OnProgress = Callable[[list[Stage]], object]
+"""Given the stages as they stand after each step. A later step can still change one."""
 
 _ABOUT_CHARACTERS, _INTERFACES_MAX = 4000, 20
 _CREDENTIALS_FIX = f"Give credentials that it accepts, with --header or in {HEADERS_VARIABLE}."
@@ -45,6 +48,8 @@ class Probe:
         self.profile = profile
         self.subject = ""
         self.redact: Callable[[Any], Any] = lambda value: value
+        self.step_ended: Callable[[], object] = lambda: None
+        """The runner's hook. It may be slow, so it is called only where nothing is being timed."""
         self.events: list[Event] = []
         self.intents: list[Intent] = []
         self.nonces: list[str] = []

@@ -23,28 +23,34 @@ from town.evidence.writer import open_writer
 from town.path.exercises import Exercises
 from town.path.index import Entry, look_up
 from town.path.options import PathOptions
-from town.path.probe import REQUESTER, Probe, as_failure
+from town.path.probe import REQUESTER, OnProgress, Probe, as_failure
 
 POLICY_ID = "town-a2a-bounded-json@1"
 
 
-def run(options: PathOptions, out: Path, *, spent_s: float = 0) -> Bundle:
+def run(
+    options: PathOptions, out: Path, *, spent_s: float = 0, on_progress: OnProgress | None = None
+) -> Bundle:
     """Test the agent, and write a bundle under `out` whatever the agent does.
 
     `spent_s` is how much of the total timeout the caller has already used.
     Raises `InputError` if the profile's pattern or schema runs away on the answer.
     """
-    return trio.run(run_async, options, out, spent_s)
+    return trio.run(run_async, options, out, spent_s, on_progress)
 
 
-async def run_async(options: PathOptions, out: Path, spent_s: float = 0) -> Bundle:
+async def run_async(
+    options: PathOptions, out: Path, spent_s: float = 0, on_progress: OnProgress | None = None
+) -> Bundle:
     """As `run`. If cancelled, it leaves no bundle."""
     deadline = trio.current_time() + max(options.total_s - spent_s, options.total_s / 2)
     profile, created_at = options.profile.value, time.time()
     async with new_client(options.ca_file) as http:
         connection = Connection(http, deadline, options.headers, profile.limits.max_response_bytes)
         with open_writer(out, "path") as writer:
-            probe = Probe(writer.run_id, profile)
+            probe, document = Probe(writer.run_id, profile), msgspec.to_builtins(profile)
+            if on_progress is not None:
+                probe.step_ended = lambda: on_progress(evaluate(document, probe.events))
             entry = _resolve(options, probe)
             try:
                 if entry is not None:
@@ -56,7 +62,6 @@ async def run_async(options: PathOptions, out: Path, spent_s: float = 0) -> Bund
                 probe.record("town_driver_error", {"error": _type_of(error)}, observer="town")
             writer.add_intents(probe.intents)
             writer.add_events(probe.events)
-            document = msgspec.to_builtins(profile)
             stages = evaluate(document, writer.events())
             notes = options.baseline.notes(stages) if options.baseline else []
             return writer.publish(
@@ -95,6 +100,7 @@ def _resolve(options: PathOptions, probe: Probe) -> Entry | None:
 
 
 async def _walk(probe: Probe, connection: Connection, entry: Entry) -> None:
+    probe.step_ended()
     try:
         agent = await discover(connection, entry.url)
     except HttpFailure as failure:
@@ -103,12 +109,15 @@ async def _walk(probe: Probe, connection: Connection, entry: Entry) -> None:
     probe.saw_card(agent.card_url, agent.card)
     if entry.card_digest not in (None, agent.digest):
         return
+    probe.step_ended()
     started = trio.current_time()
     if (client := await _first_request(probe, agent)) is None:
         return
     task_s, first, profile = trio.current_time() - started, probe.latest["first"], probe.profile
+    probe.step_ended()
     if profile.expect is not None and profile.repeat != "skip" and answer_holds(profile, first):
         await probe.ask("repeat", client, nonce=first.nonce)
+        probe.step_ended()
     if first.failure is None:
         await Exercises(probe, agent, client, task_s).run(connection.deadline)
 

@@ -40,9 +40,12 @@ class Caller:
 
     async def run(self) -> None:
         """The next request shows recovery and leaks, and gives leftover work the time to show itself."""
+        self._probe.step_ended()
         await self._subject.clients()
+        self._probe.step_ended()
         await self._ask(FIRST)
         self._probe.record("request_ended", {"request": FIRST})
+        self._probe.step_ended()
         if CANCEL in self._probe.latest and self._backstage.anonymous_calls:
             # A late call with no nonce would be put down to the next request.
             await trio.sleep(_QUIET_S)

@@ -17,7 +17,7 @@ from town.evidence.bundle import Bundle
 from town.evidence.evaluators.path import surround as evaluator
 from town.evidence.verdicts import verdict_of
 from town.evidence.writer import BundleWriter, open_writer
-from town.path.probe import REQUESTER, Probe
+from town.path.probe import REQUESTER, OnProgress, Probe
 from town.surround.backstage import Backstage, ServeBackstage
 from town.surround.caller import Caller
 from town.surround.plan import AGENT, Plan
@@ -39,19 +39,35 @@ class Trial:
         return verdict_of(self.stages)
 
 
-def run_trial(plan: Plan, out: Path, serve: ServeBackstage, *, keep_passed: bool = True) -> Trial:
+def run_trial(
+    plan: Plan,
+    out: Path,
+    serve: ServeBackstage,
+    *,
+    keep_passed: bool = True,
+    on_progress: OnProgress | None = None,
+) -> Trial:
     """Write a bundle under `out`, whatever the agent does. Raises `InputError` if `out` is unusable."""
-    run = partial(run_trial_async, plan, out, serve, keep_passed=keep_passed)
+    run = partial(run_trial_async, plan, out, serve, keep_passed=keep_passed, on_progress=on_progress)
     # Ctrl-C goes to the main task, so the agent is stopped in order.
     return trio.run(run, restrict_keyboard_interrupt_to_checkpoints=True)
 
 
-async def run_trial_async(plan: Plan, out: Path, serve: ServeBackstage, *, keep_passed: bool = True) -> Trial:
+async def run_trial_async(
+    plan: Plan,
+    out: Path,
+    serve: ServeBackstage,
+    *,
+    keep_passed: bool = True,
+    on_progress: OnProgress | None = None,
+) -> Trial:
     """As `run_trial`. If cancelled, it leaves no process and no bundle."""
     profile, created_at = plan.profile, time.time()
     with open_writer(out, "path") as writer:
         probe = Probe(writer.run_id, profile.exchange)
         probe.subject = AGENT
+        if on_progress is not None:
+            probe.step_ended = lambda: on_progress(evaluator.evaluate(profile.record(), probe.events))
         events = await _play(plan, probe, writer, serve)
         stages = evaluator.evaluate(profile.record(), events)
         if not keep_passed and verdict_of(stages) == "passed":
