@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from protocol.records import Event, Json, Stage
 from town.base.effort import Overrun, effort_limit
 from town.base.text import counted, excerpt, unknown
+from town.evidence.evaluators.index import EventIndex
 from town.evidence.expectations import schema_effort_s
 from town.evidence.verdicts import failed, inconclusive, not_tested, passed, skip_after_break
 
@@ -23,15 +24,13 @@ _NAME_A_TOOL = "Name a tool that is safe to call repeatedly: --call 'TOOL={...}'
 _NAMES_SHOWN = 8
 
 
-class _Record:
+class _Record(EventIndex):
     def __init__(self, profile: Json, events: Iterable[Event]) -> None:
+        super().__init__(events)
         self.profile = profile
-        self._events = defaultdict[tuple[str, str], list[Event]](list)
-        for event in events:
-            self._events[event.subject, event.kind].append(event)
 
     def find(self, stage: str, kind: str) -> list[Event]:
-        return self._events[stage, f"mcp_{kind}"]
+        return self.of(f"mcp_{kind}", stage)
 
     @property
     def tools(self) -> list[Json]:

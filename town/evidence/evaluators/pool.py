@@ -1,6 +1,5 @@
 """The evaluator of a pool run: was each task held by one agent at a time, done once, and fetched once?"""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
@@ -9,6 +8,7 @@ from msgspec import Meta, Struct
 from protocol.records import Event, Json, Stage
 from town.base.shapes import fit
 from town.base.text import counted, excerpt
+from town.evidence.evaluators.index import EventIndex
 from town.evidence.verdicts import failed, inconclusive, passed
 
 VERSION = "town-pool-1"
@@ -39,20 +39,16 @@ class PoolProfile(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("kill_winner needs a second worker to take over")
 
 
-class _History:
+class _History(EventIndex):
     def __init__(self, profile: PoolProfile, events: Iterable[Event]) -> None:
         self.profile = profile
-        self._by_kind: defaultdict[str, list[Event]] = defaultdict(list)
-        self._by_subject: defaultdict[tuple[str, str], list[Event]] = defaultdict(list)
         self.custody: list[Event] = []
-        for event in events:
-            self._by_kind[event.kind].append(event)
-            self._by_subject[event.kind, event.subject].append(event)
-            if event.kind in ("task_won", "task_reopened", "task_completed"):
-                self.custody.append(event)
+        super().__init__(events)
 
-    def of(self, kind: str, subject: str | None = None) -> list[Event]:
-        return self._by_kind[kind] if subject is None else self._by_subject[kind, subject]
+    def add(self, event: Event) -> None:
+        super().add(event)
+        if event.kind in ("task_won", "task_reopened", "task_completed"):
+            self.custody.append(event)
 
 
 def _one_holder(history: _History) -> Stage:

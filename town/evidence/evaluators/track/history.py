@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from protocol.records import Event
 from town.base.text import excerpt
+from town.evidence.evaluators.index import EventIndex
 from town.evidence.evaluators.track.profile import TrackProfile
 
 _FINAL = ("processed", "rejected", "failed")
@@ -42,8 +43,9 @@ class Delivery:
         return [ack for ack in self.acks if ack.detail["status"] == "processed"]
 
 
-class History:
+class History(EventIndex):
     def __init__(self, profile: TrackProfile) -> None:
+        super().__init__()
         self.profile = profile
         self.buyer = profile.player("buyer")
         self.seller = profile.player("seller")
@@ -54,13 +56,11 @@ class History:
         """For each recipient, the messages that wait or are leased."""
         self.processed_requests: set[str] = set()
         self.kinds_sent_to: defaultdict[str, dict[str, None]] = defaultdict(dict)
-        self._index: defaultdict[tuple[str, str | None], list[Event]] = defaultdict(list)
         self._request_kind = profile.asked.kind
         self._kinds = {self._request_kind: self.requests, profile.wanted.kind: self.responses}
 
     def add(self, event: Event) -> None:
-        self._index[event.kind, None].append(event)
-        self._index[event.kind, event.subject].append(event)
+        super().add(event)
         if event.kind == "message_accepted":
             accepted = Delivery(event)
             self.deliveries[accepted.id] = self.unfinished[accepted.to][accepted.id] = accepted
@@ -86,9 +86,6 @@ class History:
             case "message_parked":
                 delivery.parked = event
                 self.unfinished[delivery.to].pop(delivery.id, None)
-
-    def of(self, kind: str, subject: str | None = None) -> Sequence[Event]:
-        return self._index.get((kind, subject), ())
 
     @property
     def asked_of_seller(self) -> list[Delivery]:
