@@ -1,8 +1,6 @@
 """A catalog on disk: one pinned folder an entry. It appears whole or not at all, and is never replaced."""
 
 import os
-import secrets
-import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -12,9 +10,11 @@ import msgspec
 from protocol.canonical import digest
 from protocol.records import Verdict
 from town.base.errors import CheckFailed, InputError
-from town.base.files import GITIGNORE, IGNORE_ALL, sync_folder
+from town.base.files import GITIGNORE, IGNORE_ALL
 from town.base.text import unknown
 from town.catalog.checks import EvidenceRecord, some
+from town.evidence.bundle import spell_record
+from town.evidence.staging import make_staging, moved_into_place
 from town.evidence.verdicts import verdict_of
 
 ENTRY_FILE = "entry.json"
@@ -76,7 +76,7 @@ class Shelf(Generic[E]):
         """
         folder = self.folder / entry.name
         if not os.path.lexists(folder):
-            record = msgspec.json.format(msgspec.json.encode(entry)) + b"\n"
+            record = spell_record(entry)
             try:
                 _publish(
                     folder,
@@ -115,8 +115,8 @@ def _digest(folder: Path, path: str) -> str | None:
 
 
 def _publish(folder: Path, files: Mapping[str, bytes], private: Collection[str]) -> None:
-    staged = folder.with_name(f".{secrets.token_hex(6)}.partial")
-    try:
+    staged = make_staging(folder.parent)
+    with moved_into_place(staged, folder):
         for name, data in files.items():
             path = staged / name
             assert path.resolve().is_relative_to(staged.resolve()), "callers vet every path"
@@ -126,9 +126,3 @@ def _publish(folder: Path, files: Mapping[str, bytes], private: Collection[str])
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-        for made, _, _ in os.walk(staged):
-            sync_folder(Path(made))
-        staged.rename(folder)
-        sync_folder(folder.parent)
-    finally:
-        shutil.rmtree(staged, ignore_errors=True)

@@ -2,20 +2,19 @@
 
 import os
 import re
-import secrets
 import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from town.base.errors import CheckFailed, InputError, UserFacingError
-from town.base.files import sync_folder, write_atomically
+from town.base.files import write_atomically
 from town.base.text import excerpt
 from town.evidence import bundle as files
 from town.evidence.bundle import BadRecord
 from town.evidence.receipts import check_receipt
 from town.evidence.report import render_markdown
+from town.evidence.staging import make_staging, moved_into_place
 from town.evidence.verify import Verification, verify
 
 _SIGNED = (files.ATTESTATION, files.RECEIPT)
@@ -91,7 +90,8 @@ def _check(folder: Path, fingerprint: str | None = None, signer: str | None = No
 
 
 def _copy(source: Path, destination: Path, fingerprint: str) -> Verification:
-    with _staged(destination) as staging:
+    staging = _staging_for(destination)
+    with moved_into_place(staging, destination):
         for name in _COPIED:
             if files.is_present(source / name):
                 files.require_regular(source / name)
@@ -105,22 +105,12 @@ def _copy(source: Path, destination: Path, fingerprint: str) -> Verification:
     return verified
 
 
-@contextmanager
-def _staged(destination: Path) -> Iterator[Path]:
-    """A folder that takes the name `destination` if the block ends well, and otherwise leaves no trace."""
+def _staging_for(destination: Path) -> Path:
     if files.is_present(destination):
         raise CheckFailed(
             f"{destination} exists, and Town overwrites nothing. Move it, or choose another --out."
         )
-    staging = destination.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        staging.mkdir(parents=True)
+        return make_staging(destination.parent)
     except OSError as error:
         raise InputError(f"{destination.parent}: cannot be written to: {error.strerror}.") from None
-    try:
-        yield staging
-        sync_folder(staging)
-        staging.rename(destination)  # The system refuses if another copy got there first.
-        sync_folder(destination.parent)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
