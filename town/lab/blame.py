@@ -1,9 +1,8 @@
 """Whose fault it is when an error ends a run."""
 
 from actors import Stalled
-from town.lab.errors import RunStopped
+from town.lab.errors import RunStopped, describe
 from town.lab.loading import Setup
-from town.lab.plugins import describe
 
 
 def stop_for(error: BaseException, setup: Setup, agent: str, stall_limit_s: float) -> RunStopped:

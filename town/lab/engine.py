@@ -27,13 +27,12 @@ from town.agents.api import Agent, Message
 from town.evidence.evaluators.lab.judge import Judge
 from town.lab.blame import stop_for
 from town.lab.context import Commons, LabContext
-from town.lab.errors import AgentCrashed, RunStopped
+from town.lab.errors import AgentCrashed, RunStopped, describe
 from town.lab.faults import Crash
 from town.lab.invariants import judge_invariants
 from town.lab.layers.interfaces import Envelope
 from town.lab.layers.privacy import Redactor
 from town.lab.loading import Setup
-from town.lab.plugins import describe
 from town.lab.post import Post
 from town.lab.recorder import Sink
 from town.lab.scenario import profile_of

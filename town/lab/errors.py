@@ -22,3 +22,8 @@ class RunStopped(BaseException):
         super().__init__(problem)
         self.cause = cause
         self.subject = subject
+
+
+def describe(error: BaseException) -> str:
+    """One bounded line."""
+    return " ".join(f"{type(error).__name__}: {error}".removesuffix(": ").split())[:300]

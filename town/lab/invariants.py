@@ -14,8 +14,8 @@ from town.evidence import verdicts
 from town.evidence.evaluators.lab.plan import NeedsRedacted, canonical, veiled
 
 if TYPE_CHECKING:
+    from town.lab.decorators import Invariant
     from town.lab.loading import Setup
-    from town.lab.plugins import Invariant
     from town.lab.scenario import Scenario
 
 _OWN_FIELDS = ("subject", "observer")

@@ -19,8 +19,9 @@ from town.base.places import bundled, locate
 from town.base.shapes import Misfit
 from town.evidence.evaluators.lab.judge import FAMILIES
 from town.lab import validation
+from town.lab.decorators import Invariant
 from town.lab.layers import DEFAULT_LAYERS, STOCK_LAYERS
-from town.lab.plugins import Catalog, Invariant
+from town.lab.plugins import Catalog
 from town.lab.scenario import Roster, Scenario
 
 

@@ -17,8 +17,7 @@ from actors import Link, LinkClosed, open_websocket_link
 from protocol import lockstep
 from town.agents.api import Agent, Context, Message, Reject
 from town.base.text import printable
-from town.lab.errors import Refused
-from town.lab.plugins import describe
+from town.lab.errors import Refused, describe
 from town.lab.values import snapshot
 from town.lab.wire import OPERATIONS, URL_VARIABLE
 from town.lab.world import random_stream

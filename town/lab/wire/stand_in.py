@@ -10,9 +10,8 @@ from actors import Link, LinkClosed
 from protocol import lockstep
 from town.agents.api import Agent, Context, Message, Reject
 from town.base.text import unknown
-from town.lab.errors import AgentCrashed, RunStopped
+from town.lab.errors import AgentCrashed, RunStopped, describe
 from town.lab.loading import Setup
-from town.lab.plugins import describe
 from town.lab.wire import OPERATIONS
 
 _encode = msgspec.json.Encoder().encode
