@@ -6,7 +6,9 @@ from typing import Any
 
 import msgspec
 
+from protocol import x402
 from protocol.operations import Access, Nothing, Operation, Route
+from protocol.operations.tasks import RUN_TASK
 from protocol.records import Json
 from protocol.refusals import REFUSALS
 
@@ -17,6 +19,7 @@ _SCHEMES: dict[str, Json] = {
 }
 _SECURITY = {Access.PUBLIC: None, Access.SESSION: "session", Access.ADMIN: "admin"}
 _ANY_CALL = ("invalid_request", "invalid_json_value", "too_large", "unavailable")
+_PAYING = ("bad_payment", "payment_required", "payment_reused", "facilitator_failed", "settlement_pending")
 _REFUSAL = {
     "type": "object",
     "required": ["detail"],
@@ -24,7 +27,7 @@ _REFUSAL = {
 }
 
 
-def openapi(operations: Iterable[Operation[Any, Any]], version: str) -> Json:
+def openapi(operations: Iterable[Operation[Any, Any]], version: str, *, paid: bool = False) -> Json:
     routed = [(operation, operation.route) for operation in operations if operation.route]
     shapes = [shape for operation, _ in routed for shape in (operation.request, operation.response)]
     schemas, components = msgspec.json.schema_components(
@@ -33,18 +36,40 @@ def openapi(operations: Iterable[Operation[Any, Any]], version: str) -> Json:
     paths: dict[str, Json] = {}
     for (operation, route), request, response in zip(routed, schemas[::2], schemas[1::2], strict=True):
         scheme = _SECURITY.get(operation.access, "bearer")
+        denied = ["unauthorized"] if scheme else []
         paths.setdefault(route.path, {})[route.method.lower()] = {
             "operationId": operation.name,
             "summary": operation.summary,
             "security": [{scheme: []}] if scheme else [],
             **_inputs(operation, route, request, components[request["$ref"].rpartition("/")[2]]),
-            "responses": _successes(route, response) | _refusals(operation, scheme is not None),
+            "responses": _successes(route, response) | _refusals(*operation.errors, *denied),
         }
+        if paid and operation is RUN_TASK:
+            paths[x402.PATH] = {"post": _paid(paths[route.path]["post"])}
     return {
         "openapi": "3.1.0",
         "info": {"title": "Town", "version": version},
         "paths": paths,
         "components": {"schemas": components | {"Refusal": _REFUSAL}, "securitySchemes": _SCHEMES},
+    }
+
+
+def _paid(keyed: Json) -> Json:
+    def header(about: str) -> Json:
+        return {"description": f"{about}, as base64 of JSON.", "schema": {"type": "string"}}
+
+    responses = {"200": keyed["responses"]["200"]} | _refusals(*RUN_TASK.errors, *_PAYING)
+    for status, name, about in (
+        ("200", x402.RECEIPT_HEADER, "The receipt"),
+        ("402", x402.DEMAND_HEADER, "The price and terms"),
+    ):
+        responses[status] = responses[status] | {"headers": {name: header(about)}}
+    return keyed | {
+        "operationId": "buy_task",
+        "summary": "Run a task for an x402 version 2 payment, with no key. An unpaid call is told the price.",
+        "security": [],
+        "parameters": [{"name": x402.PAYMENT_HEADER, "in": "header", **header("The payment")}],
+        "responses": responses,
     }
 
 
@@ -72,9 +97,9 @@ def _successes(route: Route, response: Json) -> Json:
     return answers | ({"204": {"description": "There is no result."}} if results != choices else {})
 
 
-def _refusals(operation: Operation[Any, Any], guarded: bool) -> Json:
+def _refusals(*codes: str) -> Json:
     meanings: dict[int, list[str]] = {}
-    for code in dict.fromkeys([*operation.errors, *["unauthorized"] * guarded, *_ANY_CALL]):
+    for code in dict.fromkeys([*codes, *_ANY_CALL]):
         meanings.setdefault(REFUSALS[code].status, []).append(f"`{code}`: {REFUSALS[code].meaning}")
     body = _content({"$ref": "#/components/schemas/Refusal"})
     return {

@@ -5,6 +5,7 @@ import logging
 import time
 from unittest.mock import ANY
 
+import jsonschema
 import pytest
 import trio
 
@@ -51,8 +52,26 @@ def front(monkeypatch):
 
 
 async def test_the_route_is_absent_until_there_is_a_wallet():
-    async with open_node(runs_tasks=False) as node:
-        assert (await buy(await node.listen(), unsigned(PAYER))).status_code == 404
+    async with open_node(runs_tasks=False) as node, web(url := await node.listen()) as client:
+        assert (await buy(url, unsigned(PAYER))).status_code == 404
+        assert PATH not in (await client.get("/openapi.json")).text + (await client.get("/docs")).text
+
+
+async def test_the_openapi_document_describes_what_the_route_answers(front):
+    async with open_shop(front) as shop, web(shop.url) as client:
+        document, page = (await client.get("/openapi.json")).json(), (await client.get("/docs")).text
+        answers = [await buy(shop.url, payment) for payment in (unsigned(PAYER), None, "broken")]
+    route = document["paths"][PATH]["post"]
+    assert (route["security"], route["parameters"][0]["name"]) == ([], "PAYMENT-SIGNATURE")
+    assert [it.status_code for it in answers] == [200, 402, 400]
+    for answer in answers:
+        described = route["responses"][str(answer.status_code)]
+        schema = described["content"]["application/json"]["schema"]
+        jsonschema.validate(answer.json(), schema | {"components": document["components"]})
+        assert {*described.get("headers", ())} == {it.upper() for it in answer.headers if "payment" in it}
+    assert "headers" not in document["paths"]["/v1/tasks/run"]["post"]["responses"]["200"]
+    assert f'data-path="{PATH}"' in page
+    assert 'name="PAYMENT-SIGNATURE"' not in page
 
 
 async def test_an_unpaid_call_is_told_the_terms_and_nobody_is_called(front):

@@ -7,15 +7,23 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from quart import Blueprint, Response, render_template_string
+from quart import Blueprint, Response, current_app, render_template_string
+from quart.blueprints import BlueprintSetupState
 
+from protocol import x402
 from protocol.openapi import openapi
 from protocol.records import Json
+from town.server.rest import json_response
 from town.service.dispatcher import Dispatcher
 from town.version import __version__
 
-_GROUPS = {"/v1/admin": "Keys and audit", "/v1": "Tasks, transcripts and pools", "/runs": "Runs"}
-_ORDER = ("/v1", "/v1/admin", "/runs")
+_GROUPS = {
+    "/v1/admin": "Keys and audit",
+    "/v1": "Tasks, transcripts and pools",
+    "/x402": "Paid tasks",
+    "/runs": "Runs",
+}
+_ORDER = ("/v1", "/x402", "/v1/admin", "/runs")
 _EMPTY_TRANSCRIPT: Json = {"exhibits": {}, "stipulations": {}, "lines": []}
 _SAMPLES: Json = {
     "fn_name": "answer_it",
@@ -30,9 +38,22 @@ def docs_routes(dispatcher: Dispatcher) -> Blueprint:
     routes = Blueprint("docs", __name__)
 
     @cache
+    def document() -> Json:
+        paid = any(rule.rule == x402.PATH for rule in current_app.url_map.iter_rules())
+        return openapi(dispatcher.operations.values(), __version__, paid=paid)
+
+    async def description() -> Response:
+        return json_response(document())
+
+    @routes.record_once
+    def replace_description(state: BlueprintSetupState) -> None:
+        """The bare app's /openapi.json knows only the dispatcher, and the paid route is no row of it."""
+        state.app.view_functions["description"] = description
+
+    @cache
     def groups() -> dict[str, list[Json]]:
         found: dict[str, list[Json]] = {_GROUPS[prefix]: [] for prefix in _ORDER}
-        for entry in _entries(openapi(dispatcher.operations.values(), __version__)):
+        for entry in _entries(document()):
             title = next(
                 (name for prefix, name in _GROUPS.items() if entry["path"].startswith(prefix)), "More"
             )
@@ -71,6 +92,8 @@ def _entries(document: Json) -> Iterator[Json]:
                 "path": path,
                 "method": method.upper(),
                 "scheme": next((name for each in operation["security"] for name in each), ""),
+                # The form would put a header in the address.
+                "parameters": [it for it in operation["parameters"] if it["in"] != "header"],
                 "body": body,
                 "sample": json.dumps(sample, indent=2) if "requestBody" in operation else None,
                 "answer": fields_of(responses[min(responses)]),
