@@ -104,7 +104,7 @@ async def test_metrics_count_what_happened_and_name_nobody():
             await town.run("my-agent", "add", [1, "x"])
         assert (await get(url, "/v1/usage", "atp_wrong")).status_code == 401
         assert (await get(url, "/my-path")).status_code == 404
-        text = (await get(url, "/metrics")).text
+        text = (await get(url, "/metrics", ADMIN_TOKEN)).text
     found = samples(text)
     assert [found["town_tasks_total", it] for it in ("reused", "authored", "task_failed")] == [1, 1, 1]
     assert found["town_calls_total", "run_task"] == found["town_batch_seconds_count", "run_task"] == 3
@@ -112,6 +112,14 @@ async def test_metrics_count_what_happened_and_name_nobody():
     assert "my-" not in text
     documented = set(re.findall(r"`(town_\w+)`", (ROOT / "docs/operations.md").read_text()))
     assert documented == {it for it in re.findall(r"# TYPE (town_\w+)", text) if not it.endswith("_created")}
+
+
+async def test_metrics_need_a_token_even_from_this_machine():
+    async with open_node(runs_tasks=False) as node:
+        url = await node.listen()
+        keys = [None, "wrong", (await node.issue()).key, (await node.issue("auditor")).key, ADMIN_TOKEN]
+        answers = [(await get(url, "/metrics", key)).status_code for key in keys]
+    assert answers == [401, 401, 403, 200, 200]
 
 
 @pytest.mark.parametrize(
@@ -125,18 +133,19 @@ async def test_metrics_count_what_happened_and_name_nobody():
         ({}, {"X-Forwarded-For": "192.0.2.1"}),
     ],
 )
-async def test_metrics_need_a_token_once_the_node_may_be_exposed(settings, headers):
-    async with open_node(runs_tasks=False, **settings) as node:
-        url = await node.listen()
+async def test_nothing_is_keyless_once_the_node_may_be_exposed(settings, headers):
+    async with open_node(**settings) as node, web(url := await node.listen()) as client:
         keys = [None, "wrong", (await node.issue()).key, (await node.issue("auditor")).key, ADMIN_TOKEN]
         answers = [(await get(url, "/metrics", key, **headers)).status_code for key in keys]
+        assert (await client.post("/page/try", json={"fn_name": "f"}, headers=headers)).status_code == 401
     assert answers == [401, 401, 403, 200, 200]
 
 
-async def test_metrics_need_a_token_through_a_proxy_that_adds_no_header():
-    async with open_node(runs_tasks=False) as node:
-        argv = ["curl", "--silent", "--http1.0", f"{await node.listen()}/metrics"]
-        assert b"Send an admin" in (await trio.run_process(argv, capture_stdout=True)).stdout
+async def test_nothing_is_keyless_through_a_proxy_that_speaks_http_1_0():
+    async with open_node() as node:
+        url, curl = await node.listen(), ["curl", "--silent", "--http1.0"]
+        for said, *argv in [(b"Send an admin", f"{url}/metrics"), (b"an API key", f"{url}/page/try", "-d{}")]:
+            assert said in (await trio.run_process([*curl, *argv], capture_stdout=True)).stdout
 
 
 async def test_a_lost_store_turns_ready_red_but_not_health_or_metrics():

@@ -14,8 +14,9 @@ from protocol.refusals import Refused
 from protocol.status import StatusQuery
 from town.base.urls import is_loopback
 from town.coordinator.stores import Store, StoreError
+from town.server.bearer import bearer_in
 from town.server.metrics import registry_of
-from town.server.rest import bearer_in, json_response, refusal_response
+from town.server.rest import json_response, refusal_response
 from town.service.assembly import Services, admin_token
 from town.service.dispatcher import Caller
 from town.service.settings import Settings
@@ -62,7 +63,8 @@ def monitoring_routes(services: Services) -> Blueprint:
     @routes.get("/metrics")
     async def metrics() -> Response:
         bearer = bearer_in(request.headers)
-        if not (is_local(settings) or any(map(Caller(admin_token=bearer).shows, tokens))):
+        # Also on loopback, where a proxy can make any stranger look local.
+        if not any(map(Caller(admin_token=bearer).shows, tokens)):
             try:
                 await services.dispatcher.call(Caller(bearer=bearer), STATUS, StatusQuery(1))
             except Refused as refusal:
@@ -77,7 +79,10 @@ def monitoring_routes(services: Services) -> Blueprint:
 
 
 def is_local(settings: Settings) -> bool:
-    """Whether nothing suggests that the request could have come from another machine."""
+    """Whether nothing suggests that the request could have come from another machine.
+
+    A proxy can hide every sign, so this must guard nothing private.
+    """
     exposed = settings.allowed_hosts or settings.public_url or settings.metrics_token
     # An nginx that is given only proxy_pass adds no header, but long spoke HTTP/1.0.
     proxied = request.http_version == "1.0" or any(name in request.headers for name in _PROXY_HEADERS)
