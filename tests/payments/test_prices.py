@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from tests.payments.rig import PAY_TO, SUM, agreeable, buy, open_front, open_shop, unsigned
+from tests.support import town
 from tests.tasks.test_commands import atp
 from town.base.errors import InputError
 from town.cli.atp.pricing import INPUT_TOKENS, OUTPUT_TOKENS
@@ -109,3 +110,11 @@ async def test_a_report_comes_from_what_a_wallet_or_a_key_has_used():
     assert wallet["cost_per_call_usd"] == pytest.approx(cost / 4)
     assert wallet["margin"] == pytest.approx(1 - (cost + 0.003) / 0.03)
     assert (idle["tasks"], idle["margin"], idle["cache_hit_rate"]) == (0, None, None)
+
+
+def test_a_wallets_report_is_never_read_from_a_store_that_was_not_meant(tmp_path):
+    asking, typo = ["atp", "pricing-report", *RATES, "--payer", PAY_TO], tmp_path / "typo.db"
+    assert "no store at" in town(*asking, "--store", typo, exits=2).stderr
+    assert not typo.exists()
+    town("atp", "keygen", "--owner", "me")
+    assert "Give --store" in town(*asking, env={"TOWN_URL": "http://127.0.0.1:1"}, exits=2).stderr

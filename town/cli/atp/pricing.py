@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from town.cli.atp.reach import call, url_option
+from town.base.errors import InputError
+from town.cli.atp.reach import call, daemon_url, url_option
 from town.cli.options import json_option
 from town.cli.output import print_json, print_table, say
 from town.cli.serve_options import Amount, settings_of, stacked, store_option
@@ -139,12 +141,16 @@ def _usage_of_payer(payer: str, options: dict[str, Any]) -> Usage:
     from protocol.access import Principal
     from protocol.operations import Nothing
     from protocol.operations.tasks import USAGE
+    from town.coordinator.stores.address import parse_address
     from town.service.assembly import assemble
     from town.service.dispatcher import Caller
     from town.service.payments.terms import identity_of, read_address
 
-    if options["url"]:
-        raise click.UsageError("--payer reads the store itself. Give --store in place of --url.")
+    # The wrong store, or a new one, would report that the wallet has cost nothing.
+    if daemon_url(options):
+        raise click.UsageError("--payer reads the store itself. Give --store in place of --url or TOWN_URL.")
+    if (store := parse_address(options["store"])).kind == "sqlite" and not Path(store.target).is_file():
+        raise InputError(f"there is no store at {store.shown}. Give the daemon's --store.")
     caller = Caller(principal=Principal(identity_of(read_address(payer, "--payer"))))
 
     async def read() -> Usage:
