@@ -1,5 +1,6 @@
 // A seller that applies each request once, even if it is killed. Try it:
 // town test-agent --role seller --cmd "node seller.mjs"
+// On Node 20, the command is "node --experimental-websocket seller.mjs".
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 
 import { joinRun, ticketFrom } from "agent-town";

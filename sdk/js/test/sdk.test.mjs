@@ -59,6 +59,17 @@ for (const wire of ["http", "ws"]) {
     assert.equal((await town.verifyTranscript(await town.exportTranscript("default"))).big.status, "ok");
   });
 
+  test(`${wire}: a whole float is still a float to the agent that inherits it`, async (t) => {
+    const town = await client(t);
+    const source = "fn show():\n  S one = 5.0\n  S more = [0.0 * -1, 1152921504606846976.0, 7]\n  D str([one, more])";
+    const { value } = await town.runTask({ fn_name: "show", source });
+    const transcript = await town.exportTranscript("default");
+    await town.importTranscript("heir", parseJson(stringifyJson(transcript)), { require_signed: true });
+    const recall = "fn show():\n  S one = 0\n  S more = 0\n  D str([one, more])";
+    assert.equal((await town.runTask({ agent: "heir", fn_name: "show", source: recall })).value, value);
+    assert.equal(value, "[5.0, [-0.0, 1.152921504606847e+18, 7]]");
+  });
+
   test(`${wire}: a refusal has its code, status and fields`, async (t) => {
     const town = await client(t);
     const failed = await town.runTask({ fn_name: "f", source: "fn f():\n  D 1 / 0" }).catch((error) => error);
@@ -66,6 +77,7 @@ for (const wire of ["http", "ws"]) {
     assert.deepEqual([failed.fields.class, failed.fields.line], ["runtime", 2]);
     await assert.rejects(town.runTask({}), { code: "invalid_request", message: /fn_name/ });
     await assert.rejects(town.runTask({ ...ECHO, args: [NaN] }), TypeError);
+    await assert.rejects(town.runTask({ ...ECHO, args: [new Map([["a", 1]])] }), TypeError);
     await assert.rejects(town.runTask({ ...ECHO, args: ["x".repeat(1 << 20)] }), { code: "too_large" });
     await admin.call("revoke_key", { key_id: town.keyId });
     await assert.rejects(town.usage(), { code: "unauthorized" });
@@ -97,6 +109,13 @@ test("JSON comes back as it went, whatever its strings hold", () => {
     const value = { [text]: [text, ...values, text] };
     assert.deepEqual(parseJson(stringifyJson(value)), value);
   }
+});
+
+test("a whole float keeps its spelling until it is changed", () => {
+  for (const text of ['{"a":5.0,"b":"5.0"}', "[1e16]", "[1.5e+19]", "[-0.0]"]) {
+    assert.equal(stringifyJson(parseJson(text)), text);
+  }
+  assert.equal(stringifyJson(Object.assign(parseJson("[5.0,6.0]"), [7])), "[7,6.0]");
 });
 
 test("a handler that outlasts its lease keeps it, and one that throws gets the message again", async () => {
