@@ -40,7 +40,6 @@ class Caller:
 
     async def run(self) -> None:
         """The next request shows recovery and leaks, and gives leftover work the time to show itself."""
-        self._probe.step_ended()
         await self._subject.clients()
         self._probe.step_ended()
         await self._ask(FIRST)

@@ -68,6 +68,7 @@ async def run_trial_async(
         probe.subject = AGENT
         if on_progress is not None:
             probe.step_ended = lambda: on_progress(evaluator.evaluate(profile.record(), probe.events))
+        probe.step_ended()
         events = await _play(plan, probe, writer, serve)
         stages = evaluator.evaluate(profile.record(), events)
         if not keep_passed and verdict_of(stages) == "passed":
