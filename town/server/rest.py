@@ -7,12 +7,12 @@ import msgspec
 import trio
 from quart import Blueprint, Response, request
 from quart.wrappers.base import BaseRequestWebsocket
-from werkzeug.datastructures import Headers
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from protocol.envelopes import Call, encode
 from protocol.operations import Nothing, Operation, Route
 from protocol.refusals import Refused
+from town.server.bearer import bearer_in
 from town.server.hosting import HANG_UP
 from town.service.dispatcher import Caller, Dispatcher, HangUp
 
@@ -33,11 +33,6 @@ def caller_of(arrival: BaseRequestWebsocket, run_id: str) -> Caller:
     return Caller(
         run_id, headers.get("X-Town-Session", ""), headers.get("X-Town-Admin", ""), bearer_in(headers)
     )
-
-
-def bearer_in(headers: Headers) -> str:
-    scheme, _, credentials = headers.get("Authorization", "").partition(" ")
-    return credentials.strip() if scheme.lower() == "bearer" else ""
 
 
 def json_response(value: object, status: int = 200) -> Response:

@@ -15,7 +15,7 @@ from protocol.operations.tasks import RUN_TASK
 from protocol.refusals import Refused
 from town.evidence.answers import value_of
 from town.server.a2a import Denied, Endpoint, Handler, TaskBoard, Unfinished
-from town.server.rest import bearer_in
+from town.server.bearer import bearer_in
 from town.service.assembly import Services
 from town.service.dispatcher import Caller
 from town.version import __version__

@@ -15,6 +15,7 @@ from protocol.records import Json
 from protocol.refusals import Refused
 from town.agents.models.schemas import object_schema
 from town.base.text import unknown
+from town.server.bearer import bearer_in
 from town.version import __version__
 
 Perform = Callable[[Operation[Any, Any], Any, str], Awaitable[object]]
@@ -83,7 +84,8 @@ def tool_server(
         if (tool := tools.get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, unknown("tool", params.name, tools))
         arguments = dict(params.arguments or {})
-        key = (key_argument and arguments.pop(key_argument, None)) or _bearer(context.request)
+        headers = {} if context.request is None else context.request.headers
+        key = (key_argument and arguments.pop(key_argument, None)) or bearer_in(headers)
         try:
             return tool.result(await call(tool.operation, tool.read(arguments), str(key).strip()))
         except Refused as refusal:
@@ -101,11 +103,6 @@ def tool_server(
         # Otherwise the SDK lists every tool on each call, to look for arguments that travel as headers.
         get_tool_input_schema=lambda _name: None,
     )
-
-
-def _bearer(request: Any) -> str:
-    scheme, _, token = ("" if request is None else request.headers.get("Authorization", "")).partition(" ")
-    return token if scheme.lower() == "bearer" else ""
 
 
 def _error(refusal: Refused) -> types.CallToolResult:

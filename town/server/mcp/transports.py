@@ -11,9 +11,11 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.applications import Starlette
+from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 
 from actors import FRAME_BYTES_MAX
+from town.server.bearer import bearer_in
 from town.server.hosting import Listener, serve_app
 from town.server.origins import App
 
@@ -38,10 +40,12 @@ async def serve_http(server: Server[Any], listener: Listener, *, bearer: str | N
 def _demanding(bearer: str, app: App) -> App:
     refusal = PlainTextResponse("Send the header Authorization: Bearer TOKEN.", 401, _CHALLENGE)
 
+    def is_known(scope: Any) -> bool:
+        token = bearer_in(Headers(scope=scope)).encode("latin-1")
+        return bool(token) and hmac.compare_digest(token, bearer.encode())
+
     async def guarded(scope: Any, receive: Any, send: Any) -> None:
-        scheme, _, token = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
-        is_known = scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), bearer.encode())
-        await (refusal if scope["type"] == "http" and not is_known else app)(scope, receive, send)
+        await (refusal if scope["type"] == "http" and not is_known(scope) else app)(scope, receive, send)
 
     return guarded
 
