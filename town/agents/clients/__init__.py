@@ -4,9 +4,8 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Literal
 
-from actors import open_websocket_link
 from town.agents.clients.base import Client, Keys, Unreachable
-from town.agents.clients.link import LinkClient, open_link_client
+from town.agents.clients.link import LinkClient, dial_websocket, open_link_client
 
 Wire = Literal["ws", "http"]
 
@@ -14,11 +13,10 @@ __all__ = ["Client", "Keys", "LinkClient", "Unreachable", "Wire", "connect", "op
 
 
 def connect(url: str, keys: Keys = Keys(), wire: Wire = "ws") -> AbstractAsyncContextManager[Client]:  # noqa: B008
-    """A client of the daemon at an `http://` or `https://` address. Raises `Unreachable`."""
+    """A client of the daemon at an `http://` or `https://` address. Raises `Refused` or `Unreachable`."""
     url = url.rstrip("/")
     if wire == "http":
         from town.agents.clients.http import open_http_client
 
         return open_http_client(url, keys)
-    address = url.replace("http", "ws", 1) + (f"/runs/{keys.run_id}/ws" if keys.run_id else "/ws")
-    return open_link_client(partial(open_websocket_link, address, headers=list(keys.headers().items())))
+    return open_link_client(partial(dial_websocket, url, keys))

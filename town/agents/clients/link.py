@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -13,12 +14,12 @@ import msgspec
 import trio
 from msgspec import Raw
 
-from actors import Link, LinkClosed, open_background, pack_frames
+from actors import Link, LinkClosed, open_background, open_websocket_link, pack_frames
 from protocol import mailbox as m
 from protocol.envelopes import Call, Incoming, decode_incoming, encode
 from protocol.operations import Operation, runs
 from protocol.refusals import Refused
-from town.agents.clients.base import PATIENCE_S, A, Client, Q, Unreachable, pauses
+from town.agents.clients.base import PATIENCE_S, A, Client, Keys, Q, Unreachable, pauses
 
 Dial = Callable[[], AbstractAsyncContextManager[Link]]
 
@@ -183,3 +184,21 @@ async def open_link_client(dial: Dial) -> AsyncIterator[LinkClient]:
     async with open_background() as nursery:
         await nursery.start(client.stay_connected)
         yield client
+
+
+@asynccontextmanager
+async def dial_websocket(url: str, keys: Keys) -> AsyncIterator[Link]:
+    """Raises `Refused` for a key that is wrong, revoked or over its quota: dialling again would not help."""
+    from trio_websocket import ConnectionRejected
+
+    address = url.replace("http", "ws", 1) + (f"/runs/{keys.run_id}/ws" if keys.run_id else "/ws")
+    try:
+        async with open_websocket_link(address, headers=list(keys.headers().items())) as link:
+            yield link
+    except LinkClosed as error:
+        rejection = error.__cause__
+        if not isinstance(rejection, ConnectionRejected):
+            raise
+        if rejection.status_code < 500 and (code := dict(rejection.headers).get(b"x-town-error")):
+            raise Refused.from_detail(code.decode(), json.loads(rejection.body or b"")["detail"]) from None
+        raise LinkClosed from None

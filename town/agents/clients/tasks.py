@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any
 
 from msgspec import Raw
-from trio_websocket import ConnectionRejected
 
-from actors import Link, LinkClosed, open_websocket_link
 from protocol import tasks as t
 from protocol.envelopes import encode
 from protocol.operations import Nothing, tasks
-from protocol.refusals import Refused
 from protocol.transcripts import Finding, Policy, Savings, Transcript
-from town.agents.clients import Client, Keys, Wire, connect, open_link_client
+from town.agents.clients import Client, Keys, Wire, connect
 from town.base.errors import InputError
 from town.base.urls import normalise_url
 
@@ -88,27 +83,8 @@ async def connect_tasks(
     url, key = url or os.environ.get("TOWN_URL"), key or os.environ.get("TOWN_API_KEY")
     if not (url and key):
         raise InputError("give the town's address and an API key, or set TOWN_URL and TOWN_API_KEY.")
-    url, keys = normalise_url(url).rstrip("/"), Keys(bearer=key.strip())
-    async with (
-        open_link_client(partial(_dial, url, keys)) if wire == "ws" else connect(url, keys, wire) as client
-    ):
+    async with connect(normalise_url(url), Keys(bearer=key.strip()), wire) as client:
         yield TaskClient(client)
-
-
-@asynccontextmanager
-async def _dial(url: str, keys: Keys) -> AsyncIterator[Link]:
-    """A key that is wrong, revoked or over its quota is refused at the handshake. Say so, and stop."""
-    try:
-        address = f"{url.replace('http', 'ws', 1)}/ws"
-        async with open_websocket_link(address, headers=list(keys.headers().items())) as link:
-            yield link
-    except LinkClosed as error:
-        rejection = error.__cause__
-        if not isinstance(rejection, ConnectionRejected):
-            raise
-        if rejection.status_code < 500 and (code := dict(rejection.headers).get(b"x-town-error")):
-            raise Refused.from_detail(code.decode(), json.loads(rejection.body or b"")["detail"]) from None
-        raise LinkClosed from None
 
 
 def _text(transcript: Document) -> Raw:
