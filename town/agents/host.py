@@ -20,7 +20,7 @@ from protocol.records import Json
 from protocol.refusals import Refused
 from town.agents.api import Agent, Message
 from town.agents.clients import Client
-from town.agents.journal import Effects, Journal, Outcome, open_journal
+from town.agents.journal import Effects, Journal, Outcome, key_of, open_journal
 from town.agents.ticket import Ticket
 from town.agents.turns import Surroundings, Turn, Turns
 
@@ -41,7 +41,7 @@ async def host_agent(
     try:
         joined = await client.join(ticket.join_request())
         directory = await client.call(runs.PARTICIPANTS, Nothing())
-        with open_journal(ticket.state_dir / f"journal-{ticket.run_id}.db") as journal:
+        with open_journal(ticket.journal_path) as journal:
             around = Surroundings(ticket.name, joined.run.task | (config or {}), directory, journal, Random())
             async with open_supervisor(_POLICY, name="host") as supervisor:
                 agent = await supervisor.spawn(
@@ -99,7 +99,7 @@ class _Host:
                     await self._idle.wait()
 
     async def _handle(self, claim: m.Claim) -> None:
-        key = f"message:{claim.message_id}"
+        key = key_of(claim)
         async with open_background() as nursery:
             nursery.start_soon(self._keep_lease, claim)
             status, note = await self._settle(key, claim)

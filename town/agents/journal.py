@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from protocol.mailbox import Send
+from protocol.mailbox import Claim, Send
 from protocol.records import Json
 from town.base.errors import InputError
 
@@ -49,6 +49,11 @@ class Effects(Struct):
     outcome: Outcome = msgspec.field(default_factory=Outcome)
     memory: dict[str, Raw] = {}
     timers: list[Timer] = []
+
+
+def key_of(claim: Claim) -> str:
+    """The key of the turn that a message causes. It is stored, so it cannot change."""
+    return f"message:{claim.message_id}"
 
 
 class Journal:

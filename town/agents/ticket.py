@@ -41,6 +41,10 @@ class Ticket:
         secrets = env.get("TOKEN", ""), env.get("TOWN_GRANT", "")
         return cls(env["TOWN_URL"], env["RUN_ID"], env["NAME"], Path(env["STATE_DIR"]), *secrets, deadline_s)
 
+    @property
+    def journal_path(self) -> Path:
+        return self.state_dir / f"journal-{self.run_id}.db"
+
     def environment(self) -> dict[str, str]:
         values = {
             "TOWN_URL": self.url,

@@ -61,7 +61,7 @@ async def play(client: Client, ticket: Ticket, model: Model, briefing: Briefing,
         run = (await client.join(ticket.join_request())).run
         seat = {"name": ticket.name, "role": run.roles[ticket.name], "task": run.task}
         conversation = Conversation(User(json.dumps(seat)))
-        with open_journal(ticket.state_dir / f"journal-{ticket.run_id}.db") as journal:
+        with open_journal(ticket.journal_path) as journal:
             async with keeping_leases(client, run.lease_seconds) as town:
                 await _Harness(town, journal, model, conversation, briefing, narrate).run()
     except Refused as refusal:

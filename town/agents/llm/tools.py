@@ -12,7 +12,7 @@ from protocol import mailbox as m
 from protocol.operations import Nothing, runs
 from protocol.records import Json
 from protocol.refusals import Refused
-from town.agents.journal import Effects, Journal, Outcome
+from town.agents.journal import Effects, Journal, Outcome, key_of
 from town.agents.llm.leases import LeaseKeeper
 from town.agents.models import Tool, ToolCall
 from town.agents.models.schemas import object_schema
@@ -139,7 +139,7 @@ class Desk:
                 return None
             await self._town.call(runs.NOTIFY, _NOTIFY)
         self._wait_s = _FIRST_WAIT_S
-        earlier = self._journal.outcome(_key(claim))
+        earlier = self._journal.outcome(key_of(claim))
         message = {
             "message_id": claim.message_id,
             "from": claim.sender,
@@ -153,16 +153,12 @@ class Desk:
     async def _acknowledge(self, ack: AckMessage) -> Json:
         if (claim := self._held) is None:
             return failure("no_claim", "You hold no message. Claim one first.")
-        if ack.status == "processed" and self._journal.outcome(_key(claim)) is None:
+        if ack.status == "processed" and self._journal.outcome(key_of(claim)) is None:
             effects = Effects(Outcome(ack.status, ack.note, list(self._sent.values())))
             await trio.to_thread.run_sync(
-                partial(self._journal.commit, _key(claim), effects, redelivered_if_lost=True)
+                partial(self._journal.commit, key_of(claim), effects, redelivered_if_lost=True)
             )
         note = ack.note | self._own_notes()
         await self._town.call(runs.ACK, m.Ack(claim.message_id, claim.fence, ack.status, note))
         self._held = None
         return {"acknowledged": claim.message_id}
-
-
-def _key(claim: m.Claim) -> str:
-    return f"message:{claim.message_id}"
