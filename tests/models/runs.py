@@ -9,8 +9,9 @@ from protocol.operations import runs
 from town.agents.clients import Client, Keys, connect
 from town.agents.ticket import Ticket
 from town.server.app import build_app
-from town.server.daemon import Settings, admin_token, open_services
 from town.server.hosting import listen, serve_app
+from town.service.assembly import admin_token, assemble
+from town.service.settings import Settings
 
 ORDER = {"sku": "widget", "quantity": 2, "unit_price_cents": 1995}
 PROFILE = {
@@ -47,8 +48,8 @@ class Run:
 @asynccontextmanager
 async def open_run(folder, **changes):
     listener = listen("127.0.0.1", 0)
-    async with open_services(Settings()) as dispatcher, open_background() as nursery:
-        await nursery.start(serve_app, build_app(dispatcher), listener)
+    async with assemble(Settings(), runs_tasks=False) as services, open_background() as nursery:
+        await nursery.start(serve_app, build_app(services.dispatcher), listener)
         async with connect(listener.url, Keys(admin_token=admin_token()), "http") as admin:
             created = await admin.call(runs.CREATE_RUN, m.CreateRun(PROFILE | changes))
         tickets = {

@@ -2,8 +2,7 @@
 
 import signal
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 
 import trio
 
@@ -20,18 +19,8 @@ from town.server.page import page_routes
 from town.server.task_agent import task_agent_routes
 from town.server.task_tools import with_task_tools
 from town.server.x402 import x402_routes
-from town.service.assembly import Services, admin_token, assemble
-from town.service.dispatcher import Dispatcher
+from town.service.assembly import Services, assemble
 from town.service.settings import Settings
-
-__all__ = ["Settings", "admin_token", "open_services", "run_daemon", "serve_services"]
-
-
-@asynccontextmanager
-async def open_services(settings: Settings) -> AsyncIterator[Dispatcher]:
-    """The dispatcher alone, with no sandbox behind it."""
-    async with assemble(settings, runs_tasks=False) as services:
-        yield services.dispatcher
 
 
 async def run_daemon(settings: Settings, on_ready: Callable[[str], object]) -> None:
