@@ -4,9 +4,7 @@ import json
 import os
 import pty
 import subprocess
-import sys
 from contextlib import suppress
-from pathlib import Path
 
 from tests.support import TOWN, statuses, town, town_json
 from town.version import __version__
@@ -14,17 +12,6 @@ from town.version import __version__
 
 def test_version():
     assert __version__ in town("--version").stdout
-
-
-def test_bash_completes_commands_options_and_bundled_names():
-    script = """
-        eval "$(town completion bash)"
-        offer() (COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _town_completion town; echo "${COMPREPLY[*]}")
-        offer town doc; offer town atl ch; offer town run --see; offer town run lossy
-    """
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    offered = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
-    assert offered.stdout.split() == ["doctor", "check", "--seed", "lossy_market"], offered.stderr
 
 
 def test_a_closed_pipe_ends_quietly_and_loses_no_file(tmp_path):

@@ -73,16 +73,22 @@ def real_stdout() -> TextIO:
     return cast("TextIO", click.get_current_context().meta.get(_JSON_STREAM, sys.stdout))
 
 
-def complete_target(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[Any]:
-    """Complete the name of a bundled profile or scenario, or else of a file."""
-    from click.shell_completion import CompletionItem
+def completing(*folders: str) -> Callable[[click.Context, click.Parameter, str], list[Any]]:
+    """A `shell_complete` that offers the bundled names in these folders, or else the user's files."""
 
-    from town.base.places import bundled
+    def complete(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[Any]:
+        from click.shell_completion import CompletionItem
 
-    names = [name for folder in MODES for name in bundled(folder)]
-    return [name for name in names if name.startswith(typed)] or [CompletionItem(typed, type="file")]
+        from town.base.places import bundled
+
+        names = [name for folder in folders for name in bundled(folder)]
+        return [name for name in names if name.startswith(typed)] or [CompletionItem(typed, type="file")]
+
+    return complete
 
 
+complete_target = completing(*MODES)
+complete_file = completing()
 out_option = click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from town.cli.options import completing
+
 if TYPE_CHECKING:
     from town.evidence.bundle import Bundle
 
@@ -28,6 +30,7 @@ _OPTIONS = [
     click.option(
         "--path-profile",
         metavar="NAME|FILE",
+        shell_complete=completing("path"),
         help="a2a-capability-fulfillment (the default), a2a-quote-intent, a2a-resilience, or your own.",
     ),
     click.option("--index", type=_FILE, help="Find the agent in this JSON index, in place of --url."),

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from town.cli.options import Section, json_option
+from town.cli.options import Section, completing, json_option
 from town.cli.output import print_json, print_table
 
 SECTION = Section.TEST
@@ -12,7 +12,7 @@ _MODES = ("track", "pool", "surround", "path")
 
 
 @click.command("profiles", epilog="Example: town profiles quote-clean > my-profile.yaml")
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=completing(*_MODES))
 @json_option
 def command(name: str | None, as_json: bool) -> None:
     """List the bundled profiles, or print one to start your own from."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from town.base.errors import TownError
-from town.cli.options import Section, json_option
+from town.cli.options import Section, complete_file, json_option
 from town.cli.output import print_json, say
 from town.cli.serve_options import store_option
 
@@ -26,7 +26,7 @@ def command() -> None:
 
 
 @command.command(epilog="Example: town store backup town-backup.db --store redis://127.0.0.1:6379")
-@click.argument("file")
+@click.argument("file", shell_complete=complete_file)
 @store_option
 @json_option
 def backup(file: str, store: str | None, as_json: bool) -> None:
@@ -35,7 +35,7 @@ def backup(file: str, store: str | None, as_json: bool) -> None:
 
 
 @command.command(epilog="Example: town store restore town-backup.db --store restored.db")
-@click.argument("file")
+@click.argument("file", shell_complete=complete_file)
 @store_option
 @json_option
 def restore(file: str, store: str | None, as_json: bool) -> None:
@@ -44,8 +44,8 @@ def restore(file: str, store: str | None, as_json: bool) -> None:
 
 
 @command.command(epilog="Example: town store migrate town.db postgresql://town@db.internal/town")
-@click.argument("source")
-@click.argument("target")
+@click.argument("source", shell_complete=complete_file)
+@click.argument("target", shell_complete=complete_file)
 @json_option
 def migrate(source: str, target: str, as_json: bool) -> None:
     """Copy a store to an empty one of any kind. Stop its daemons first."""

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from town.base.errors import InputError
-from town.cli.options import Section, json_option, junit_option, out_option
+from town.cli.options import Section, completing, json_option, junit_option, out_option
 from town.cli.output import conclude
 from town.cli.path_run import PATH_OPTION_NAMES, path_options, run_path
 from town.cli.run_options import identity_option, timeout_option
@@ -19,7 +19,12 @@ _TRACK_TIMEOUT_S = 60.0
 @click.option("--role", help="The part that your agent plays: seller (the default) or buyer.")
 @click.option("--cmd", help="The command that starts your agent. No shell is run.")
 @click.option("--wait", is_flag=True, help="Print the agent's environment, and wait for you to start it.")
-@click.option("--profile", metavar="NAME|FILE", help="The Track profile. Default: quote-clean.")
+@click.option(
+    "--profile",
+    metavar="NAME|FILE",
+    shell_complete=completing("track"),
+    help="The Track profile. Default: quote-clean.",
+)
 @identity_option
 @path_options
 @timeout_option
