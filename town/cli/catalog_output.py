@@ -5,19 +5,18 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from town.cli.options import Command
 from town.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
     from town.catalog.shelf import Pinned
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def catalog_option(default: str) -> Callable[[F], F]:
+def catalog_option(default: str) -> Callable[[Command], Command]:
     folder = click.Path(file_okay=False, path_type=Path)
     return click.option(
         "--out", type=folder, default=default, show_default=True, help="The catalog's folder."

@@ -1,14 +1,12 @@
 """The Lab's side of `town run`."""
 
 import shlex
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 
 from protocol.records import Json
 from town.agents.connectors import parse_connector
-from town.cli.output import say
+from town.cli.output import plugins_aside, say
 from town.evidence.bundle import Bundle
 from town.lab.runs import Request, run
 
@@ -31,11 +29,6 @@ def run_lab(
             Request(target, seed, layers, plugins, connectors, wire or "memory", timeout_s, _announce), out
         )
     return bundle, {key: bundle.run.config[key] for key in ("messages", "trace_digest")}
-
-
-def plugins_aside() -> AbstractContextManager[object]:
-    """What plugins print goes to stderr, so that stdout holds the command's result alone."""
-    return redirect_stdout(sys.stderr)
 
 
 def _announce(variables: Mapping[str, str]) -> None:

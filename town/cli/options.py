@@ -53,6 +53,17 @@ def assignments(_ctx: click.Context, param: click.Parameter, values: Iterable[st
     return found
 
 
+def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """One decorator for several options, which the help lists in this order."""
+
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
 def json_option(command: Command) -> Command:
     """Add `--json`, under which whatever else is printed, by a plugin for example, goes to stderr."""
 

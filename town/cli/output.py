@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -35,6 +36,11 @@ def console() -> Console:
 
 def say(text: str, *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
+
+
+def plugins_aside() -> AbstractContextManager[object]:
+    """What plugins print goes to stderr, so that stdout holds the command's result alone."""
+    return redirect_stdout(sys.stderr)
 
 
 def stage_watcher() -> Callable[[list[Stage]], object] | None:

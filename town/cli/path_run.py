@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from town.cli.options import completing
+from town.cli.options import completing, stacked
 
 if TYPE_CHECKING:
     from town.evidence.bundle import Bundle
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 header_option = click.option(
@@ -25,7 +22,7 @@ header_option = click.option(
     help="Send this to the agent; it is never recorded. Also read from TOWN_A2A_HEADERS, one a line.",
 )
 ca_file_option = click.option("--ca-file", type=_FILE, help="Trust only these certificate authorities.")
-_OPTIONS = [
+path_options = stacked(
     click.option("--url", help="The address of a running A2A agent."),
     click.option(
         "--path-profile",
@@ -40,7 +37,7 @@ _OPTIONS = [
     ca_file_option,
     click.option("--baseline", type=_FILE, help="Exit 0 if only the failures in this file occur."),
     click.option("--update-baseline", is_flag=True, help="Write this run's failures to the --baseline file."),
-]
+)
 PATH_OPTION_NAMES = (
     "url",
     "path_profile",
@@ -53,12 +50,6 @@ PATH_OPTION_NAMES = (
     "update_baseline",
 )
 """The keywords that `path_options` adds. Each is false unless the user gave it."""
-
-
-def path_options(command: F) -> F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def run_path(

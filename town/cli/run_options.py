@@ -8,7 +8,7 @@ import click
 
 from town.base.errors import InputError
 from town.base.places import bundled, locate
-from town.cli.options import Command, Seconds, assignments
+from town.cli.options import Seconds, assignments, stacked
 
 Mode = Literal["track", "lab", "surround"]
 
@@ -30,7 +30,7 @@ timeout_option = click.option("--timeout", type=Seconds(), help="The most that a
 identity_option = click.option(
     "--identity", is_flag=True, help="Track: participants join under signed grants."
 )
-_OPTIONS = (
+run_options = stacked(
     click.option("--seed", type=int, help="Lab: the seed. Default: the scenario's."),
     click.option(
         "--wire",
@@ -57,12 +57,6 @@ _OPTIONS = (
     identity_option,
     timeout_option,
 )
-
-
-def run_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def mode_of(target: str, options: Mapping[str, object]) -> Mode:

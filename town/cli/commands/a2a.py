@@ -1,5 +1,4 @@
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -25,7 +24,6 @@ DEFECTS = {
     "dies_on_bad_request": "bad_request_survival",
 }
 """Each defect of the reference seller, and the stage that it fails."""
-_port_option: Callable[[Callable[..., None]], Callable[..., None]] = port_option(8940)
 _DEFECT_TABLE = "\n".join(f"  {defect:23}{stage}" for defect, stage in DEFECTS.items())
 
 
@@ -39,7 +37,7 @@ def command() -> None:
     "Example: town a2a serve --defect wrong_total"
 )
 @host_option
-@_port_option
+@port_option(8940)
 @click.option(
     "--defect",
     type=click.Choice(list(DEFECTS), case_sensitive=False),

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import shlex
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,7 @@ import click
 from town.base.errors import InputError
 from town.base.text import counted
 from town.cli.options import Section, complete_target, json_option, out_option
-from town.cli.output import print_json, print_table, say
+from town.cli.output import plugins_aside, print_json, print_table, say
 from town.cli.path_run import ca_file_option, header_option
 from town.cli.run_options import run_options
 from town.cli.subjects import build_subject, jobs_option, progress_bar, until_interrupted
@@ -62,7 +61,7 @@ def command(targets: tuple[str, ...], resume: Path | None, as_json: bool, **opti
 
     if resume:
         _refuse_changes()
-    with redirect_stdout(sys.stderr):  # Plugins may print.
+    with plugins_aside():
         access = access_of(options)
         folder = resume or commit_campaign(targets, access, options)
         with open_campaign(build_subject, folder, access) as campaign:

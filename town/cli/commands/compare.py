@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from town.cli.options import Seconds, Section, assignments, complete_target, json_option, out_option
-from town.cli.output import print_json, print_table, say, short_path
+from town.cli.output import plugins_aside, print_json, print_table, say, short_path
 
 if TYPE_CHECKING:
     from protocol.records import Event
@@ -52,7 +52,6 @@ def command(
     as_json: bool,
 ) -> None:
     """Run a scenario under two sets of rules, and show what changed."""
-    from town.cli.lab_run import plugins_aside
     from town.lab.comparison import compare
     from town.lab.runs import Request
 

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ import click
 
 from town.base.text import counted
 from town.cli.options import Section, complete_target, json_option, out_option
-from town.cli.output import print_json, say
+from town.cli.output import plugins_aside, print_json, say
 from town.cli.run_options import mode_of, run_options
 from town.cli.subjects import build_subject, jobs_option, progress_bar, spec_of, until_interrupted
 
@@ -55,7 +54,7 @@ def command(
     from town.explore.search import plan_search, search
 
     spec = spec_of(mode, target, options)
-    with redirect_stdout(sys.stderr):  # Plugins may print.
+    with plugins_aside():
         report = plan_search(build_subject(spec), out, trials, seed)
         with until_interrupted() as interruptions, progress_bar(report.trials_max) as advance:
             arguments = build_subject, spec, report, jobs, advance

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from town.cli.options import Section, json_option
-from town.cli.output import print_json, print_table
+from town.cli.output import plugins_aside, print_json, print_table
 
 SECTION = Section.BUILD
 
@@ -21,8 +21,6 @@ def command(plugins: tuple[Path, ...], check: bool, as_json: bool) -> None:
 
     With --check, it exits 1 if a plugin that is not Town's own breaks its contract.
     """
-    from town.cli.lab_run import plugins_aside
-
     with plugins_aside():
         listed = _listing(plugins, check)
     if as_json:

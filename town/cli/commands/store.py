@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 import click
 
 from town.base.errors import TownError
+from town.base.text import counted
 from town.cli.options import Section, complete_file, json_option
 from town.cli.output import print_json, say
 from town.cli.serve_options import store_option
@@ -83,7 +84,7 @@ def prune(days: float, unfinished: bool, dry_run: bool, store: str | None, as_js
         return
     for run_id in run_ids:
         say(run_id)
-    say(f"{'Would delete' if dry_run else 'Deleted'} {len(run_ids)} run{'' if len(run_ids) == 1 else 's'}.")
+    say(f"{'Would delete' if dry_run else 'Deleted'} {counted(len(run_ids), 'run')}.")
 
 
 def _copy(source: str | None, target: str | None, as_json: bool, *, require_stillness: bool) -> None:
