@@ -156,6 +156,7 @@ async def _time_calls(url: str, key: str, sizes: Sizes) -> Times:
             await timed(f"REST: {work}", unit, operator.call(operation, request))
         pages = [mailbox.Page(after, 250) for after in range(0, len(sends), 250)]
         await timed("REST: page through a run's events", "messages", call_all(operator, runs.EVENTS, pages))
+        await timed("REST: page backwards", "messages", call_all(operator, runs.EVENTS, pages[::-1]))
     return times
 
 

@@ -171,6 +171,18 @@ def test_an_added_event_gets_the_id_that_it_is_read_under(daemon):
         assert page["events"] == events[after : after + 2]
 
 
+@pytest.mark.parametrize("records", ["events", "intents"])
+def test_a_long_history_pages_alike_in_any_order(run, records):
+    with run.socket("buyer") as buyer:
+        for batch in range(8):
+            buyer.call("send_many", items=[order(f"q-{batch}-{number}") for number in range(200)])
+    whole = run.request("GET", f"/{records}", headers=ADMIN)[1][records]
+    assert len(whole) >= 1600
+    for after in (1590, 1200, 801, 799, 400, 0, 1000):
+        page = run.request("GET", f"/{records}?after={after}&limit=250", headers=ADMIN)[1]
+        assert page[records] == whole[after : after + 250]
+
+
 @pytest.fixture
 def controller():
     return Signer.generate()

@@ -15,13 +15,13 @@ from town.base.shapes import Misfit, fit
 from town.base.text import unknown
 from town.coordinator.runs import internal
 from town.coordinator.runs.admission import hash_secret
-from town.coordinator.runs.evidence import START, Bookmark, Evidence
+from town.coordinator.runs.evidence import Bookmarks, Evidence
 from town.coordinator.runs.machine import RunMachine
 from town.coordinator.scopes import Scopes
 from town.service.dispatcher import Caller, Handlers, one_by_one
 
 _RUN_ID = re.compile("run-[0-9a-f]{12}")
-_BOOKMARKS_MAX = 1024
+_BOOKMARKED_RUNS_MAX = 512
 _FORWARDED: tuple[Operation[Any, Any], ...] = (
     *(runs.JOIN, runs.PARTICIPANTS, runs.SEND, runs.CLAIM, runs.RENEW, runs.ACK),
     *(runs.SEND_MANY, runs.ACK_MANY),
@@ -32,7 +32,7 @@ _FORWARDED: tuple[Operation[Any, Any], ...] = (
 class Runs:
     def __init__(self, scopes: Scopes) -> None:
         self._scopes = scopes
-        self._bookmarks: dict[tuple[str, int], Bookmark] = {}
+        self._bookmarks: dict[str, Bookmarks] = {}
 
     def handlers(self) -> Handlers:
         return {
@@ -86,22 +86,22 @@ class Runs:
         return m.Intents(await self._read(caller.run_id, page, 1))
 
     async def _read(self, run_id: str, page: m.Page, which: int) -> list[Any]:
-        """It goes on from the last entry that was read, so paging or polling reads the log only once."""
-        start = self._bookmarks.pop((run_id, which), START)
-        if start[which] > page.after:
-            start = START
+        """It starts from the nearest bookmark, so paging in any order, or polling, reads little twice."""
+        bookmarks = self._bookmarks.get(run_id) or Bookmarks()
+        start = bookmarks.before(page.after, which)
         evidence = Evidence(self._scopes.store, run_id if _RUN_ID.fullmatch(run_id) else "", start)
         records: list[Any] = []
-        before = after = start
+        after = start
         limit = page.limit or sys.maxsize
         async for entry in evidence:
             before, after = after, evidence.bookmark
+            bookmarks.note(before)
             records += entry[which][max(0, page.after - before[which]) :]
             if len(records) >= limit:
                 break
         if evidence.reader.seq == start.seq:
             raise Refused("unknown_run")
-        self._bookmarks[run_id, which] = before
-        if len(self._bookmarks) > _BOOKMARKS_MAX:
+        self._bookmarks[run_id] = self._bookmarks.pop(run_id, bookmarks)
+        if len(self._bookmarks) > _BOOKMARKED_RUNS_MAX:
             del self._bookmarks[next(iter(self._bookmarks))]
         return records[:limit]

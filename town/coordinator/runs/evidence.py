@@ -1,6 +1,8 @@
 """Reading a run's log as events and intents. Fingerprints are computed here, off the path of delivery."""
 
+from bisect import bisect_right
 from collections.abc import AsyncIterator
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from protocol.canonical import fingerprint
@@ -20,6 +22,27 @@ class Bookmark(NamedTuple):
 
 
 START = Bookmark()
+_RECORDS_BETWEEN_BOOKMARKS = 512
+
+
+class Bookmarks:
+    """The furthest place that has been read in a run's log, and one every so often before it."""
+
+    def __init__(self) -> None:
+        self._spaced = [START]
+        self._furthest = START
+
+    def note(self, place: Bookmark) -> None:
+        if place.seq > self._furthest.seq:
+            self._furthest, last = place, self._spaced[-1]
+            if place.events - last.events + place.intents - last.intents >= _RECORDS_BETWEEN_BOOKMARKS:
+                self._spaced.append(place)
+
+    def before(self, count: int, which: int) -> Bookmark:
+        """The last place that follows at most `count` events (`which` is 0) or intents (1)."""
+        if self._furthest[which] <= count:
+            return self._furthest
+        return self._spaced[bisect_right(self._spaced, count, key=itemgetter(which)) - 1]
 
 
 class Evidence:
