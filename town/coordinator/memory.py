@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _libc = ctypes.CDLL(None)
@@ -21,7 +22,12 @@ def tune_for_serving() -> None:
 
 
 def give_back() -> None:
-    # A full collection also empties Python's free lists, each of whose objects pins a whole arena.
+    # One surviving object pins a whole arena: a name in the method cache, or an entry of the free lists,
+    # which a full collection empties.
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()
     gc.collect()
     if _is_glibc:
         _libc.malloc_trim(0)
