@@ -34,3 +34,8 @@ def test_a_short_secret_goes_only_where_it_stands_alone():
     withhold = Withholder([("key", "4711"), ("page", "100"), ("auth", "true")])
     said = ["pin 4711", "147110", 4711, "100 true", "a\\n4711"]
     assert withhold(said) == ["pin [redacted]", "147110", "[redacted]", "100 true", "a\\n[redacted]"]
+
+
+def test_a_secret_that_is_not_utf8_is_withheld_too():
+    secret = b"caf\xe9-secret".decode(errors="surrogateescape")
+    assert Withholder([("MY_KEY", secret)])(f"got {secret}") == "got [redacted]"

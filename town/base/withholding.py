@@ -1,5 +1,6 @@
 """Removing known secrets from what a peer sent, in case it echoed them."""
 
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -43,7 +44,7 @@ class Withholder:
                 continue
             if secret.lower() not in _SWITCHES and not re.search(form.format(re.escape(secret)), known):
                 # An answer is often JSON inside text, where a secret appears escaped.
-                for spelling in (secret, canonical_bytes(secret).decode()[1:-1]):
+                for spelling in (secret, json.dumps(secret, ensure_ascii=False)[1:-1]):
                     patterns[spelling] = form.format(re.escape(spelling))
         longest_first = sorted(patterns, key=len, reverse=True)
         self._secrets = re.compile("|".join(map(patterns.__getitem__, longest_first))) if patterns else None
