@@ -179,3 +179,14 @@ async def test_what_the_town_would_refuse_is_raised_in_the_handler(tmp_path):
 def test_an_agent_started_with_no_ticket_is_told_how_to_get_one():
     with pytest.raises(InputError, match="town test-agent"):
         Ticket.from_environment({})
+
+
+async def test_a_malformed_batch_at_the_gate_does_not_refuse_its_neighbour(tmp_path):
+    profile = find_profile("quote-crash-restart").profile
+    good, bad = (m.SendMany([m.Send(name, "seller", "add", {})]) for name in ("q-1", ""))
+    async with open_venue(Booking(RUN_ID, profile, tmp_path / "run.db", {}, network=False)) as venue:
+        tokens = (await venue.create_run(m.CreateRun(profile.record()))).join_tokens
+        async with open_link_client(venue.dial) as buyer:
+            await buyer.join(m.Join("buyer", tokens["buyer"]))
+            accepted, refused = await buyer.call_many(runs.SEND_MANY, [good, bad])
+    assert (accepted, refused.code) == (m.Refusals({}), "invalid_request")

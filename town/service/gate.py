@@ -83,8 +83,12 @@ class Gate:
 
     async def _watch_items(self, name: str, handler: Handler, caller: Caller, call: Call) -> Reply:
         """Each item of a batch is a boundary of its own."""
+        try:
+            items = OPERATIONS[call.op].read(call).items
+        except Refused as refusal:
+            return Reply.refusing(call, refusal)
         refused = {}
-        for position, item in enumerate(OPERATIONS[call.op].read(call).items):
+        for position, item in enumerate(items):
             reply = await self._watch(name, handler, caller, _ITEM_OPERATIONS[call.op].call(item))
             if reply.error is not None:
                 if reply.error["code"] in OPERATIONS[call.op].errors:
