@@ -14,7 +14,8 @@ from protocol.envelopes import Reply
 from protocol.operations import tasks
 from protocol.refusals import Refused
 from tests.tasks.nodes import LOAD, Fetcher, gather, open_node, refused, until
-from town import RunTask, run_pipeline
+from town import RunTask, TaskClient, run_pipeline
+from town.agents.clients import Unreachable
 from town.coordinator import log
 from town.coordinator.machine import Wait
 from town.coordinator.pools import machine as pool
@@ -196,6 +197,15 @@ async def test_a_pipeline_does_each_task_once_and_can_be_resumed():
         with refused("invalid_request"):
             await run_pipeline(town, work[:1] * 2)
     assert set(fetch.calls.values()) == {1}
+
+
+async def test_a_pipeline_whose_town_has_gone_raises_one_error():
+    class Gone:
+        async def call(self, operation, request):
+            raise Unreachable("the town did not answer.")
+
+    with pytest.raises(Unreachable):
+        await run_pipeline(TaskClient(Gone()), [RunTask("get", task_id="a")])
 
 
 async def test_a_pools_log_does_not_outgrow_the_pool(monkeypatch):

@@ -41,15 +41,15 @@ async def run_pipeline(
 ) -> Pipeline:
     """Give every worker every task. Called again with the same `pool_id`, it does only what is left.
 
-    Raises `Refused` for the first task that fails.
+    Raises `Refused` for the first task that fails, or `Unreachable`.
     """
     pool_id = pool_id or secrets.token_hex(16)
     try:
         async with trio.open_nursery() as nursery:
             for number in range(1, workers + 1):
                 nursery.start_soon(work_through, town, pool_id, f"worker-{number}", tasks, lease_s)
-    except* Refused as refused:
-        raise refused.exceptions[0] from None
+    except* (Refused, Unreachable) as failures:
+        raise failures.exceptions[0] from None
     statuses = (await town.pool_status(pool_id)).tasks
     done = {task.task_id: statuses[task.task_id] for task in tasks}
     return Pipeline(
