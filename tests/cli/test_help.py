@@ -67,3 +67,13 @@ def test_a_slip_gets_the_nearest_name(typed, meant):
 )
 def test_an_option_of_ui_that_would_do_nothing_is_refused(typed, fix):
     assert fix in str(CliRunner().invoke(town, ["ui", *typed.split()]).exception)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["run gate.yaml", "run a2a-resilience", "explore a2a-quote-intent", "test-agent --url x --profile y"],
+)
+def test_a_path_profile_in_the_wrong_place_is_sent_to_the_right_one(typed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "gate.yaml").write_text("request: hello\nexpect: {pattern: hello}")
+    assert "--path-profile" in str(CliRunner().invoke(town, typed.split()).exception)

@@ -56,3 +56,23 @@ def test_doctor_names_what_is_wrong_and_still_tries_the_rest(town_home):
     assert list(failed) == ["home", "model"]
     assert "chmod 700" in failed["home"]
     assert not found["ok"]
+
+
+def test_in_a_pipe_notes_stay_whole_and_the_rule_stays_short():
+    _, rule, *rows = town("scenarios").stdout.splitlines()
+    assert rule == "─" * 80
+    assert max(map(len, rows)) > 80
+
+
+def test_a_comparison_shows_the_part_of_an_event_that_differs(tmp_path):
+    (tmp_path / "keen.py").write_text(
+        "from town.lab import register\n"
+        "from town.lab.layers.records import Reputation\n"
+        "@register('trust', 'keen.v1')\n"
+        "class Keen(Reputation):\n"
+        "    def next_score(self, score, outcome): return score + 7\n"
+    )
+    shown = town("compare", "marketplace", "--plugin", "keen.py", "--swap", "trust=keen.v1", cwd=tmp_path)
+    stock, keen = shown.stdout.partition("differs:\n")[2].splitlines()[:2]
+    assert stock.endswith(' {"score": 1}')
+    assert keen.endswith(' {"score": 7}')

@@ -16,22 +16,13 @@ from town.base.text import printable
 from town.cli.options import real_stdout
 
 if TYPE_CHECKING:
-    from rich.console import Console
-
     from protocol.records import Stage
     from town.evidence.bundle import Bundle
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "incomplete": 1, "error": 3}
 # A pipe has no width, and a wrapped note is hard to search for in a log.
 _PIPE_WIDTH = 400
-
-
-def console() -> Console:
-    from rich.console import Console
-
-    return Console(
-        markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH
-    )
+_PIPE_RULE_WIDTH = 80
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -123,8 +114,12 @@ def short_path(path: Path) -> str:
 
 
 def _print_trimmed(content: object, style: str | None = None) -> None:
-    terminal = console()
+    from rich.console import Console
+
+    width = None if sys.stdout.isatty() else _PIPE_WIDTH
+    terminal = Console(markup=False, highlight=False, emoji=False, width=width)
     with terminal.capture() as capture:
         terminal.print(content, style=style)
     for line in capture.get().splitlines():
-        click.echo(line.rstrip())
+        # Whatever shows a log wraps it, and would draw a long rule several times over.
+        click.echo(line[:_PIPE_RULE_WIDTH] if width and set(line) == {"─"} else line.rstrip())

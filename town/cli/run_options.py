@@ -1,5 +1,6 @@
 """What `town run` takes, and how it tells which mode a file is for. `explore` shares both."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -81,14 +82,25 @@ def run_mode_of(target: str, options: Mapping[str, object]) -> Mode | Literal["p
 
 def _mode_of(target: str) -> Mode | Literal["pool"]:
     files = {name: path for folder in _MODE_OF_FOLDER for name, path in bundled(folder).items()}
+    if target.partition("@")[0] in {name.partition("@")[0] for name in bundled("path")}:
+        raise _for_the_path(target)
     path = locate(target, "profile or scenario", files)
     if path in files.values():
         return _MODE_OF_FOLDER[path.parent.name]
     from town.base.documents import load_document
 
     keys = load_document(path).value.keys()
-    if not keys & {"agents", "roles"} and keys & {"workers", "tasks"}:
+    if keys & {"agents", "roles"}:
+        return "lab" if "agents" in keys else "track"
+    if keys & {"workers", "tasks"}:
         return "pool"
-    if not keys & {"agents", "roles"} and keys & {"command", "env", "tools", "model"}:
+    if keys & {"command", "env", "tools", "model"}:
         return "surround"
-    return "track" if "agents" not in keys and keys & {"roles", "task", "request", "response"} else "lab"
+    if keys & {"expect", "checks"} and not keys & {"task", "response"}:
+        raise _for_the_path(target)
+    return "track" if keys & {"task", "request", "response"} else "lab"
+
+
+def _for_the_path(target: str) -> InputError:
+    command = shlex.join(["town", "test-agent", "--url", "URL", "--path-profile", target])
+    return InputError(f"{target} is a Path profile, for an agent that is already running. Use: {command}")

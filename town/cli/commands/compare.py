@@ -74,10 +74,14 @@ def command(
             },
             "swaps": comparison.swaps,
             "stages": comparison.rows,
-            "changed": [row.name for row in comparison.rows if row.baseline != row.swapped],
+            "changed": _changed(comparison),
             "first_difference": difference and dict(zip(sides, difference, strict=True)),
         }
     )
+
+
+def _changed(comparison: Comparison) -> list[str]:
+    return [row.name for row in comparison.rows if row.baseline != row.swapped]
 
 
 def _show(comparison: Comparison) -> None:
@@ -86,12 +90,13 @@ def _show(comparison: Comparison) -> None:
     left, right = (
         ", ".join(f"{layer}={pair[side]}" for layer, pair in comparison.swaps.items()) for side in (0, 1)
     )
+    changed = _changed(comparison)
     notes = {stage.name: stage.note for stage in comparison.swapped.result.stages}
     rows = [
         (
             row.name,
             *(STATUS_LABELS[status] if status else "-" for status in (row.baseline, row.swapped)),
-            notes.get(row.name, "") if row.baseline != row.swapped else "",
+            notes.get(row.name, "") if row.name in changed else "",
         )
         for row in comparison.rows
     ]
@@ -102,20 +107,22 @@ def _show(comparison: Comparison) -> None:
         "",
     )
     print_table(("Stage", left, right, "What changed"), [*rows, verdicts])
-    changed = [row.name for row in comparison.rows if row.baseline != row.swapped]
     say(f"\nThe swap changed: {', '.join(changed) or 'no stage'}.")
     if difference := comparison.first_difference():
         say("The first event that differs:")
-        for label, event in zip((left, right), difference, strict=True):
-            say(f"  {label}: {_line(event)}")
+        for label, event, other in zip((left, right), difference, difference[::-1], strict=True):
+            say(f"  {label}: {_line(event, other)}")
     else:
         say("The two traces are the same.")
     say(f"Bundles: {short_path(comparison.baseline.path)} {short_path(comparison.swapped.path)}")
 
 
-def _line(event: Event | None) -> str:
+def _line(event: Event | None, other: Event | None) -> str:
     from town.base.text import excerpt
 
     if event is None:
         return "the trace has ended"
-    return f"{event.event_id} at {event.at:g} s, {event.kind} {event.subject} {excerpt(event.detail)}"
+    shared = other.detail.items() if other and other.kind == event.kind else ()
+    # A long detail is cut, so what both sides say must not crowd out what differs.
+    detail = dict(item for item in event.detail.items() if item not in shared) or event.detail
+    return f"{event.event_id} at {event.at:g} s, {event.kind} {event.subject} {excerpt(detail)}"

@@ -36,6 +36,8 @@ def command(out: Path, junit: Path | None, as_json: bool, timeout: float | None,
     track, path = (
         [name for name in names if options[name]] for names in (_TRACK_OPTION_NAMES, PATH_OPTION_NAMES)
     )
+    if track == ["profile"] and path:
+        raise InputError("--profile is the Track's. For an agent that Town calls, use --path-profile.")
     if track and path:
         first, second = (f"--{given[0].replace('_', '-').removesuffix('s')}" for given in (track, path))
         raise InputError(
