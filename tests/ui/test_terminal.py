@@ -69,7 +69,7 @@ def terminal(tmp_path, monkeypatch):
 def test_a_newcomer_breaks_auth_and_checks_the_evidence(terminal, tmp_path):
     terminal.open()
     terminal.press("End", "Enter", then="no evidence yet")
-    terminal.press("Up", "Enter", then=["FAILED", "✗ containment", "--layer auth=plain.v1"])
+    terminal.press("4", then=["FAILED", "✗ containment", "--layer auth=plain.v1"])
     assert GREEN in terminal.screen("-e")
     (bundle,) = (tmp_path / "runs").iterdir()
     terminal.press("Down", "Enter", then=["VERIFIED", f"$ town verify runs/{bundle.name}"])

@@ -84,6 +84,7 @@ class TownApp(App[None]):
         self.set_focus(self.tab.first_control())
 
     async def on_tabbed_content_tab_activated(self, event: TabbedContent.TabActivated) -> None:
+        self.clear_notifications()  # They speak of the tab that was left.
         await self._mount_tab(str(event.pane.id))
         self.refresh_bindings()
 

@@ -45,6 +45,8 @@ class Pane(Vertical):
     """Markup, shown until the first action."""
     BUTTONS: ClassVar[tuple[str, ...]]
     """Their labels. The first does what Enter does."""
+    REQUIRED: ClassVar[tuple[str, ...]] = ()
+    """The fields that must be filled in whenever they are shown."""
 
     class Done(Message):
         def __init__(self, view: View) -> None:
@@ -97,14 +99,11 @@ class Pane(Vertical):
         """What a field holds. A hidden one holds nothing."""
         control = self.query_one(f"#{name}")
         assert isinstance(control, Input | Select)
-        return str(control.value).strip() if self.query_one(f"#{name}-row").display else ""
+        return str(control.value).strip() if self._is_offered(name) else ""
 
-    def require(self, name: str) -> bool:
-        """Whether a field is filled in. If not, the cursor goes there."""
-        if not self.value(name):
-            self.query_one(f"#{name}").focus()
-            self.notify("Fill in this field first.")
-        return bool(self.value(name))
+    def allows(self, *kinds: str) -> bool:
+        """False in a kiosk that would refuse every value of these kinds."""
+        return self.desk.rules is None or any(map(self.desk.rules.values, kinds))
 
     def hint(self, kind: str, example: str) -> str:
         """A field's example or, in a kiosk, what it will take."""
@@ -115,6 +114,9 @@ class Pane(Vertical):
     def offer(self, **shown: bool) -> None:
         for name, is_shown in shown.items():
             self.query_one(f"#{name}-row").display = is_shown
+
+    def _is_offered(self, name: str) -> bool:
+        return self.query_one(f"#{name}-row").display
 
     @on(Input.Changed)
     @on(Select.Changed)
@@ -129,6 +131,11 @@ class Pane(Vertical):
         self.outcome.border_title = plain(self._last_run if self._last_run != self.shown_command else "")
 
     def submit(self) -> None:
+        for name in self.REQUIRED:
+            if self._is_offered(name) and not self.value(name):
+                self.query_one(f"#{name}").focus()
+                self.notify("Fill in this field first.")
+                return
         self.start(self.action())
 
     def on_input_submitted(self) -> None:
@@ -144,6 +151,7 @@ class Pane(Vertical):
         if self.job is not None:
             self.notify("This tab is busy. Esc cancels what it is doing.")
             return
+        self.app.clear_notifications()
         said: deque[str] = deque(maxlen=_SAID_LINES_MAX)
         watcher = Watcher(partial(self.outcome.show_stages, final=False), said.append)
         self.job = asyncio.create_task(self.desk.perform(action, watcher))

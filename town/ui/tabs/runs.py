@@ -21,6 +21,7 @@ _OWN_FILE = "a file"
 class RunTab(Pane):
     TITLE = "Run"
     BUTTONS = ("Run",)
+    REQUIRED = ("file", "cmd")
     INTRODUCTION = """\
 Choose what to run, and who plays each role. A role that is left blank is played by Town's own agent.
 
@@ -37,21 +38,29 @@ In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b].""
         self._descriptions: dict[str, str] = {}
 
     def controls(self) -> ComposeResult:
-        targets = [(f"{mode:<9}{name}", name) for name, mode in self._modes.items()]
-        rules = self.desk.rules
-        if rules is None or rules.values("file"):
+        targets = [
+            (f"{mode:<9}{name}", name)
+            for name, mode in self._modes.items()
+            if mode != "Surround" or self.allows("command")
+        ]
+        if self.allows("file"):
             targets.append(("A file of your own", _OWN_FILE))
         yield choice("What", "target", targets, "quote-crash-restart")
         yield Static(id="about")
-        yield field("File", "file", "my-town.yaml")
-        connectors = "scripted or llm" if rules else "scripted, cmd:COMMAND, a2a:URL, llm or external"
+        yield field("File", "file", self.hint("file", "my-town.yaml"))
+        yield field("Command", "cmd", self.hint("command", "python my_agent.py"))
+        connectors = (
+            "scripted or llm" if self.desk.rules else "scripted, cmd:COMMAND, a2a:URL, llm or external"
+        )
         yield field("Seller", "seller", connectors)
         yield field("Buyer", "buyer", connectors)
         yield Horizontal(
             field("Seed", "seed", "the scenario's"), field("Layer", "layer", "auth=plain.v1"), classes="pair"
         )
         yield Horizontal(
-            field("Agent", "agent", "NAME=cmd:COMMAND"), field("Plugin", "plugin", "mine.py"), classes="pair"
+            field("Agent", "agent", "NAME=cmd:COMMAND"),
+            field("Plugin", "plugin", self.hint("file", "mine.py")),
+            classes="pair",
         )
 
     async def reload(self) -> None:
@@ -63,7 +72,8 @@ In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b].""
         mode = self._modes.get(target)
         lab = mode in ("Lab", None)
         self.offer(file=mode is None, seller=mode == "Track", buyer=mode == "Track")
-        self.offer(seed=lab, layer=lab, plugin=lab, agent=lab or mode == "Surround")
+        self.offer(cmd=mode == "Surround", seed=lab, layer=lab)
+        self.offer(plugin=lab and self.allows("file"), agent=lab and self.allows("command", "url", "model"))
         about = self.query_one("#about", Static)
         about.display = mode is not None
         about.update(plain(self._descriptions.get(target, "")))
@@ -75,6 +85,7 @@ In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b].""
             target if target != _OWN_FILE else os.path.expanduser(self.value("file")) or "FILE",
             *(("agent", f"{role}={who}") for role in ("seller", "buyer") if (who := self.value(role))),
             *((name, self.value(name)) for name in ("agent", "seed", "layer")),
+            ("agent", self.value("cmd") and f"agent=cmd:{self.value('cmd')}"),
             ("plugin", os.path.expanduser(self.value("plugin"))),
         )
 
@@ -82,6 +93,7 @@ In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b].""
 class AgentsTab(Pane):
     TITLE = "Agents"
     BUTTONS = ("Test",)
+    REQUIRED = ("cmd", "url")
     INTRODUCTION = """\
 Test an agent of your own, in any language. The result is a line such as [b]6 of 7 stages passed[/b], and \
 each failed stage says what was expected, what Town saw and what to change.
@@ -109,7 +121,3 @@ starts one at http://127.0.0.1:8940."""
     def action(self) -> Action:
         options = [(name, self.value(name)) for name in ("role", "cmd", "profile", "url")]
         return Action.of("test-agent", "", *options, ("path-profile", self.value("path")))
-
-    def submit(self) -> None:
-        if self.require(self.value("way")):
-            super().submit()

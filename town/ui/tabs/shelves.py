@@ -58,6 +58,7 @@ class _Listing(Pane):
 class ProtocolsTab(_Listing):
     TITLE = "Protocols"
     BUTTONS = ("Import",)
+    REQUIRED = ("pull",)
     COLUMNS = ("Protocol", "Checks", "Status", "Title")
     SHOW = "protocols"
     INTRODUCTION = """\
@@ -74,10 +75,6 @@ when you have read it."""
 
     def action(self) -> Action:
         return Action.of("import-pr", self.value("pull") or "NUMBER", ("repo", self.value("repo")))
-
-    def submit(self) -> None:
-        if self.require("pull"):
-            super().submit()
 
 
 class _Paste(ModalScreen[str | None]):

@@ -1,7 +1,10 @@
 """The first tab: the whole idea in five keystrokes."""
 
+from typing import ClassVar
+
 from textual import on
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.widgets import OptionList, Static
 
 from town.ui.actions import Action
@@ -24,8 +27,11 @@ _STEPS = [
 class TourTab(Pane):
     TITLE = "Town"
     BUTTONS = ("Try it",)
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(str(index + 1), f"step({index})", show=False) for index in range(len(_STEPS))
+    ]
     INTRODUCTION = """\
-[b]Press Enter[/b] to try the first. Each takes about a second, and needs no key.
+[b]Press Enter[/b] or a number. Each takes about a second, and needs no API key.
 
 Agents that work in a demo charge twice on a retry, hang on a slow peer or lose work in a crash. Town \
 causes those faults, and judges what it saw.
@@ -53,6 +59,10 @@ The line that starts with $ does the same in a shell or in CI."""
         return (
             Action("verify", self.last_bundle) if action.command == "verify" and self.last_bundle else action
         )
+
+    def action_step(self, index: int) -> None:
+        self.query_one(OptionList).highlighted = index
+        self.submit()
 
     @on(OptionList.OptionHighlighted)
     def _highlighted(self) -> None:
