@@ -86,10 +86,16 @@ def test_an_operator_watches_runs_begin(page, daemon):
         page.get_by_role("button", name="Sign in").click()
 
     page.goto(daemon.url)
+    expect(page.get_by_text("TOWN_ADMIN_TOKEN")).to_be_visible()
     sign_in(daemon.key)
     expect(page.locator("#trouble")).to_contain_text("role")
     sign_in(ADMIN)
     expect(page.locator("#actors")).to_contain_text("coordinator")
+    expect(page.get_by_text("TOWN_ADMIN_TOKEN")).to_be_hidden()
+    # On a phone, a wrapped name would lose the indent that shows its supervisor.
+    page.set_viewport_size({"width": 320, "height": 700})
+    heights = page.evaluate("[...document.querySelectorAll('#actors tr')].map(row => row.offsetHeight)")
+    assert max(heights) < 1.5 * min(heights)
     profile = town_json("profiles", "quote-clean")
     made = page.request.post(f"{daemon.url}/runs", data={"profile": profile}, headers={"X-Town-Admin": ADMIN})
     expect(page.locator("#runs")).to_contain_text(made.json()["run_id"])
