@@ -13,7 +13,7 @@ from actors import Timeline
 from tests.lab.towns import events, layer_like, outcome_of, setup_of, stage, with_layer
 from town import Agent
 from town.evidence.verify import verify
-from town.lab import Envelope, Refused, role, simulate
+from town.lab import Denied, Envelope, role, simulate
 from town.lab.layers.identity import HmacAuth
 from town.lab.layers.transport import MemoryTransport
 from town.lab.runs import Request, run
@@ -209,7 +209,7 @@ def test_agents_reach_only_their_own_memory_money_and_tasks():
             ctx.send("ann", "hello", {"thing": object()}),
             ctx.after(float("nan"), "never"),
         ):
-            with pytest.raises(Refused):
+            with pytest.raises(Denied):
                 await attempt
         await ctx.note(balance=await ctx.balance(), escrow=await ctx.escrow_for_me("deal", "ann"))
 

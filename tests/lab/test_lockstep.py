@@ -18,7 +18,7 @@ from town.lab.wire import OPERATIONS
 
 EVERYTHING = """
 from town import Agent
-from town.lab import Refused, role
+from town.lab import Denied, role
 
 @role("busy")
 class Busy(Agent):
@@ -33,7 +33,7 @@ class Busy(Agent):
         for cents in (1.5, 99):
             try:
                 await ctx.pay("a-1", cents, "memo")
-            except Refused as reason:
+            except Denied as reason:
                 await ctx.note(refused=str(reason))
         await ctx.send("a-1", "unheard_of", {})
         await ctx.send("a-2", "boom", {})

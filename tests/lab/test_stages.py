@@ -6,7 +6,7 @@ from tests.lab.towns import outcome_of, setup_of, stage, stock, with_layer, with
 from tests.support import statuses
 from town import Agent
 from town.evidence.evaluators.lab.judge import evaluate
-from town.lab import Refused, role, simulate
+from town.lab import Denied, role, simulate
 from town.lab.layers.ledger import Ledger
 from town.lab.layers.markets import ContractNet, Haggle
 from town.lab.layers.records import KeyValueMemory, Reputation
@@ -340,7 +340,7 @@ def test_a_message_id_that_is_no_name_is_refused_and_is_not_the_towns_error(mess
     class Careless(Voter):
         async def handle_vote_result(self, ctx, message):
             await super().handle_vote_result(ctx, message)
-            with pytest.raises(Refused):
+            with pytest.raises(Denied):
                 await ctx.send(message.sender, "ack", {}, message_id=message_id)
 
     assert with_role("voting", "voter", Careless).verdict == "passed"

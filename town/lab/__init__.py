@@ -2,7 +2,7 @@
 
 from town.lab.context import LabContext
 from town.lab.decorators import invariant, register, role
-from town.lab.errors import Refused
+from town.lab.errors import Denied
 from town.lab.invariants import Trace, Violation
 from town.lab.layers.interfaces import Envelope
 from town.lab.loading import Setup, load, prepare
@@ -14,10 +14,10 @@ from town.lab.world import World
 
 __all__ = [
     "Catalog",
+    "Denied",
     "Envelope",
     "LabContext",
     "Outcome",
-    "Refused",
     "ReliableAgent",
     "Scenario",
     "Setup",

@@ -1,7 +1,7 @@
 """An agent's view of the Lab: the common `Context`, and an operation for each thing that the layers offer.
 
 Every operation acts as the calling agent, so none reaches another's keys, memory or money. One
-that the town turns down raises `Refused`.
+that the town turns down raises `Denied`.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any
 from protocol.records import Json
 from town.agents.api import Context
 from town.base.text import excerpt
-from town.lab.errors import Refused
+from town.lab.errors import Denied
 from town.lab.faults import TIME_MAX
 from town.lab.layers.interfaces import Outcome, Rule
 from town.lab.post import Post
@@ -63,16 +63,16 @@ class LabContext(Context):
         """What is sent while a message is handled continues that message's conversation."""
         commons = self._commons
         if type(to) is not str or to not in commons.residents:
-            raise Refused(f"there is no agent {excerpt(to)}")
+            raise Denied(f"there is no agent {excerpt(to)}")
         if not isinstance(body, dict):
-            raise Refused("a message's body must be a JSON object")
+            raise Denied("a message's body must be a JSON object")
         body, message_id = snapshot(body), None if message_id is None else _name(message_id)
         self._world.recorder.intent(self.name, "send", {"to": to, "kind": _name(kind), "body": body})
         return commons.post.send(self.name, to, kind, body, self._conversation, message_id)
 
     async def after(self, delay_s: float, timer: str, data: Any = None) -> None:
         if not (isinstance(delay_s, int | float) and 0 <= delay_s <= TIME_MAX):
-            raise Refused(f"a delay must be from 0 to {TIME_MAX:g} seconds")
+            raise Denied(f"a delay must be from 0 to {TIME_MAX:g} seconds")
         self._world.timeline.add(delay_s, (self.name, (_name(timer), snapshot(data))))
 
     async def remember(self, key: str, value: Any) -> None:
@@ -96,7 +96,7 @@ class LabContext(Context):
     ) -> bool:
         """Publish this agent's card, and say whether it was verified. A `signature` replaces its own."""
         if not isinstance(capabilities, list | tuple):
-            raise Refused("capabilities must be a list")
+            raise Denied("capabilities must be a list")
         capabilities = [_name(capability) for capability in capabilities]
         self._intend("register", capabilities=capabilities)
         card = self._layers.identity.card(self.name, capabilities, snapshot(facts or {}))
@@ -132,7 +132,7 @@ class LabContext(Context):
         """Set money aside for `to`, under a reference that is new to the town."""
         self._intend("escrow_hold", ref=_name(ref), to=_name(to), cents=_cents(cents))
         if self._commons.escrows.get(ref, (self.name,))[0] != self.name:
-            raise Refused("the reference is another agent's")
+            raise Denied("the reference is another agent's")
         self._layers.payments.hold(self.name, cents, ref)
         self._commons.escrows[ref] = (self.name, to)
 
@@ -222,7 +222,7 @@ class LabContext(Context):
         """Where its own negotiation stands: `buyer`, `seller`, `subject`, `status`, `by`, `cents`."""
         terms = self._layers.negotiation.terms(negotiation)
         if terms is None or self.name not in (terms["buyer"], terms["seller"]):
-            raise Refused("you are in no negotiation of that id")
+            raise Denied("you are in no negotiation of that id")
         copy: Json = snapshot(terms)
         return copy
 
@@ -233,27 +233,27 @@ class LabContext(Context):
         self._intend(action, ref=_name(ref))
         payer, payee = self._commons.escrows.get(ref, ("", ""))
         if payer != self.name:
-            raise Refused("you have set nothing aside under that reference")
+            raise Denied("you have set nothing aside under that reference")
         return payee
 
     def _require_issuer(self, task_id: str) -> None:
         if self._commons.issuers.get(task_id) != self.name:
-            raise Refused("the task is not yours")
+            raise Denied("the task is not yours")
 
 
 def _name(text: str) -> str:
     if type(text) is not str or not 0 < len(text) <= _NAME_CHARACTERS_MAX or not text.isprintable():
-        raise Refused(f"{excerpt(text)} must be printable text of 1 to {_NAME_CHARACTERS_MAX} characters")
+        raise Denied(f"{excerpt(text)} must be printable text of 1 to {_NAME_CHARACTERS_MAX} characters")
     return text
 
 
 def _cents(cents: int) -> int:
     if type(cents) is not int or cents < 0:
-        raise Refused(f"an amount must be a whole number of cents, zero or more, not {excerpt(cents)}")
+        raise Denied(f"an amount must be a whole number of cents, zero or more, not {excerpt(cents)}")
     return cents
 
 
 def _one_of(word: str, *choices: str) -> str:
     if word not in choices:
-        raise Refused(f"{excerpt(word)} must be {' or '.join(choices)}")
+        raise Denied(f"{excerpt(word)} must be {' or '.join(choices)}")
     return word

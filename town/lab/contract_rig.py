@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from town.lab.errors import Refused
+from town.lab.errors import Denied
 from town.lab.faults import Drop
 from town.lab.layers import DEFAULT_LAYERS, STOCK_LAYERS
 from town.lab.layers.interfaces import Envelope
@@ -44,9 +44,9 @@ class Rig:
     def refuses(self, what: str, operation: Callable[..., object], *args: object) -> None:
         try:
             operation(*args)
-        except Refused:
+        except Denied:
             return
-        raise Broken(f"{what} raises Refused")
+        raise Broken(f"{what} raises Denied")
 
     def emitted(self, kind: str, subject: str, /, **detail: object) -> None:
         self.world.recorder.flush()

@@ -7,7 +7,7 @@ from town.agents.api import Reject
 Cause = Literal["agent", "plugin", "steps", "timeout", "town"]
 
 
-class Refused(Reject):
+class Denied(Reject):
     """The town turned an operation down. Uncaught, it ends the turn as `Reject` does."""
 
 

@@ -7,7 +7,7 @@ import msgspec
 from actors import MESSAGE_BYTES_MAX
 from protocol.strict_json import DEPTH_MAX
 from town.base.json_values import parse_json
-from town.lab.errors import Refused
+from town.lab.errors import Denied
 
 # What is left of a message's limit once the envelope has had its share.
 VALUE_BYTES_MAX = MESSAGE_BYTES_MAX - 4096
@@ -18,13 +18,13 @@ _decode = msgspec.json.Decoder().decode
 
 
 def snapshot(value: object) -> Any:
-    """A copy made of JSON types alone. Raises `Refused` for what JSON cannot hold, and past the limits."""
+    """A copy made of JSON types alone. Raises `Denied` for what JSON cannot hold, and past the limits."""
     try:
         data = encode_sorted(value)
         if len(data) <= 2 * DEPTH_MAX:
             return _decode(data)
         if len(data) > VALUE_BYTES_MAX:
-            raise Refused(f"the value has {len(data):,} bytes; the limit is {VALUE_BYTES_MAX:,}")
+            raise Denied(f"the value has {len(data):,} bytes; the limit is {VALUE_BYTES_MAX:,}")
         return parse_json(data)
     except (TypeError, ValueError, RecursionError) as error:
-        raise Refused(f"the value cannot be kept as JSON: {error}") from None
+        raise Denied(f"the value cannot be kept as JSON: {error}") from None

@@ -1,6 +1,6 @@
 """The twelve layers. A plugin is a class with one layer's methods, built from the `World`.
 
-All methods are synchronous. One that turns an agent's request down raises `Refused`. Checks judge
+All methods are synchronous. One that turns an agent's request down raises `Denied`. Checks judge
 the events that a layer emits, so each interface names them.
 """
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NoReturn
 
-from town.lab.errors import Refused
+from town.lab.errors import Denied
 
 if TYPE_CHECKING:
     from town.lab.world import World
@@ -75,4 +75,4 @@ class Ledger:
 
     def _refuse(self, ref: str, payer: str, reason: str) -> NoReturn:
         self.world.record("payments", "payment_rejected", ref, {"from": payer, "reason": reason})
-        raise Refused(reason)
+        raise Denied(reason)

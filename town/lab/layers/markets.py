@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from protocol.records import Json
-from town.lab.errors import Refused
+from town.lab.errors import Denied
 from town.lab.layers.interfaces import Rule
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class ContractNet:
 
     def announce(self, issuer: str, task_id: str, spec: Json, rule: Rule) -> None:
         if task_id in self.tasks:
-            raise Refused("the task is already announced")
+            raise Denied("the task is already announced")
         self.tasks[task_id] = _Task(rule)
         self.world.record(
             "coordination", "task_announced", task_id, {"issuer": issuer, "spec": spec, "rule": rule}
@@ -79,7 +79,7 @@ class Haggle:
     def offer(self, negotiation: str, by: str, cents: int) -> None:
         terms = self._open(negotiation, by)
         if by == (terms["by"] or terms["seller"]):
-            raise Refused("it is the other side's turn")
+            raise Denied("it is the other side's turn")
         terms.update(by=by, cents=cents)
         event = "offer_made" if by == terms["buyer"] else "counter_made"
         self.world.record("negotiation", event, negotiation, {"by": by, "cents": cents})
@@ -87,7 +87,7 @@ class Haggle:
     def accept(self, negotiation: str, by: str) -> None:
         terms = self._open(negotiation, by)
         if terms["by"] in (None, by):
-            raise Refused("the other side has no offer standing")
+            raise Denied("the other side has no offer standing")
         terms["status"] = "agreed"
         self.world.record("negotiation", "offer_accepted", negotiation, {"by": by, "cents": terms["cents"]})
 
@@ -101,5 +101,5 @@ class Haggle:
     def _open(self, negotiation: str, by: str) -> Json:
         terms = self._terms.get(negotiation)
         if terms is None or by not in (terms["buyer"], terms["seller"]) or terms["status"] != "open":
-            raise Refused("you are in no open negotiation of that id")
+            raise Denied("you are in no open negotiation of that id")
         return terms

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any
 
 from protocol.records import Json
-from town.lab.errors import Refused
+from town.lab.errors import Denied
 from town.lab.layers.interfaces import Outcome
 from town.lab.values import encode_sorted
 
@@ -74,9 +74,9 @@ class Reputation:
             subject,
             outcome,
         ]:
-            raise Refused("you hold no receipt for that subject and outcome")
+            raise Denied("you hold no receipt for that subject and outcome")
         if receipt_id in self._counted:
-            raise Refused("the receipt is already counted")
+            raise Denied("the receipt is already counted")
         self._counted.add(receipt_id)
         score = self.scores[subject] = self.next_score(self.score(subject), outcome)
         detail = {"observer": observer, "outcome": outcome, "receipt_id": receipt_id, "score": score}

@@ -8,7 +8,7 @@ from protocol.records import Json
 from town.agents.api import Message, Reject
 from town.evidence.evaluators.lab.trading import REFUSALS_MAX
 from town.lab.context import LabContext
-from town.lab.errors import Refused
+from town.lab.errors import Denied
 from town.lab.roles.base import OPENING_S, Cents, ReliableAgent, Settings, Text, Wait, read
 
 _SHORTLIST = 4
@@ -187,7 +187,7 @@ class Buyer(ReliableAgent):
         await ctx.remember("deal", deal | {"ordered": order_id})
         try:
             await ctx.escrow_hold(order_id, deal["seller"], quantity * unit_cents)
-        except Refused as reason:
+        except Denied as reason:
             await ctx.note(gave_up=str(reason))
             return
         body = {"order_id": order_id, "negotiation_id": deal["negotiation"], "quantity": quantity}

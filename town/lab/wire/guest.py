@@ -17,7 +17,7 @@ from actors import Link, LinkClosed, open_websocket_link
 from protocol import lockstep
 from town.agents.api import Agent, Context, Message, Reject
 from town.base.text import printable
-from town.lab.errors import Refused, describe
+from town.lab.errors import Denied, describe
 from town.lab.values import snapshot
 from town.lab.wire import OPERATIONS, URL_VARIABLE
 from town.lab.world import random_stream
@@ -50,7 +50,7 @@ def _forwarded(operation: str, signature: inspect.Signature) -> Callable[..., An
         call = lockstep.Call(operation, {name: snapshot(value) for name, value in arguments.items()})
         answer = await _exchange(ctx.link, call)
         if isinstance(answer, lockstep.Refusal):
-            raise Refused(answer.reason)
+            raise Denied(answer.reason)
         return default if answer.value is None else answer.value
 
     return call
