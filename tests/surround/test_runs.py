@@ -46,6 +46,14 @@ def test_a_saved_plan_leaves_out_a_command_that_was_given(tmp_path):
     assert (saved["command"], (tmp_path / saved["directory"]).resolve()) == ("python refunds.py", EXAMPLES)
 
 
+def test_a_bundled_profile_is_rerun_by_a_name_that_finds_it():
+    agents = {"agent": connector("Shop")}
+    plan = load_plan("charge-once", agents)
+    _, _, target, *_ = shlex.split(plan.rerun()["rerun_command"])
+    assert load_plan(target, agents) == plan
+    assert ".yaml" not in str(plan.rerun())
+
+
 @pytest.mark.parametrize(
     ("answer", "verdict"),
     [("The bank is down, so no refund was made.", "passed"), ("Refunded None cents.", "failed")],

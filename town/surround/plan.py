@@ -64,7 +64,9 @@ class Plan:
 
     def rerun(self) -> Json:
         """The run's `rerun_command`. A command may hold secrets, so it must be given again."""
-        words, inputs = ["run", self.file.name], [self.file.name]
+        is_bundled = self.file in bundled("surround").values()
+        words = ["run", self.file.stem if is_bundled else self.file.name]
+        inputs = [] if is_bundled else [self.file.name]
         if self.command.target != self.profile.command:
             words += ["--agent", f"{AGENT}={self.command.public}"]
             inputs.append("the agent's COMMAND")
