@@ -10,7 +10,7 @@ import tempfile
 import pytest
 
 from tests.catalog.servers import FakeGitHub, http_server
-from tests.support import ROOT, TOWN, program, wait_for
+from tests.support import ROOT, TOWN, program, town, wait_for
 
 GREEN = "82;199;119"
 
@@ -119,3 +119,18 @@ def test_a_run_does_not_outlive_an_app_that_is_killed(terminal, sleeper, tmp_pat
     os.kill(terminal.app_pid(), signal.SIGKILL)
     wait_for(sleeper.ended)
     assert list(tmp_path.glob("runs/*")) == []
+
+
+def test_a_late_failure_is_scrolled_into_sight(terminal, tmp_path):
+    (tmp_path / "strict.py").write_text(
+        "from town.lab import Violation, invariant\n"
+        "@invariant('strict')\n"
+        "def strict(trace):\n"
+        "    raise Violation(trace.find('message_sent')[0], expected='silence', seen='chatter')\n"
+    )
+    town("run", "lossy_market", "--plugin", "strict.py", cwd=tmp_path, exits=1)
+    terminal.open()
+    terminal.tmux("resize-window", "-y", 14)
+    terminal.press("F6", then="town report runs/sim-")
+    terminal.press("C-r", then=["✗ strict", "chatter"])
+    assert "discovery" not in terminal.screen()

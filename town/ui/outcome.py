@@ -27,6 +27,22 @@ def plain(text: str, style: str = "") -> Text:
     return Text(printable(text[:_LINE_CHARACTERS_MAX]), style)
 
 
+def _table(stages: Sequence[Stage], *, final: bool) -> Table:
+    """Until the run ends, a stage that has not passed may yet do so."""
+    table = Table.grid(padding=(0, 1))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for stage in stages:
+        if stage.status == "passed":
+            table.add_row(plain(f"✓ {stage.name}", GREEN), plain(stage.note))
+        elif final:
+            colour, note = COLOURS[stage.status], f"{STATUS_LABELS[stage.status]}. {stage.note}"
+            table.add_row(plain(f"{_MARKS[stage.status]} {stage.name}", colour), plain(note, colour))
+        else:
+            table.add_row(plain(f"· {stage.name}", SOFT), "")
+    return table
+
+
 class Outcome(Vertical):
     def __init__(self, introduction: str) -> None:
         super().__init__()
@@ -42,21 +58,9 @@ class Outcome(Vertical):
         self.query_one("#headline", Static).update(plain(headline, f"bold {COLOURS.get(tone, '')}"))
 
     def show_stages(self, stages: Sequence[Stage], *, final: bool) -> None:
-        """Until the run ends, a stage that has not passed may yet do so."""
-        table = Table.grid(padding=(0, 1))
-        table.add_column(no_wrap=True)
-        table.add_column(overflow="fold")
-        for stage in stages[:_LINES_MAX]:
-            if stage.status == "passed":
-                table.add_row(plain(f"✓ {stage.name}", GREEN), plain(stage.note))
-            elif final:
-                colour, note = COLOURS[stage.status], f"{STATUS_LABELS[stage.status]}. {stage.note}"
-                table.add_row(plain(f"{_MARKS[stage.status]} {stage.name}", colour), plain(note, colour))
-            else:
-                table.add_row(plain(f"· {stage.name}", SOFT), "")
         panel = self.query_one("#stages", Static)
         panel.display = bool(stages)
-        panel.update(table)
+        panel.update(_table(stages[:_LINES_MAX], final=final))
 
     def show_lines(self, lines: Sequence[str]) -> None:
         shown = [plain(line) for line in lines[:_LINES_MAX]]
@@ -70,3 +74,16 @@ class Outcome(Vertical):
         self.show_stages(view.stages, final=True)
         self.show_lines(view.lines)
         self.query_one(VerticalScroll).scroll_home(animate=False)
+        self.call_after_refresh(self._reveal_failure, view.stages[:_LINES_MAX])
+
+    def _reveal_failure(self, stages: Sequence[Stage]) -> None:
+        """On a small screen, the stages that passed would push the first that broke out of sight."""
+        broken = next((it for it in stages if it.status in ("failed", "error")), None)
+        if broken is None:
+            return
+        panel, console = self.query_one(VerticalScroll), self.app.console
+        options = console.options.update_width(self.query_one("#stages").size.width)
+        lines = console.render_lines(_table(stages, final=True), options)
+        starts = [number for number, line in enumerate(lines) if line and line[0].text.strip()]
+        top, bottom = [*starts, len(lines), len(lines)][stages.index(broken) :][:2]
+        panel.scroll_to(y=min(top, bottom - panel.size.height), animate=False)
