@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from town.base.errors import CheckFailed, InputError, TownError
-from town.cli.options import json_option
+from town.cli.options import json_option, stacked
 from town.cli.output import print_json
-from town.cli.serve_options import settings_of, stacked, store_option
+from town.cli.serve_options import settings_of, store_option
 
 if TYPE_CHECKING:
     from protocol.operations import Operation

@@ -8,9 +8,8 @@ import click
 from town.base.errors import InputError
 from town.cli.atp.reach import call, key_options
 from town.cli.atp.tasks import agent_option, json_or_text, show_fields
-from town.cli.options import Seconds
+from town.cli.options import Seconds, stacked
 from town.cli.output import print_json, print_table
-from town.cli.serve_options import stacked
 
 _file_argument = click.argument("file", type=click.File("rb"))
 _pool_option = click.option("--pool", "pool_id", required=True, help="The pool's id.")

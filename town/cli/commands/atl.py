@@ -1,11 +1,10 @@
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from town.cli.options import Seconds, Section, json_option
+from town.cli.options import Seconds, Section, json_option, stacked
 from town.cli.output import print_json, say
 
 SECTION = Section.TASKS
@@ -14,18 +13,14 @@ _file_argument = click.argument("file", type=click.Path(exists=True, dir_okay=Fa
 _timeout_option = click.option(
     "--timeout", type=Seconds(), default=10, show_default=True, help="When a program is killed."
 )
-
-
-def fetch_options(function: Callable[..., None]) -> Callable[..., None]:
-    """What `load` may reach, for every command that runs ATL."""
-    folder = click.option(
-        "--fetch-folder", type=click.Path(path_type=Path), help="Let load() read files here."
-    )
-    origin = click.option(
+fetch_options = stacked(
+    click.option("--fetch-folder", type=click.Path(path_type=Path), help="Let load() read files here."),
+    click.option(
         "--fetch-origin", multiple=True, metavar="URL", help="Let load() GET from here. Repeatable."
-    )
-    plugin = click.option("--fetch-plugin", metavar="FILE.py:FUNCTION", help="Let load() call this function.")
-    return folder(origin(plugin(function)))
+    ),
+    click.option("--fetch-plugin", metavar="FILE.py:FUNCTION", help="Let load() call this function."),
+)
+"""What `load` may reach, for every command that runs ATL."""
 
 
 @click.group("atl", epilog="Example: town atl check value.atl")
