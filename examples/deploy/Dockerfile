@@ -12,7 +12,10 @@ ENV PATH=/opt/town/bin:$PATH TOWN_HOME=/var/lib/town TOWN_HOST=0.0.0.0
 USER 10001
 VOLUME /var/lib/town
 EXPOSE 8477
+# The check follows TOWN_PORT and TOWN_TLS_CERT, so set those as variables. It has no client certificate.
 HEALTHCHECK --interval=10s --start-period=20s \
-    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8477/ready', timeout=5)"]
+    CMD python -c "import ssl, sys, urllib.request as r; \
+r.build_opener(r.ProxyHandler({}), r.HTTPSHandler(context=ssl._create_unverified_context())) \
+.open(sys.argv[1], timeout=5)" "http${TOWN_TLS_CERT:+s}://127.0.0.1:${TOWN_PORT:-8477}/ready"
 ENTRYPOINT ["town"]
 CMD ["serve"]

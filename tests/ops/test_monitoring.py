@@ -1,8 +1,10 @@
 """What an operator and a scraper see of a node."""
 
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import trio
@@ -11,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from protocol import mailbox as m
 from protocol.operations import admin, runs
 from protocol.status import StatusQuery
+from tests.access.test_settings import certificate
 from tests.support import ROOT
 from tests.tasks.nodes import ADD, ADMIN_TOKEN, OPERATOR, open_node, refused, until, web
 from town.coordinator.stores import StoreError
@@ -166,6 +169,23 @@ async def test_a_lost_store_turns_ready_red_but_not_health_or_metrics():
         with trio.fail_after(60):
             while (await get(url, "/ready")).status_code != 200:
                 await trio.sleep(0.05)
+
+
+@pytest.mark.parametrize("tls", [False, True])
+async def test_the_images_health_check_follows_ready(tmp_path, tls):
+    dockerfile = (ROOT / "examples/deploy/Dockerfile").read_text().replace("\\\n", "")
+    (check,) = re.findall("HEALTHCHECK .* CMD (.*)", dockerfile)
+    cert = certificate(tmp_path / "server.pem") if tls else None
+    async with open_node(runs_tasks=False, tls_cert=cert) as node:
+        env = {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "TOWN_PORT": (await node.listen()).rpartition(":")[2],
+            "TOWN_TLS_CERT": str(cert or ""),
+        }
+        await trio.run_process(check, shell=True, env=env)
+        node.services.inspector.traffic.ready = False
+        red = await trio.run_process(check, shell=True, env=env, check=False, capture_stderr=True)
+    assert (red.returncode, b"503" in red.stderr) == (1, True)
 
 
 async def test_llms_txt_has_a_command_that_works_and_links_that_answer():
