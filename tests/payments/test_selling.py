@@ -1,8 +1,12 @@
 """The paid route against a facilitator that says what each test needs, with no chain."""
 
 import base64
+import http.client
+import json
 import logging
+import select
 import time
+from contextlib import closing
 from unittest.mock import ANY
 
 import jsonschema
@@ -94,6 +98,21 @@ async def test_an_unpaid_call_is_told_the_terms_and_nobody_is_called(front):
     assert answer.json()["accepts"] == demand["accepts"]
     assert "$0.25 in USDC on Base Sepolia" in answer.json()["detail"]["reason"]
     assert not front.calls
+
+
+async def test_a_client_whose_body_comes_after_the_demand_can_go_on_to_pay(front):
+    def ask_and_pay(address):
+        body = json.dumps(SUM).encode()
+        with closing(http.client.HTTPConnection(address, timeout=60)) as connection:
+            connection.request("POST", PATH, headers={"Content-Length": str(len(body))})
+            select.select([connection.sock], [], [], 60)
+            connection.send(body)
+            (demand := connection.getresponse()).read()
+            connection.request("POST", PATH, body, {"Payment-Signature": encoded(unsigned(PAYER))})
+            return demand.status, connection.getresponse().status
+
+    async with open_shop(front) as shop:
+        assert await trio.to_thread.run_sync(ask_and_pay, shop.url.removeprefix("http://")) == (402, 200)
 
 
 async def test_bad_input_is_refused_before_the_facilitator_hears_of_it(front):
