@@ -35,7 +35,9 @@ REFUSALS: dict[str, Kind] = {
     "stale_fence": Kind(409, "The fence is unknown, spent, expired or someone else's.", "object"),
     "not_claimed": Kind(409, "Nobody holds this task. Claim it first."),
     "not_holder": Kind(409, "Another agent holds this task, or has completed it."),
-    "payment_reused": Kind(409, "This payment's nonce was already sent with another task or signature."),
+    "payment_reused": Kind(
+        409, "This payment's nonce was already sent with another task, signature or secret."
+    ),
     "run_finished": Kind(409, "The run is over.", "object"),
     "too_large": Kind(413, "The request is over the size limit."),
     "invalid_request": Kind(422, "A field is missing or of the wrong type, or the JSON is broken.", "list"),

@@ -26,7 +26,8 @@ class _Rule(QuartRule):
         return build
 
 
-def build_app(dispatcher: Dispatcher, heartbeat_s: float = HEARTBEAT_S) -> QuartTrio:
+def build_app(dispatcher: Dispatcher, heartbeat_s: float = HEARTBEAT_S, *, paid: bool = False) -> QuartTrio:
+    """`paid` says that the caller adds the x402 route, which is no row of the dispatcher."""
     app = QuartTrio("town", static_folder=None)
     app.url_rule_class = _Rule
     app.config["MAX_CONTENT_LENGTH"] = FRAME_BYTES_MAX
@@ -39,6 +40,6 @@ def build_app(dispatcher: Dispatcher, heartbeat_s: float = HEARTBEAT_S) -> Quart
 
     @app.get("/openapi.json")
     async def description() -> Response:
-        return json_response(openapi(dispatcher.operations.values(), __version__))
+        return json_response(openapi(dispatcher.operations.values(), __version__, paid=paid))
 
     return app

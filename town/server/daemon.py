@@ -57,11 +57,11 @@ async def serve_services(
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Serve REST, WebSockets, A2A and MCP on one port, until `until` returns and the node has drained."""
-    settings, dispatcher = services.settings, services.dispatcher
+    settings, dispatcher, paid = services.settings, services.dispatcher, services.till is not None
     async with open_background() as nursery:
-        app = build_app(dispatcher, settings.heartbeat_s)
+        app = build_app(dispatcher, settings.heartbeat_s, paid=paid)
         app.register_blueprint(page_routes(services))
-        app.register_blueprint(docs_routes(dispatcher))
+        app.register_blueprint(docs_routes(dispatcher, paid=paid))
         app.register_blueprint(monitoring_routes(services))
         app.register_blueprint(llms_routes(services))
         app.register_blueprint(task_agent_routes(services, nursery))

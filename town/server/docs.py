@@ -7,13 +7,10 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from quart import Blueprint, Response, current_app, render_template_string
-from quart.blueprints import BlueprintSetupState
+from quart import Blueprint, Response, render_template_string
 
-from protocol import x402
 from protocol.openapi import openapi
 from protocol.records import Json
-from town.server.rest import json_response
 from town.service.dispatcher import Dispatcher
 from town.version import __version__
 
@@ -34,26 +31,13 @@ _SAMPLES: Json = {
 _BLANKS: Json = {"object": {}, "array": [], "number": 1, "integer": 1, "boolean": False}
 
 
-def docs_routes(dispatcher: Dispatcher) -> Blueprint:
+def docs_routes(dispatcher: Dispatcher, *, paid: bool) -> Blueprint:
     routes = Blueprint("docs", __name__)
-
-    @cache
-    def document() -> Json:
-        paid = any(rule.rule == x402.PATH for rule in current_app.url_map.iter_rules())
-        return openapi(dispatcher.operations.values(), __version__, paid=paid)
-
-    async def description() -> Response:
-        return json_response(document())
-
-    @routes.record_once
-    def replace_description(state: BlueprintSetupState) -> None:
-        """The bare app's /openapi.json knows only the dispatcher, and the paid route is no row of it."""
-        state.app.view_functions["description"] = description
 
     @cache
     def groups() -> dict[str, list[Json]]:
         found: dict[str, list[Json]] = {_GROUPS[prefix]: [] for prefix in _ORDER}
-        for entry in _entries(document()):
+        for entry in _entries(openapi(dispatcher.operations.values(), __version__, paid=paid)):
             title = next(
                 (name for prefix, name in _GROUPS.items() if entry["path"].startswith(prefix)), "More"
             )

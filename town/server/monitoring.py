@@ -12,18 +12,15 @@ from quart import Blueprint, Response, g, request
 from protocol.operations.admin import STATUS
 from protocol.refusals import Refused
 from protocol.status import StatusQuery
-from town.base.urls import is_loopback
 from town.coordinator.stores import Store, StoreError
 from town.server.bearer import bearer_in
 from town.server.metrics import registry_of
 from town.server.rest import json_response, refusal_response
 from town.service.assembly import Services, admin_token
 from town.service.dispatcher import Caller
-from town.service.settings import Settings
 
 STORE_PATIENCE_S = 2.0
 _TRUSTED_FOR_S = 0.25
-_PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Proto", "X-Real-IP", "Via")
 
 logger = logging.getLogger("town.requests")
 
@@ -76,17 +73,6 @@ def monitoring_routes(services: Services) -> Blueprint:
         routes.before_app_request(_start_clock)
         routes.after_app_request(_log_request)
     return routes
-
-
-def is_local(settings: Settings) -> bool:
-    """Whether nothing suggests that the request could have come from another machine.
-
-    A proxy can hide every sign, so this must guard nothing private.
-    """
-    exposed = settings.allowed_hosts or settings.public_url or settings.metrics_token
-    # An nginx that is given only proxy_pass adds no header, but long spoke HTTP/1.0.
-    proxied = request.http_version == "1.0" or any(name in request.headers for name in _PROXY_HEADERS)
-    return is_loopback(settings.host) and not (exposed or proxied)
 
 
 async def _start_clock() -> None:
