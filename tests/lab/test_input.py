@@ -41,6 +41,7 @@ def written(tmp_path, text):
         ),
         (VOTE + "  - {name: v, role: acceptor, count: 1000000}", 2, "over the limit of 1,000,000"),
         (VOTE + "layers: {auht: plain.v1}", 7, 'Did you mean "auth"'),
+        (VOTE + "layers: {reputation: reputation.v1}", 7, 'Did you mean "trust"'),
         (VOTE + "layers: {auth: plain.v2}", 7, 'Did you mean "plain.v1"'),
         (VOTE + "faults:\n  - {action: dorp}", 8, 'Did you mean "drop"'),
         (VOTE + "faults:\n  - {action: drop_rate, rate: 20}", 8, "<= 1"),

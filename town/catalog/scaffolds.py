@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from town.base.errors import InputError
 from town.base.places import BUNDLED
-from town.base.text import excerpt, unknown
+from town.base.text import excerpt
 from town.catalog.skills import checked_name
 
 _OUR_PACKAGES = {"actors", "protocol", "town"}
@@ -50,10 +50,10 @@ def new_role(name: str, folder: Path) -> Scaffold:
 
 def new_plugin(layer: str, plugin_id: str, folder: Path) -> Scaffold:
     from town.catalog.plugin_text import plugin_parts
-    from town.lab.layers import STOCK_LAYERS
+    from town.lab.layers import STOCK_LAYERS, unknown_layer
 
     if (layer := layer.lower()) not in STOCK_LAYERS:
-        raise InputError(unknown("layer", layer, STOCK_LAYERS))
+        raise InputError(unknown_layer(layer))
     name, parts = checked_name(plugin_id, "plugin"), plugin_parts(layer)
     file = f"{_module(name, STOCK_LAYERS[layer])}.py"
     arguments = ["run", parts["scenario"], "--plugin", _typed(folder / file), "--layer", f"{layer}={name}"]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from town.agents.api import Agent
 from town.base.text import unknown
+from town.lab.layers import unknown_layer
 from town.lab.layers.interfaces import INTERFACES
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def register(layer: str, plugin_id: str) -> Callable[[type[T]], type[T]]:
 
     def decorate(plugin: type[T]) -> type[T]:
         if layer not in INTERFACES:
-            raise DoesNotFit(unknown("layer", layer, INTERFACES))
+            raise DoesNotFit(unknown_layer(layer))
         _require_call(plugin, f"{plugin.__name__}(world)", 1)
         for name, model in vars(INTERFACES[layer]).items():
             if not name.startswith("_"):

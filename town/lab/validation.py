@@ -13,7 +13,7 @@ from town.base.text import excerpt, nearest, unknown
 from town.evidence.evaluators.lab.judge import stage_names
 from town.evidence.evaluators.lab.plan import AGENTS_MAX
 from town.lab.faults import Byzantine, Crash, Fault, Partition
-from town.lab.layers import DEFAULT_LAYERS
+from town.lab.layers import DEFAULT_LAYERS, unknown_layer
 from town.lab.plugins import Catalog
 from town.lab.roles import STOCK_ROLES
 from town.lab.roles.base import Settings
@@ -34,7 +34,7 @@ def require(catalog: Catalog, place: str, name: str, at: ValuePath) -> Any:
 def choose_layers(layers: Mapping[str, str], catalog: Catalog) -> dict[str, type]:
     for layer in layers:
         if layer not in DEFAULT_LAYERS:
-            raise Misfit(("layers", layer), unknown("layer", layer, DEFAULT_LAYERS))
+            raise Misfit(("layers", layer), unknown_layer(layer))
     return {layer: require(catalog, layer, name, ("layers", layer)) for layer, name in layers.items()}
 
 

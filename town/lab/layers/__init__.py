@@ -1,5 +1,6 @@
 """The layers' interfaces, and the plugins that fill them unless a scenario names others."""
 
+from town.base.text import unknown
 from town.lab.layers.identity import HmacAuth, Index, Keys, PlainAuth
 from town.lab.layers.ledger import Ledger
 from town.lab.layers.markets import ContractNet, Haggle
@@ -23,3 +24,11 @@ STOCK_LAYERS: dict[str, dict[str, type]] = {
     "data_facts": {"evidence.v1": Receipts},
 }
 DEFAULT_LAYERS = {layer: next(iter(plugins)) for layer, plugins in STOCK_LAYERS.items()}
+
+
+def unknown_layer(word: str) -> str:
+    """The message for a name that is no layer's. People often name a layer by its plugin."""
+    for layer, plugins in STOCK_LAYERS.items():
+        if word in (plugin_id.partition(".")[0] for plugin_id in plugins):
+            return f'unknown layer "{word}". Did you mean "{layer}"?'
+    return unknown("layer", word, STOCK_LAYERS)
