@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from town.cli.commands.atl import fetch_options
-from town.cli.options import Command, Seconds
+from town.cli.options import Command, Seconds, stacked
 from town.tasks.limits import SpendLimits, TenantLimits
 
 if TYPE_CHECKING:
@@ -54,15 +54,6 @@ store_option = click.option(
     metavar="URL or PATH",
     help="postgresql://..., redis://... or a SQLite file. Default: town.db under TOWN_HOME.",
 )
-
-
-def stacked(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def apply(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return apply
 
 
 def _replaced(flag: str, advice: str) -> Callable[[Command], Command]:

@@ -9,9 +9,9 @@ import click
 
 from town.base.errors import InputError
 from town.cli.atp.reach import call, daemon_url, url_option
-from town.cli.options import json_option
+from town.cli.options import json_option, stacked
 from town.cli.output import print_json, print_table, say
-from town.cli.serve_options import Amount, settings_of, stacked, store_option
+from town.cli.serve_options import Amount, settings_of, store_option
 
 if TYPE_CHECKING:
     from protocol.tasks import Usage
