@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+import termios
+import time
 
 import pytest
 
@@ -119,6 +121,26 @@ def test_a_run_does_not_outlive_an_app_that_is_killed(terminal, sleeper, tmp_pat
     os.kill(terminal.app_pid(), signal.SIGKILL)
     wait_for(sleeper.ended)
     assert list(tmp_path.glob("runs/*")) == []
+
+
+def test_the_app_ends_when_a_stalled_terminal_closes(tmp_path):
+    window, tty = os.openpty()
+    env, screen = os.environ | {"TERM": "xterm"}, b""
+    app = subprocess.Popen(TOWN, stdin=tty, stdout=tty, stderr=tty, cwd=tmp_path, env=env)
+    try:
+        while b"Quit" not in screen:
+            screen += os.read(window, 65536)
+        termios.tcflow(tty, termios.TCOOFF)
+        for key in [b"\x1b[B", b"\x1b[A"] * 20:
+            os.write(window, key)
+            time.sleep(0.03)  # So that each key draws, and the app's output piles up.
+        os.close(window)
+        app.send_signal(signal.SIGHUP)
+        assert app.wait(30) == -signal.SIGHUP
+    finally:
+        os.close(tty)
+        app.kill()
+        app.wait()
 
 
 def test_a_late_failure_is_scrolled_into_sight(terminal, tmp_path):

@@ -1,6 +1,7 @@
 """The app: six tabs over one desk."""
 
 import asyncio
+import signal
 import traceback
 from typing import ClassVar
 
@@ -131,6 +132,8 @@ class TownApp(App[None]):
 
 def open_town(rules: Kiosk | None, make_app: type[TownApp] = TownApp) -> int:
     """Run the app until it is quit, and return the exit code."""
+    # Unwinding would draw on the closed terminal, and Textual then hangs. Commands end by their leash.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     with open_desk(rules) as desk:
         app = make_app(desk)
         app.run()
