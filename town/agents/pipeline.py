@@ -1,7 +1,7 @@
 """Many workers, overlapping tasks, and then one agent that inherits all that they found."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -39,15 +39,16 @@ async def run_pipeline(
     pool_id: str | None = None,
     lease_s: float = LEASE_S,
 ) -> Pipeline:
-    """Give every worker every task. Called again with the same `pool_id`, it does only what is left.
+    """Have the workers share the tasks. Called again with the same `pool_id`, it does only what is left.
 
     Raises `Refused` for the first task that fails, or `Unreachable`.
     """
     pool_id = pool_id or secrets.token_hex(16)
+    untried = iter(tasks)
     try:
         async with trio.open_nursery() as nursery:
             for number in range(1, workers + 1):
-                nursery.start_soon(work_through, town, pool_id, f"worker-{number}", tasks, lease_s)
+                nursery.start_soon(work_through, town, pool_id, f"worker-{number}", tasks, lease_s, untried)
     except* (Refused, Unreachable) as failures:
         raise failures.exceptions[0] from None
     statuses = (await town.pool_status(pool_id)).tasks
@@ -61,12 +62,20 @@ async def run_pipeline(
 
 
 async def work_through(
-    town: TaskClient, pool_id: str, agent: str, tasks: Sequence[RunTask], lease_s: float = LEASE_S
+    town: TaskClient,
+    pool_id: str,
+    agent: str,
+    tasks: Sequence[RunTask],
+    lease_s: float = LEASE_S,
+    untried: Iterator[RunTask] | None = None,
 ) -> None:
-    """Be one worker, until every task is done by someone. Then add the agent's transcript to the pool."""
+    """Be one worker, until every task is done by someone. Then add the agent's transcript to the pool.
+
+    Workers in one process may share `untried`, so that they do not all race for each claim.
+    """
     if len({task.task_id for task in tasks} - {""}) < len(tasks):
         raise Refused("invalid_request", "Each task of a pipeline needs a task_id of its own.")
-    worked, left = False, list(tasks)
+    worked, left = False, untried or tasks
     while left:
         for task in left:
             if fence := (await town.claim(pool_id, task.task_id, agent, lease_s)).fence:
