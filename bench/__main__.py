@@ -1,6 +1,5 @@
 """Run the benchmarks, and print a Markdown table."""
 
-import importlib
 import json
 import os
 import pkgutil
@@ -12,7 +11,7 @@ from pathlib import Path
 import click
 
 import bench
-from bench.measure import Figure
+from bench.measure import Figure, measured_apart
 
 NAMES = sorted(
     module.name
@@ -50,7 +49,7 @@ def main(names: tuple[str, ...], quick: bool, json_file: Path | None) -> None:
     with tempfile.TemporaryDirectory() as home:
         os.environ["TOWN_HOME"] = home
         for name in names or NAMES:
-            for figure in importlib.import_module(f"bench.{name}").run(quick):
+            for figure in measured_apart(name, quick):
                 print(_row(figure), flush=True)
                 figures.append({"benchmark": name, **asdict(figure)})
     if json_file:

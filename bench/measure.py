@@ -9,7 +9,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 
 TOWN = str(Path(sys.executable).with_name("town"))
@@ -52,3 +55,13 @@ def command_seconds(argv: Sequence[str], repeats: int = 7) -> float:
 def resident_bytes(pid: int | str = "self") -> int:
     fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return int(fields["VmRSS"].split()[0]) * 1024
+
+
+def measured_apart(name: str, quick: bool) -> list[Figure]:
+    """Run a benchmark in a fresh process. One before it would add to its peak memory and its collections."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_figures_of, name, quick).result()
+
+
+def _figures_of(name: str, quick: bool) -> list[Figure]:
+    return list(import_module(f"bench.{name}").run(quick))
