@@ -3,6 +3,7 @@
 Each is timed once, start-up included, so the target catches steep growth and no more.
 """
 
+import gc
 import json
 import os
 import subprocess
@@ -105,8 +106,12 @@ def _time_commands(folder: Path, variables: dict[str, str]) -> Times:
             (bundle,) = (folder / "runs").iterdir()
             manifest = json.loads((bundle / "manifest.json").read_text())
             names = {"bundle": bundle, "fingerprint": manifest["bundle_fingerprint"]}
-    times["Python: `simulate`", "voters"] = seconds(lambda: simulate(load(str(folder / "voting.json"))))
-    times["Python: `verify`", "voters"] = seconds(lambda: verify(bundle).require())
+    for name, work in [
+        ("simulate", lambda: simulate(load(str(folder / "voting.json")))),
+        ("verify", lambda: verify(bundle).require()),
+    ]:
+        gc.collect()  # Otherwise the calls before may leave it a full collection to pay for.
+        times[f"Python: `{name}`", "voters"] = seconds(work)
     return times
 
 
