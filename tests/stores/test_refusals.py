@@ -114,7 +114,7 @@ async def test_a_newer_or_foreign_file_is_refused_untouched(script, cause, new_a
 async def test_a_folder_or_a_text_file_is_no_store(tmp_path):
     (tmp_path / "notes.txt").write_text("not a database, " * 20)
     assert "not a database" in await refusal_of(str(tmp_path / "notes.txt"))
-    assert "cannot be opened" in await refusal_of(str(tmp_path))
+    assert "cannot be opened: it is not a file" in await refusal_of(str(tmp_path))
 
 
 async def test_someone_elses_schema_is_refused(server_of):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from town.coordinator.stores.base import (
     Listener,
     Place,
     Row,
+    StoreError,
     check_format,
 )
 
@@ -51,6 +53,9 @@ class SqliteDriver(Driver):
             check_format(None, occupied=False, create=create)
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._path.touch(mode=0o600)
+        if not (self._path.is_file() and os.access(self._path, os.R_OK)):
+            # After a failed connect, aiosqlite's thread may outlive the loop and print a traceback.
+            raise StoreError("it is not a file that can be read")
         await self._connection
         ((application, version, tables),) = await self._fetch(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
