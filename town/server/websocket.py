@@ -46,7 +46,7 @@ def websocket_routes(dispatcher: Dispatcher, heartbeat_s: float) -> Blueprint:
     @routes.websocket("/ws")
     @routes.websocket("/runs/<run_id>/ws")
     async def connect(run_id: str = "") -> Response | None:
-        socket: Any = websocket._get_current_object()  # type: ignore[attr-defined,unused-ignore]
+        socket: Any = websocket._get_current_object()  # type: ignore[attr-defined]
         caller, offered = caller_of(socket, run_id), socket.requested_subprotocols
         # A browser cannot set a header here, so it may offer its key as a subprotocol.
         if keys := [it.removeprefix(_KEY_MARK) for it in offered if it.startswith(_KEY_MARK)]:
