@@ -92,6 +92,7 @@ async def test_on_one_connection_a_slow_task_holds_up_no_other_agent():
 
 
 async def test_rest_answers_bad_requests_with_their_status():
+    deep, past_any_stack = (b"[" * depth + b"]" * depth for depth in (500, 500_000))
     async with open_node() as node:
         url, key = await node.listen(), (await node.issue()).key
         async with web(url, key) as http, web(url) as stranger:
@@ -105,7 +106,8 @@ async def test_rest_answers_bad_requests_with_their_status():
                 ("tasks/run", b" " * (2 << 20), 413, "too_large"),
                 ("savings", b'{"transcript": []}', 422, "invalid_transcript"),
                 ("savings", b'{"transcript": {"lines": [], "lines": []}}', 422, "invalid_transcript"),
-                ("savings", b'{"transcript": %b}' % (b"[" * 5000 + b"]" * 5000), 422, "invalid_json_value"),
+                ("savings", b'{"transcript": {"exhibits": {"a": %b}}}' % deep, 422, "invalid_transcript"),
+                ("savings", b'{"transcript": %b}' % past_any_stack, 422, "invalid_json_value"),
                 ("tasks/complete", b'{"pool_id": "p", "task_id": "t", "agent": "a"}', 409, "not_claimed"),
             ]:
                 answer = await http.post(f"/v1/{path}", content=body)
