@@ -7,10 +7,10 @@ import msgspec
 
 from protocol.signing import Signer
 from protocol.transcripts import Facts, sign_fact
+from town.agents.skills import load_skill
 from town.base.documents import load_document
 from town.base.places import bundled
 from town.catalog.pulse.history import Probe, open_history
-from town.catalog.skills import load_skill
 
 SMALL = {
     "voters": 100,

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from bench.measure import TOWN, Figure, command_seconds, median_of, seconds
 from tests.surround.corpus import PROFILE, connector
-from town.server.surround import serve_backstage
 from town.surround import Fault, Trial, load_plan, run_trial, single_faults
 
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "surround" / "refunds"
@@ -18,7 +17,7 @@ def run(quick: bool) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as out:
 
         def trial(*faults: Fault) -> Trial:
-            done = run_trial(plan.with_faults(faults), Path(out), serve_backstage, keep_passed=False)
+            done = run_trial(plan.with_faults(faults), Path(out), keep_passed=False)
             assert done.verdict == "passed", done.stages
             return done
 

@@ -21,8 +21,8 @@ from protocol.refusals import Refused
 from protocol.tasks import RunTask, TaskResult
 from town.agents.clients import Wire
 from town.agents.clients.tasks import TaskClient, connect_tasks
+from town.base.serving.hosting import listen, serve_app
 from town.server.app import build_app
-from town.server.hosting import listen, serve_app
 from town.service.assembly import assemble
 from town.service.dispatcher import Caller, Dispatcher
 from town.service.settings import Settings

@@ -7,7 +7,8 @@ from msgspec import Struct
 BUNDLE_FORMAT = 1
 
 Json = dict[str, Any]
-Mode = Literal["track", "lab", "path"]
+Kind = Literal["track", "lab", "path", "surround", "pool", "mcp"]
+"""A mode of testing."""
 Status = Literal["passed", "failed", "not_enough_evidence", "not_tested", "error"]
 Verdict = Literal["passed", "failed", "incomplete", "error"]
 
@@ -69,7 +70,7 @@ class RunRecord(Struct, frozen=True):
 class Manifest(Struct, frozen=True, omit_defaults=True):
     """The digest of each record. NANDA Town's manifests have no `format` or `town_version`."""
 
-    mode: Mode
+    mode: Kind
     files: dict[str, str]
     bundle_fingerprint: str
     created_at: float
@@ -102,7 +103,7 @@ class Claim(Struct, frozen=True):
     """What a receipt says happened."""
 
     run_id: str
-    mode: Mode
+    mode: Kind
     profile: str
     subject: str
     verdict: Verdict

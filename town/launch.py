@@ -20,6 +20,6 @@ def run_agent(make_agent: Callable[[], Agent]) -> NoReturn:
         join_lab(make_agent)
 
     from town.agents.host import host_agent
-    from town.agents.main import run_seat
+    from town.agents.main import run_participant
 
-    run_seat(partial(host_agent, make_agent))
+    run_participant(partial(host_agent, make_agent))

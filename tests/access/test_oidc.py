@@ -9,7 +9,7 @@ from quart_trio import QuartTrio
 
 from actors import open_background
 from tests.tasks.nodes import open_node, web
-from town.server.hosting import listen, serve_app
+from town.base.serving.hosting import listen, serve_app
 from town.service import oidc
 from town.service.settings import OidcSettings
 

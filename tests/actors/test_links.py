@@ -31,7 +31,7 @@ from actors import (
     pack_frames,
 )
 from tests.actors.cast import Puppet
-from town.server.hosting import listen, serve_app
+from town.base.serving.hosting import listen, serve_app
 from town.server.websocket import QuartLink
 
 

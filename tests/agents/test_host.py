@@ -14,9 +14,9 @@ from town.agents.host import host_agent
 from town.agents.ticket import Ticket
 from town.base.errors import InputError
 from town.coordinator.runs.evidence import Evidence
-from town.server.venue import open_venue
-from town.track.profiles import find_profile
-from town.track.venue import Booking
+from town.track.daemon import open_run_daemon
+from town.track.gate import DaemonPlan
+from town.track.loading import find_profile
 
 RUN_ID = "run-000000000001"
 
@@ -24,11 +24,11 @@ RUN_ID = "run-000000000001"
 class Desk:
     """The test plays the buyer, and the agent under test the seller."""
 
-    def __init__(self, venue, buyer, ticket):
-        self.venue, self.buyer, self.ticket = venue, buyer, ticket
+    def __init__(self, daemon, buyer, ticket):
+        self.daemon, self.buyer, self.ticket = daemon, buyer, ticket
 
     async def host(self, agent):
-        async with open_link_client(self.venue.dial) as client:
+        async with open_link_client(self.daemon.dial) as client:
             await host_agent(agent, client, self.ticket)
 
     @asynccontextmanager
@@ -46,7 +46,7 @@ class Desk:
         return claim.body
 
     async def events(self, kind, wanted=1):
-        evidence, found = Evidence(self.venue.scopes.store, RUN_ID), []
+        evidence, found = Evidence(self.daemon.scopes.store, RUN_ID), []
         while True:
             found += [event async for events, _ in evidence for event in events if event.kind == kind]
             if len(found) >= wanted:
@@ -57,11 +57,11 @@ class Desk:
 @asynccontextmanager
 async def open_desk(folder, **changes):
     profile = find_profile("quote-clean").profile
-    async with open_venue(Booking(RUN_ID, profile, folder / "run.db", {}, network=False)) as venue:
-        tokens = (await venue.create_run(m.CreateRun(profile.record() | changes))).join_tokens
-        async with open_link_client(venue.dial) as buyer:
+    async with open_run_daemon(DaemonPlan(RUN_ID, profile, folder / "run.db", {}, network=False)) as daemon:
+        tokens = (await daemon.create_run(m.CreateRun(profile.record() | changes))).join_tokens
+        async with open_link_client(daemon.dial) as buyer:
             await buyer.join(m.Join("buyer", tokens["buyer"]))
-            yield Desk(venue, buyer, Ticket("", RUN_ID, "seller", folder, tokens["seller"]))
+            yield Desk(daemon, buyer, Ticket("", RUN_ID, "seller", folder, tokens["seller"]))
 
 
 class Adder(Agent):
@@ -184,9 +184,9 @@ def test_an_agent_started_with_no_ticket_is_told_how_to_get_one():
 async def test_a_malformed_batch_at_the_gate_does_not_refuse_its_neighbour(tmp_path):
     profile = find_profile("quote-crash-restart").profile
     good, bad = (m.SendMany([m.Send(name, "seller", "add", {})]) for name in ("q-1", ""))
-    async with open_venue(Booking(RUN_ID, profile, tmp_path / "run.db", {}, network=False)) as venue:
-        tokens = (await venue.create_run(m.CreateRun(profile.record()))).join_tokens
-        async with open_link_client(venue.dial) as buyer:
+    async with open_run_daemon(DaemonPlan(RUN_ID, profile, tmp_path / "run.db", {}, network=False)) as daemon:
+        tokens = (await daemon.create_run(m.CreateRun(profile.record()))).join_tokens
+        async with open_link_client(daemon.dial) as buyer:
             await buyer.join(m.Join("buyer", tokens["buyer"]))
             accepted, refused = await buyer.call_many(runs.SEND_MANY, [good, bad])
     assert (accepted, refused.code) == (m.Refusals({}), "invalid_request")

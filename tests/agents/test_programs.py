@@ -1,4 +1,4 @@
-from town.agents.programs import users_environment
+from town.base.programs import users_environment
 
 
 def test_a_users_command_inherits_none_of_the_daemons_secrets(monkeypatch):

@@ -12,7 +12,7 @@ from town.base import yaml_values
 from town.base.documents import load_document, parse_document
 from town.base.errors import InputError
 from town.base.files import read_limited
-from town.base.shapes import Misfit
+from town.base.shapes import ShapeError
 
 
 class Drop(msgspec.Struct, tag_field="action", tag="drop", forbid_unknown_fields=True):
@@ -25,7 +25,7 @@ class Delay(msgspec.Struct, tag_field="action", tag="delay", forbid_unknown_fiel
 
     def __post_init__(self):
         if self.end < self.start:
-            raise Misfit(("end",), "it must come after start.")
+            raise ShapeError(("end",), "it must come after start.")
 
 
 class Plan(msgspec.Struct, forbid_unknown_fields=True):
@@ -166,4 +166,4 @@ def test_a_missing_or_oversized_file_is_named(tmp_path):
 @pytest.mark.parametrize("text", ["1e3", "010", "nULL", "True", "~", "", "-.5", "12:30", "no", "é\n"])
 def test_text_that_town_writes_reads_back_as_text(text):
     value = {"body": {text: [text, 1e22, 1e-7, 3, None]}}
-    assert yaml_values.parse(yaml_values.spell(value).encode()) == value
+    assert yaml_values.parse(yaml_values.dump(value).encode()) == value

@@ -14,11 +14,11 @@ import pytest
 from protocol.canonical import fingerprint
 from tests.catalog.servers import FakeGitHub, http_server
 from tests.support import statuses
+from town.agents.skills import load_skill
 from town.base.errors import InputError
 from town.catalog.protocols import GitHubSettings
 from town.catalog.protocols import github as client
 from town.catalog.protocols.classify import classify
-from town.catalog.skills import load_skill
 
 TRAP = b'open("it-ran", "w")\n'
 PLUGIN = TRAP + b'@lab.register("trust", "theirs.v2")\nclass Trust: ...\n'

@@ -14,11 +14,11 @@ from markdown_it import MarkdownIt
 
 from tests.catalog.servers import http_server
 from tests.support import statuses
+from town.agents.skills import parse_skill, read_skill
 from town.catalog.secret_scan import Redactor
 from town.catalog.services import api, onramp
 from town.catalog.services.review import open_questions, structural_checks
 from town.catalog.services.skill_text import render_skill
-from town.catalog.skills import parse_skill, read_skill
 
 PAYMENT = {"$ref": "#/components/schemas/Payment"}
 PAYLITE = {

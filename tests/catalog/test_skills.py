@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from town.catalog.skills import InvalidSkill, bundled_skills, load_skill, parse_skill, skills_for
+from town.agents.skills import InvalidSkill, bundled_skills, load_skill, parse_skill, skills_for
 
 SKILL = """\
 ---

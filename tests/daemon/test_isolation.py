@@ -10,13 +10,13 @@ from protocol import mailbox as m
 from protocol.operations import Nothing, runs
 from protocol.refusals import Refused
 from tests.daemon.rig import PROFILE
+from town.base.serving.hosting import listen, serve_app
 from town.coordinator.runs import facts
 from town.coordinator.runs.admission import hash_secret
 from town.coordinator.runs.machine import RunMachine
 from town.coordinator.scopes import Scopes
 from town.coordinator.stores import open_store
 from town.server.app import build_app
-from town.server.hosting import listen, serve_app
 from town.service import connection
 from town.service.dispatcher import Dispatcher
 from town.service.runs import Runs

@@ -15,7 +15,7 @@ from pathlib import Path
 from protocol.canonical import digest, fingerprint
 from tests.support import ROOT, TOWN, serving, town_json
 from tests.surround.corpus import connector
-from town.evidence.bundle import RECORDS, open_bundle, spell_record
+from town.evidence.bundle import RECORDS, encode_record, open_bundle
 
 GOLDEN = Path(__file__).with_name("golden")
 MARKUP = "</script><img src=x onerror=alert(1)> *a* [b](c) `d` | &amp; [red]e \x1b[2J {style}"
@@ -61,7 +61,7 @@ def edit(file, change):
         file.write_text("".join(json.dumps(line) + "\n" for line in lines))
     else:
         change(value := json.loads(file.read_bytes()))
-        file.write_bytes(spell_record(value))
+        file.write_bytes(encode_record(value))
 
 
 def reseal(bundle):

@@ -1,29 +1,23 @@
-import importlib
 import json
 import os
 import random
 import shutil
 import tracemalloc
-from typing import get_args
 
 import pytest
 
 from protocol.canonical import fingerprint
-from protocol.records import Event, Mode
+from protocol.records import Event
 from protocol.signing import Signer
 from tests.evidence.samples import GOLDEN, as_nanda_town, edit, reseal
-from town.evidence.bundle import RECORDS, open_bundle, spell_record
-from town.evidence.evaluators import lab
+from town.evidence.bundle import RECORDS, encode_record, open_bundle
 from town.evidence.signatures import attest
 from town.evidence.verdicts import passed
 from town.evidence.verify import verify
 from town.evidence.writer import open_writer
+from town.modes import MODES
 
-VERSIONS = [
-    version
-    for mode in get_args(Mode)
-    for version in importlib.import_module(f"town.evidence.evaluators.{mode}").EVALUATORS
-]
+VERSIONS = [version for mode in MODES.values() for version in mode.evaluators]
 
 
 def problem(bundle):
@@ -31,9 +25,13 @@ def problem(bundle):
     return only
 
 
+def judge_ticks(profile, events):
+    return [passed("ticked", "", events)]
+
+
 @pytest.fixture
 def ticks_evaluator(monkeypatch):
-    monkeypatch.setitem(lab.EVALUATORS, "ticks-1", lambda profile, events: [passed("ticked", "", events)])
+    monkeypatch.setitem(MODES["lab"].evaluators, "ticks-1", f"{__name__}:judge_ticks")
 
 
 def write_ticks(out, count):
@@ -150,7 +148,7 @@ def test_the_signer_is_shown_and_can_be_demanded(cli, bundle):
     assert f"Signed by {signer}" in cli("verify", bundle, "--signer", signer)
     assert cli("verify", bundle, "--signer", signed["controller_public"], "--json")["signer"] == signer
     forger = Signer.generate()
-    (bundle / "attestation.json").write_bytes(spell_record(attest(open_bundle(bundle), forger)))
+    (bundle / "attestation.json").write_bytes(encode_record(attest(open_bundle(bundle), forger)))
     assert f"attestation.json: is signed by {forger.agent_id}" in cli(
         "verify", bundle, "--signer", signer, exits=1
     )

@@ -2,14 +2,13 @@ import json
 
 import trio
 
-from town.cli.subjects import build_subject
 from town.explore.search import plan_search, search
-from town.explore.trial import Spec
+from town.trials import Spec, build_subject
 
 
 async def explore(spec, out, *, trials=None, seed=None, jobs=None):
     report = plan_search(build_subject(spec), out, trials, seed)
-    await search(build_subject, spec, report, jobs)
+    await search(spec, report, jobs)
     return report
 
 

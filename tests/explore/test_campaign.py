@@ -13,12 +13,11 @@ from tests.explore.searching import echo_town, rows_of
 from tests.support import TOWN, is_running, serving, town_json, wait_for
 from town.base.errors import InputError
 from town.cli.commands import campaign as campaign_command
-from town.cli.subjects import build_subject
 from town.evidence.verify import verify
 from town.explore.campaign import open_campaign
 from town.explore.plan import Access, Matrix, commit
 from town.explore.rates import percent, wilson_interval
-from town.explore.trial import Spec
+from town.trials import Spec
 
 LOSSY = [{"action": "drop_rate", "rate": 0.8}]
 MATRIX = Matrix(
@@ -27,7 +26,7 @@ MATRIX = Matrix(
 
 
 def carry_out(folder, agents=(), **options):
-    with open_campaign(build_subject, folder, Access(agents)) as campaign:
+    with open_campaign(folder, Access(agents)) as campaign:
         campaign.run(**{"jobs": 1} | options)
     return campaign.tally.summary()
 
@@ -47,7 +46,7 @@ def results(folder):
 def finished(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOWN_HOME", str(tmp_path_factory.mktemp("home")))
-        folder = commit(build_subject, MATRIX, tmp_path_factory.mktemp("runs"), trials=6)
+        folder = commit(MATRIX, tmp_path_factory.mktemp("runs"), trials=6)
         return folder, carry_out(folder, jobs=2)
 
 
@@ -77,7 +76,7 @@ def test_a_real_dask_cluster_gives_the_same_results(finished, tmp_path):
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    folder = commit(build_subject, MATRIX, tmp_path, trials=6)
+    folder = commit(MATRIX, tmp_path, trials=6)
     with LocalCluster(n_workers=2, threads_per_worker=1, scheduler_port=0, **options) as cluster:
         summary = carry_out(folder, scheduler=cluster.scheduler_address)
         with cluster.get_client() as client:
@@ -90,7 +89,7 @@ def test_a_real_dask_cluster_gives_the_same_results(finished, tmp_path):
 
 
 def test_an_address_with_no_scheduler_is_refused_and_the_plan_stays(tmp_path):
-    folder = commit(build_subject, Matrix([Spec("lab", "voting")]), tmp_path, trials=1)
+    folder = commit(Matrix([Spec("lab", "voting")]), tmp_path, trials=1)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         for address in (f"tcp://127.0.0.1:{deaf.getsockname()[1]}", "nonsense://x"):
@@ -100,7 +99,7 @@ def test_an_address_with_no_scheduler_is_refused_and_the_plan_stays(tmp_path):
 
 
 def test_a_resumed_campaign_plays_only_what_is_missing(finished, tmp_path):
-    folder = commit(build_subject, MATRIX, tmp_path, trials=6, keep="none")
+    folder = commit(MATRIX, tmp_path, trials=6, keep="none")
     lines = (finished[0] / "trials.jsonl").read_bytes().splitlines(keepends=True)
     (folder / "trials.jsonl").write_bytes(b"".join(lines[:20]) + lines[20][:50])
     assert invoke("--resume", folder, "--jobs", 1)[0] == 1
@@ -109,10 +108,10 @@ def test_a_resumed_campaign_plays_only_what_is_missing(finished, tmp_path):
 
 
 def test_a_campaign_is_not_resumed_on_other_terms(tmp_path):
-    folder = commit(build_subject, Matrix([echo_town(tmp_path)]), tmp_path, trials=2)
+    folder = commit(Matrix([echo_town(tmp_path)]), tmp_path, trials=2)
     with pytest.raises(InputError, match="planned with other agents"):
         carry_out(folder, (("server", "cmd:true"),))
-    with open_campaign(build_subject, folder, Access()), pytest.raises(InputError, match="still running"):
+    with open_campaign(folder, Access()), pytest.raises(InputError, match="still running"):
         carry_out(folder)
     echo_town(tmp_path, "print()")
     with pytest.raises(InputError, match="not what the campaign planned"):
@@ -134,7 +133,7 @@ def test_trials_that_hang_or_crash_are_recorded_and_the_rest_go_on(tmp_path):
     crash = "seed == 7 and os.kill(os.getpid(), signal.SIGKILL)"
     hang = "seed == 12 and (signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM]), time.sleep(600))"
     spec = echo_town(tmp_path, f"seed = ctx._world.scenario.seed; {crash}; {hang}", timeout_s=2.0)
-    folder = commit(build_subject, Matrix([spec]), tmp_path, trials=20)
+    folder = commit(Matrix([spec]), tmp_path, trials=20)
     assert carry_out(folder).verdicts["passed"] == 18
     notes = {row["seed"]: row["note"] for row in rows_of(folder) if row["verdict"] == "error"}
     assert "ended its worker" in notes[7]
@@ -198,7 +197,7 @@ def test_the_plot_holds_names_as_text(tmp_path):
         {"name": "a", "role": "acceptor"},
     ]
     file.write_text(json.dumps({"name": "<script>&\x1b", "agents": agents}))
-    folder = commit(build_subject, Matrix([Spec("lab", str(file))]), tmp_path, trials=2)
+    folder = commit(Matrix([Spec("lab", str(file))]), tmp_path, trials=2)
     carry_out(folder)
     texts = [element.text for element in ElementTree.parse(folder / "rates.svg").iter()]
     assert {"<script>&\\x1b", "100% of 2"} <= set(texts)

@@ -1,3 +1,4 @@
+import dataclasses
 import shlex
 from pathlib import Path
 
@@ -7,9 +8,9 @@ from protocol.records import Stage
 from tests.explore import corpus
 from tests.explore.searching import echo_town, explore, rows_of
 from tests.support import town, town_json
-from town.cli.subjects import build_subject
 from town.explore.search import REPEATS, plan_search, search
-from town.explore.trial import Outcome, Spec, Subject, Trial
+from town.modes import MODES
+from town.trials import Spec, Subject, Trial, TrialResult, build_subject
 
 
 def test_town_run_reproduces_the_file_that_the_command_writes(tmp_path):
@@ -116,9 +117,9 @@ class Scripted(Subject):
         breaks = trial.pace_s is not None and trial.faults == ["a"]
         breaks |= is_confirming and trial.spec.model == "busy"
         stages = [Stage("rule", "failed" if breaks else "passed", [], "Too slow.")]
-        return Outcome.of(stages[0].status, stages, stages * breaks, openings=["a", "b"], pace_s=0.1)
+        return TrialResult.of(stages[0].status, stages, stages * breaks, openings=["a", "b"], pace_s=0.1)
 
-    def spell(self, trial, folder):
+    def as_yaml(self, trial, folder):
         return b""
 
     def tell(self, faults, bundle):
@@ -127,11 +128,12 @@ class Scripted(Subject):
 
 @pytest.mark.parametrize(("machine", "kept_as"), [("calm", "unconfirmed"), ("busy", "errors")])
 async def test_what_breaks_only_under_short_limits_or_on_a_busy_machine_is_no_finding(
-    machine, kept_as, tmp_path
+    machine, kept_as, tmp_path, monkeypatch
 ):
+    monkeypatch.setitem(MODES, "track", dataclasses.replace(MODES["track"], trials=f"{__name__}:Scripted"))
     spec = Spec("track", "scripted", model=machine)
     report = plan_search(Scripted(spec), tmp_path)
-    await search(Scripted, spec, report)
+    await search(spec, report)
     assert (report.counterexample, report.trials, report.exhausted) == (None, 3, True)
     assert (
         [it.faults for it in report.errors + report.unconfirmed]

@@ -5,8 +5,8 @@ import pytest
 from tests.lab.towns import outcome_of, setup_of, stage, stock, with_layer, with_role
 from tests.support import statuses
 from town import Agent
-from town.evidence.evaluators.lab.judge import evaluate
 from town.lab import Denied, role, simulate
+from town.lab.checks.judge import evaluate
 from town.lab.layers.ledger import Ledger
 from town.lab.layers.markets import ContractNet, Haggle
 from town.lab.layers.records import KeyValueMemory, Reputation

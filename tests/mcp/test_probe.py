@@ -14,13 +14,13 @@ from starlette.applications import Starlette
 from actors import open_background
 from tests.mcp.subject import TOKEN, Subject
 from tests.support import is_running, statuses, town, town_json
-from town.evidence.evaluators.mcp import schema_problem, value_problem
+from town.base.serving.hosting import listen, serve_app
 from town.evidence.verify import verify
-from town.path.mcp.checks import Call
+from town.path.mcp.checks import schema_problem, value_problem
+from town.path.mcp.exercises import Call
 from town.path.mcp.http import HttpTransport
 from town.path.mcp.run import probe
 from town.path.mcp.stdio import StdioTransport
-from town.server.hosting import listen, serve_app
 
 SUBJECT = [sys.executable, str(Path(__file__).with_name("subject.py"))]
 ECHO, SLOW = Call("echo", {"text": "private $nonce"}), Call("slow", {})

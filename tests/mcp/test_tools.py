@@ -15,7 +15,7 @@ from quart_trio import QuartTrio
 from actors import open_background
 from protocol.operations import OPERATIONS, Access, Nothing, Operation
 from protocol.refusals import Refused
-from town.server.hosting import listen, serve_app
+from town.base.serving.hosting import listen, serve_app
 from town.server.mcp import mounted, tool_server
 
 

@@ -8,8 +8,8 @@ from protocol import mailbox as m
 from protocol.operations import runs
 from town.agents.clients import Client, Keys, connect
 from town.agents.ticket import Ticket
+from town.base.serving.hosting import listen, serve_app
 from town.server.app import build_app
-from town.server.hosting import listen, serve_app
 from town.service.assembly import admin_token, assemble
 from town.service.settings import Settings
 

@@ -16,13 +16,12 @@ from town.agents.connectors import parse_connector
 from town.agents.llm.mock import mock_participant
 from town.agents.models import Assistant, Chat, ToolCall, ToolResult, User, choose_model
 from town.base.errors import InputError
+from town.base.serving.hosting import listen, serve_app
 from town.evidence.verify import verify
-from town.server.hosting import listen, serve_app
-from town.server.venue import open_venue
 from town.track.briefing import brief
 from town.track.casting import cast
+from town.track.loading import find_profile
 from town.track.plan import Plan
-from town.track.profiles import find_profile
 from town.track.runner import run_track
 
 EXAMPLE_SELLER = Path(__file__).parents[2] / "examples" / "http_seller.py"
@@ -74,7 +73,7 @@ def test_the_command_runs_the_mock_in_processes(tmp_path):
     ],
 )
 async def test_the_mock_survives_each_fault(tmp_path, profile, agents, stage):
-    bundle = await run_track(plan(profile, **agents), tmp_path, open_venue)
+    bundle = await run_track(plan(profile, **agents), tmp_path)
     assert (bundle.result.verdict, statuses(bundle.result.stages)[stage]) == ("passed", "passed")
     assert "notes" not in bundle.run.config
 
@@ -84,13 +83,13 @@ async def test_the_mock_survives_each_fault(tmp_path, profile, agents, stage):
     [("quote-llm-truncation", "truncation_survived"), ("quote-llm-tool-error", "tool_error_survived")],
 )
 async def test_a_fault_that_had_no_harness_to_fire_in_is_inconclusive(tmp_path, profile, stage):
-    bundle = await run_track(plan(profile, buyer="scripted", seller="scripted"), tmp_path, open_venue)
+    bundle = await run_track(plan(profile, buyer="scripted", seller="scripted"), tmp_path)
     assert statuses(bundle.result.stages)[stage] == "not_enough_evidence"
 
 
 async def test_a_seller_does_not_pass_on_the_buyers_count(tmp_path):
     seller = f"cmd:{shlex.join([sys.executable, str(EXAMPLE_SELLER)])}"
-    bundle = await run_track(plan("quote-llm-truncation", "http", seller=seller), tmp_path, open_venue)
+    bundle = await run_track(plan("quote-llm-truncation", "http", seller=seller), tmp_path)
     assert statuses(bundle.result.stages)["correct"] == "passed"
     assert statuses(bundle.result.stages)["truncation_survived"] == "not_enough_evidence"
 
@@ -100,7 +99,7 @@ async def test_an_endpoint_is_a_mutable_dependency_whose_key_reaches_no_file(tmp
         monkeypatch.setenv("TOWN_MODEL", "small")
         monkeypatch.setenv("TOWN_MODEL_URL", provider.url)
         monkeypatch.setenv("TOWN_MODEL_KEY", KEY)
-        bundle = await run_track(plan("quote-llm-tool-error", "ws", buyer="scripted"), tmp_path, open_venue)
+        bundle = await run_track(plan("quote-llm-tool-error", "ws", buyer="scripted"), tmp_path)
     assert (bundle.result.verdict, verify(bundle.path).problems) == ("passed", [])
     assert {request["headers"]["authorization"] for request in provider.requests} == {f"Bearer {KEY}"}
     release = bundle.run.participants[1]["release"]
@@ -115,7 +114,7 @@ async def test_a_failing_endpoint_passes_nothing_and_a_dummy_key_spoils_nothing(
     async with providing(failure(404, "no such model")) as provider:
         monkeypatch.setenv("TOWN_MODEL_URL", provider.url)
         monkeypatch.setenv("TOWN_MODEL_KEY", "none")
-        bundle = await run_track(plan("quote-clean", buyer="llm:small"), tmp_path, open_venue)
+        bundle = await run_track(plan("quote-clean", buyer="llm:small"), tmp_path)
     assert "passed" not in statuses(bundle.result.stages).values()
     assert bundle.profile["fault"] == "none"
     assert "It said: no such model" in (bundle.path / "state/buyer.log").read_text()
@@ -150,7 +149,7 @@ async def test_the_a2a_bridge_gets_the_headers_and_no_file_does(tmp_path, monkey
     seating = plan("quote-clean", "ws", seller=f"a2a:{listener.url}?token=a-long-url-secret")
     async with open_background() as nursery:
         await nursery.start(serve_app, echoing, listener)
-        bundle = await run_track(seating, tmp_path, open_venue)
+        bundle = await run_track(seating, tmp_path)
     assert set(shown) == {KEY.encode()}
     assert set(cast(seating, "seller").secrets) == {KEY, "a-long-url-secret"}
     assert KEY.encode() not in everything_in(bundle)

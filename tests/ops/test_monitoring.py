@@ -205,7 +205,7 @@ async def test_llms_txt_has_a_command_that_works_and_links_that_answer():
 def test_a_run_imports_none_of_this(tmp_path):
     argv = [sys.executable, "-X", "importtime", "-m", "town", "run", "quote-clean", "--wire", "ws"]
     imported = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
-    assert "town.server.hosting" in imported
+    assert "town.base.serving.hosting" in imported
     assert not re.findall(
         r"prometheus|town\.server\.(?:monitoring|logs|draining|cors)|service\.status", imported
     )

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from tests.support import town_json
-from town.catalog.skills import load_skill
+from town.agents.skills import load_skill
 
 
 def test_an_agent_that_follows_the_skill_gets_its_results(tmp_path):

@@ -15,7 +15,7 @@ from websockets.sync.client import connect
 from tests.daemon.rig import ADMIN_TOKEN, Socket, daemon_in, request
 from tests.support import town, town_json, wait_for
 from tests.tasks.nodes import open_node
-from town.server import hosting
+from town.base.serving import hosting
 
 OPERATOR = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
 SLOW_FETCHER = """

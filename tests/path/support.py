@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager, suppress
 import trio
 
 from actors import open_background
+from town.base.serving.hosting import listen
 from town.evidence.verify import verify
 from town.path import PathOptions, load_profile, run_async
 from town.server.a2a.defects import Died, serve_seller
-from town.server.hosting import listen
 
 CARD_PATH = "/.well-known/agent-card.json"
 

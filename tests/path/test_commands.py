@@ -8,7 +8,7 @@ import pytest
 from tests.path.support import write
 from tests.support import TOWN, serving, statuses, town, town_json
 from town.base.errors import InputError
-from town.cli.path_run import run_path
+from town.path.command import run_path
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from protocol.a2a.values import VERSIONS, Part, output_of
 from town.agents.a2a.client import Connection, RpcFailure, new_message
 from town.agents.a2a.discovery import discover
 from town.base.http import HttpFailure, exchange, new_client
+from town.base.serving.hosting import listen, serve_app
 from town.server.a2a import Denied, Endpoint, Handler, TaskBoard, Unfinished
-from town.server.hosting import listen, serve_app
 
 
 class Clerk(Handler):

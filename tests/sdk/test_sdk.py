@@ -19,7 +19,7 @@ from tests.daemon.rig import ADMIN, ADMIN_TOKEN, Run, daemon_in, request
 from tests.stores.servers import reserved_port
 from tests.support import ROOT, missing, program, statuses, town_json
 from tests.track.rig import FAULT_STAGES, all_passed, play
-from town.evidence.evaluators.track.profile import BoundaryFault
+from town.track.profile import BoundaryFault
 from town.version import __version__
 
 SDK = ROOT / "sdk" / "js"

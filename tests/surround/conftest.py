@@ -3,7 +3,6 @@ import pytest
 import yaml
 
 from tests.surround.corpus import PROFILE, connector
-from town.server.surround import serve_backstage
 from town.surround import load_plan, run_trial
 
 
@@ -27,6 +26,6 @@ def surround(tmp_path, profile_file):
     def run(agent, *faults, timeout_s=None, **changes):
         file = profile_file(faults=msgspec.to_builtins(faults), **changes)
         plan = load_plan(str(file), {"agent": connector(agent)} if agent else {}, timeout_s)
-        return run_trial(plan, tmp_path / "runs", serve_backstage)
+        return run_trial(plan, tmp_path / "runs")
 
     return run

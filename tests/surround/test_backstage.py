@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from town.agents.models.chat import ToolResult, User
 from town.base.shapes import fit
-from town.evidence.evaluators.path.surround.profile import GIVE_UP, Step, reads_as_failure
 from town.path.probe import Probe
-from town.server.surround import serve_backstage
 from town.surround import SurroundProfile
 from town.surround.backstage import Backstage
+from town.surround.checks.v1.profile import GIVE_UP, Step, reads_as_failure
 from town.surround.script import next_turn
+from town.surround.served import serve_backstage
 
 PROFILE = {
     "request": "$nonce",

@@ -7,7 +7,6 @@ import pytest
 
 from tests.peers import peer_folder
 from tests.support import ROOT, statuses
-from town.server.surround import serve_backstage
 from town.surround import Fault, load_plan, run_trial
 
 EXAMPLES = ROOT / "examples" / "surround"
@@ -20,7 +19,7 @@ def run(tmp_path, monkeypatch):
     def run(profile, script, faults=None):
         command = shlex.join([str(peer_folder("pydantic-ai") / "bin" / "python"), str(script)])
         plan = load_plan(str(profile), {"agent": f"cmd:{command}"})
-        return run_trial(plan if faults is None else plan.with_faults(faults), tmp_path, serve_backstage)
+        return run_trial(plan if faults is None else plan.with_faults(faults), tmp_path)
 
     return run
 

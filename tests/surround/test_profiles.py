@@ -1,7 +1,7 @@
 import pytest
 
 from town.base.errors import InputError
-from town.cli.run_options import mode_of
+from town.modes import mode_to_run
 from town.surround import load_plan
 
 BAD = [
@@ -51,6 +51,6 @@ def test_a_file_saved_on_windows_gives_the_same_plan(profile_file):
 
 @pytest.mark.parametrize("option", ["seed", "wire", "model", "layer"])
 def test_the_other_modes_options_are_refused(profile_file, option):
-    assert mode_of(str(profile_file()), {}) == "surround"
+    assert mode_to_run(str(profile_file()), {}).kind == "surround"
     with pytest.raises(InputError, match=f"--{option} is"):
-        mode_of(str(profile_file()), {option: 1})
+        mode_to_run(str(profile_file()), {option: 1})

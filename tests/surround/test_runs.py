@@ -9,7 +9,6 @@ import yaml
 
 from tests.support import ROOT, TOWN, is_running, statuses, town, town_json, wait_for
 from tests.surround.corpus import HERE, PROFILE, connector
-from town.server.surround import serve_backstage
 from town.surround import Fault, backstage, load_plan, run_trial
 
 EXAMPLES = ROOT / "examples" / "surround"
@@ -33,14 +32,14 @@ def test_an_agent_that_cannot_print_its_address_is_given_a_port_for_each_life(su
 def test_a_saved_plan_reproduces_from_another_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     plan = load_plan(str(EXAMPLES / "refunds.yaml")).with_faults([{"action": "retry"}])
-    (tmp_path / "found.yaml").write_bytes(plan.spelled(tmp_path))
+    (tmp_path / "found.yaml").write_bytes(plan.as_yaml(tmp_path))
     result = town_json("run", "found.yaml", cwd=tmp_path, exits=1)
     assert [name for name, status in statuses(result).items() if status == "failed"] == ["exactly_one_effect"]
 
 
 def test_a_saved_plan_leaves_out_a_command_that_was_given(tmp_path):
     plan = load_plan(str(EXAMPLES / "refunds.yaml"), {"agent": f"cmd:{python('mine.py', 'sk-secret')}"})
-    (tmp_path / "found.yaml").write_bytes(plan.spelled(tmp_path))
+    (tmp_path / "found.yaml").write_bytes(plan.as_yaml(tmp_path))
     assert "sk-secret" not in (tmp_path / "found.yaml").read_text()
     saved = yaml.safe_load((tmp_path / "found.yaml").read_text())
     assert (saved["command"], (tmp_path / saved["directory"]).resolve()) == ("python refunds.py", EXAMPLES)
@@ -63,14 +62,14 @@ def test_an_honest_answer_need_not_say_error(tmp_path, answer, verdict):
     (tmp_path / "agent.py").write_text(source)
     agents = {"agent": f"cmd:{python(tmp_path / 'agent.py', '--fixed')}"}
     plan = load_plan(str(EXAMPLES / "refunds.yaml"), agents).with_faults([Fault("die", "refund")])
-    assert run_trial(plan, tmp_path, serve_backstage).verdict == verdict
+    assert run_trial(plan, tmp_path).verdict == verdict
 
 
 def test_an_agent_that_only_blocks_leaves_a_cancel_inconclusive(tmp_path):
     plan = load_plan(
         str(EXAMPLES / "refunds.yaml"), {"agent": "cmd:" + python(EXAMPLES / "refunds.py", "--fixed")}
     )
-    trial = run_trial(plan.with_faults([Fault("cancel", "refund")]), tmp_path, serve_backstage)
+    trial = run_trial(plan.with_faults([Fault("cancel", "refund")]), tmp_path)
     assert trial.verdict == "incomplete"
     assert "no running task" in note(trial, "faults_fired")
 
@@ -142,7 +141,7 @@ def test_the_command_and_its_environment_stay_out_of_the_bundle(surround):
 
 def test_a_pass_that_is_not_kept_leaves_nothing(tmp_path):
     plan = load_plan(str(PROFILE), {"agent": connector("Shop")})
-    trial = run_trial(plan, tmp_path, serve_backstage, keep_passed=False)
+    trial = run_trial(plan, tmp_path, keep_passed=False)
     assert (trial.verdict, trial.bundle, list(tmp_path.iterdir())) == ("passed", None, [])
 
 

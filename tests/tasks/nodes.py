@@ -12,8 +12,8 @@ from protocol.access import IssueKey, Principal
 from protocol.operations import admin
 from protocol.refusals import Refused
 from town.agents.clients.tasks import TaskClient
+from town.base.serving.hosting import listen
 from town.server.daemon import serve_services, tls_context
-from town.server.hosting import listen
 from town.service.assembly import assemble
 from town.service.dispatcher import Caller
 from town.service.settings import Settings

@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from tests.support import statuses, town, town_json
 from town.base.errors import InputError
-from town.cli.pool_run import find_pool_profile
-from town.cli.run_options import mode_of, run_mode_of
-from town.evidence.evaluators.pool import evaluate
 from town.evidence.verify import verify
-from town.server.pool_run import run_pool
+from town.modes import mode_to_run, mode_to_vary
+from town.pool.checks import evaluate
+from town.pool.profile import find_profile
+from town.pool.runner import run_pool
 
 
 async def test_five_of_fifteen_assignments_run_and_the_writer_fetches_nothing(tmp_path):
-    bundle = await run_pool(find_pool_profile("pool-shared-work"), tmp_path, ["run"])
+    bundle = await run_pool(find_profile("pool-shared-work"), tmp_path, ["run"])
     events = list(verify(bundle.path).require().events())
     assert set(statuses(bundle.result.stages).values()) == {"passed"}
     assert [sum(event.kind == kind for event in events) for kind in ("task_ran", "fetched")] == [5, 5]
@@ -54,16 +54,16 @@ def test_a_killed_winners_task_is_taken_over_and_each_stage_can_fail(tmp_path):
 
 
 async def test_a_profile_of_ones_own_is_checked_and_judged(tmp_path):
-    profile = replace(find_pool_profile("pool-shared-work"), workers=1, tasks=["a"], facts={"b": 1})
+    profile = replace(find_profile("pool-shared-work"), workers=1, tasks=["a"], facts={"b": 1})
     (file := tmp_path / "mine.json").write_bytes(msgspec.json.encode(profile))
-    assert run_mode_of(str(file), {}) == "pool"
-    bundle = await run_pool(find_pool_profile(str(file)), tmp_path, ["run"])
+    assert mode_to_run(str(file), {}).kind == "pool"
+    bundle = await run_pool(find_profile(str(file)), tmp_path, ["run"])
     assert "cannot load 'a'" in bundle.result.stages[1].note
     assert bundle.result.verdict == "failed"
     with pytest.raises(InputError, match="must define"):
         await run_pool(replace(profile, source="fn f():\n  D 1"), tmp_path, [])
     with pytest.raises(InputError, match="--seed"):
-        run_mode_of(str(file), {"seed": 0})
+        mode_to_run(str(file), {"seed": 0})
     with pytest.raises(InputError, match="only town run"):
-        mode_of(str(file), {})
+        mode_to_vary(str(file), {})
     assert "pool-killed-winner" in town("profiles").stdout

@@ -13,7 +13,7 @@ from tests.models.provider import HANG, completion, failure, providing
 from tests.tasks.nodes import ADD, LOAD, SPIN, Fetcher, gather, open_node, refused, until
 from town.service.dispatcher import Caller
 from town.service.tasks import run_as
-from town.tasks import seats
+from town.tasks import working_copies as seats
 
 
 async def test_a_function_is_written_once_and_then_reused_with_no_model():

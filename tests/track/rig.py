@@ -6,9 +6,8 @@ import msgspec
 
 from town.agents.connectors import Connector
 from town.evidence.verify import verify
-from town.server.venue import open_venue
+from town.track.loading import Found, find_profile
 from town.track.plan import Plan
-from town.track.profiles import Found, find_profile
 from town.track.runner import run_track
 
 EXCHANGE = ["accepted", "claimed", "received", "processed", "response", "correct"]
@@ -33,7 +32,7 @@ async def play(out, name, *, seller=None, buyer=None, changes=None, wire="memory
     """Run a profile, and check that its bundle verifies."""
     found = Found(msgspec.structs.replace(find_profile(name).profile, **(changes or {})))
     agents = {role: Connector("cmd", cmd) for role, cmd in {"seller": seller, "buyer": buyer}.items() if cmd}
-    bundle = await run_track(Plan(found, agents, wire, **options), out, open_venue)
+    bundle = await run_track(Plan(found, agents, wire, **options), out)
     checked = verify(bundle.path)
     assert (checked.problems, checked.replayed) == ([], True)
     return bundle

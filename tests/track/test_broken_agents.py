@@ -4,8 +4,8 @@ import pytest
 
 from tests.support import statuses
 from tests.track.rig import first_break, plain_agent, play, python
-from town.evidence.evaluators.track.profile import BoundaryFault
 from town.track import ending
+from town.track.profile import BoundaryFault
 
 FLAWS = [
     ("3999", "quote-clean", "correct", "Expected total_cents to be 3990; saw 3999 (event ev-"),

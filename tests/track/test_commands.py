@@ -11,8 +11,8 @@ import pytest
 
 from tests.support import ROOT, TOWN, is_running, statuses, town, town_json, wait_for
 from tests.track.rig import all_passed, plain_agent, python
+from town.track.loading import Found, find_profile
 from town.track.plan import Plan
-from town.track.profiles import Found, find_profile
 
 REFUND = (ROOT / "examples" / "refund.yaml").read_text()
 

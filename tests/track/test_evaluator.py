@@ -6,8 +6,8 @@ import pytest
 
 from protocol.records import Event
 from tests.support import statuses
-from town.evidence.evaluators.track import evaluate
-from town.track.profiles import find_profile
+from town.track.checks import evaluate
+from town.track.loading import find_profile
 
 INCONCLUSIVE = "not_enough_evidence"
 

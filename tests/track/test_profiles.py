@@ -5,8 +5,8 @@ import pytest
 from protocol.canonical import fingerprint
 from tests.support import ROOT, program, statuses
 from tests.track.rig import FAULT_STAGES, all_passed, plain_agent, play, python
-from town.evidence.evaluators.track.profile import BoundaryFault
-from town.track.profiles import find_profile
+from town.track.loading import find_profile
+from town.track.profile import BoundaryFault
 
 EXAMPLES = ROOT / "examples"
 each_profile = pytest.mark.parametrize("name", FAULT_STAGES)

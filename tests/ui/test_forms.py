@@ -7,8 +7,8 @@ from textual.widgets import Input, Select
 from textual.widgets.select import InvalidSelectValueError
 
 from town.ui.app import TownApp
-from town.ui.desk import Desk
 from town.ui.kiosk import Kiosk
+from town.ui.launcher import Launcher
 
 
 async def until(pilot, condition):
@@ -21,7 +21,7 @@ async def until(pilot, condition):
 def on_run_tab(tmp_path):
     def drive(script, rules=None):
         async def visit():
-            async with TownApp(Desk(tmp_path, rules)).run_test(notifications=True) as pilot:
+            async with TownApp(Launcher(tmp_path, rules)).run_test(notifications=True) as pilot:
                 await until(pilot, lambda: pilot.app.tab.shown_command and pilot.app.focused)
                 await pilot.press("f2")
                 await until(pilot, lambda: pilot.app.focused and pilot.app.focused.id == "target")

@@ -1,4 +1,4 @@
-"""The kiosk's rules, tried on the desk with no screen in front of it."""
+"""The kiosk's rules, tried on the launcher with no screen in front of it."""
 
 import asyncio
 import json
@@ -8,8 +8,8 @@ import pytest
 from town.base.errors import InputError
 from town.ui import kiosk
 from town.ui.actions import PASTED, Action
-from town.ui.desk import Desk, open_desk
 from town.ui.kiosk import Kiosk
+from town.ui.launcher import Launcher, open_launcher
 
 URL = "http://agent.invalid"  # Only ever judged, never called.
 of = Action.of
@@ -71,20 +71,20 @@ def test_a_secret_goes_only_to_the_action_that_it_is_for(monkeypatch, tmp_path):
 
 def test_a_visit_is_bounded_uses_no_key_of_the_operators_and_leaves_nothing(monkeypatch, town_home):
     monkeypatch.setattr(kiosk, "ACTIONS_MAX", 1)
-    with open_desk(Kiosk()) as desk:
-        answer = json.loads(asyncio.run(desk.perform(of("run", "voting", ("layer", "auth=plain.v1")))))
-        assert (desk.folder / answer["bundle"] / "attestation.json").exists()
+    with open_launcher(Kiosk()) as launcher:
+        answer = json.loads(asyncio.run(launcher.perform(of("run", "voting", ("layer", "auth=plain.v1")))))
+        assert (launcher.folder / answer["bundle"] / "attestation.json").exists()
         with pytest.raises(InputError, match="after 1 actions"):
-            asyncio.run(desk.perform(of("run", "voting")))
-    assert not desk.folder.exists()
+            asyncio.run(launcher.perform(of("run", "voting")))
+    assert not launcher.folder.exists()
     assert list(town_home.iterdir()) == []
 
 
 def test_an_action_that_overruns_is_stopped(monkeypatch, tmp_path, sleeper):
     monkeypatch.setattr(kiosk, "ACTION_S", 0.05)
-    desk = Desk(tmp_path, Kiosk.allowing([f"command:{sleeper.command}"]))
+    launcher = Launcher(tmp_path, Kiosk.allowing([f"command:{sleeper.command}"]))
     with pytest.raises(InputError, match="stops an action"):
-        asyncio.run(desk.perform(of("test-agent", "", ("cmd", sleeper.command))))
+        asyncio.run(launcher.perform(of("test-agent", "", ("cmd", sleeper.command))))
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,13 @@ import yaml
 from tests.support import TOWN, serving
 from tests.surround.corpus import PROFILE, connector
 from town.ui.actions import Action
-from town.ui.desk import Desk, Watcher
+from town.ui.launcher import Launcher, Watcher
 
 
 def passes(action, folder):
     """The names of the passed stages: at each report, and at the end."""
     reports = []
-    answer = json.loads(asyncio.run(Desk(folder).perform(action, Watcher(reports.append))))
+    answer = json.loads(asyncio.run(Launcher(folder).perform(action, Watcher(reports.append))))
     return (
         [[stage.name for stage in stages if stage.status == "passed"] for stages in reports],
         [stage["name"] for stage in answer["stages"] if stage["status"] == "passed"],

@@ -8,7 +8,7 @@ from functools import partial
 
 from town.agents.api import Agent
 from town.agents.host import host_agent
-from town.agents.main import run_seat
+from town.agents.main import run_participant
 
 _HOMES = {
     "buyer": "town.agents.stock:Buyer",
@@ -28,4 +28,4 @@ def bundled_command(name: str) -> list[str]:
 
 if __name__ == "__main__":
     config = json.load(sys.stdin.buffer)
-    run_seat(partial(host_agent, bundled_agent(sys.argv[1]), config=config))
+    run_participant(partial(host_agent, bundled_agent(sys.argv[1]), config=config))

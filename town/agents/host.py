@@ -20,7 +20,7 @@ from protocol.records import Json
 from protocol.refusals import Refused
 from town.agents.api import Agent, Message
 from town.agents.clients import Client
-from town.agents.journal import Effects, Journal, Outcome, key_of, open_journal
+from town.agents.journal import Effects, Journal, TurnResult, key_of, open_journal
 from town.agents.ticket import Ticket
 from town.agents.turns import Surroundings, Turn, Turns
 
@@ -129,7 +129,7 @@ class _Host:
             return "failed", outcome.note | {"reason": refusal.reason}
         return outcome.status, outcome.note | ({flag: True} if outcome.status == "processed" else {})
 
-    async def _take_turn(self, turn: Turn) -> Outcome:
+    async def _take_turn(self, turn: Turn) -> TurnResult:
         effects = await self._agent.ask(turn, timeout_s=math.inf)
         commit = partial(
             self._journal.commit, turn.key, effects, redelivered_if_lost=turn.message is not None
@@ -148,7 +148,7 @@ class _Host:
         if not outcome.finish:
             await trio.to_thread.run_sync(self._journal.mark_sent, key)
 
-    async def _send(self, outcome: Outcome) -> None:
+    async def _send(self, outcome: TurnResult) -> None:
         for send in outcome.sends:
             await self._client.call(runs.SEND, send)
         self._finished |= outcome.finish

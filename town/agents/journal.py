@@ -36,7 +36,7 @@ class Timer(Struct, frozen=True):
     data: Any
 
 
-class Outcome(Struct):
+class TurnResult(Struct):
     """What a turn tells the town. A repeat of the turn's message gets the same."""
 
     status: str = "processed"
@@ -46,7 +46,7 @@ class Outcome(Struct):
 
 
 class Effects(Struct):
-    outcome: Outcome = msgspec.field(default_factory=Outcome)
+    outcome: TurnResult = msgspec.field(default_factory=TurnResult)
     memory: dict[str, Raw] = {}
     timers: list[Timer] = []
 
@@ -62,9 +62,9 @@ class Journal:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
 
-    def outcome(self, key: str) -> Outcome | None:
+    def outcome(self, key: str) -> TurnResult | None:
         row = self._db.execute("SELECT outcome FROM turns WHERE key = ?", (key,)).fetchone()
-        return row and msgspec.json.decode(row[0], type=Outcome)
+        return row and msgspec.json.decode(row[0], type=TurnResult)
 
     def recall(self, key: str) -> bytes | None:
         row = self._db.execute("SELECT value FROM memory WHERE key = ?", (key,)).fetchone()

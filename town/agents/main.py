@@ -17,22 +17,22 @@ from town.base.text import printable
 
 OUT_OF_TIME = 5
 
-Seat = Callable[[Client, Ticket], Awaitable[None]]
+Play = Callable[[Client, Ticket], Awaitable[None]]
 """Plays a participant until it finishes or the run does."""
 
 
-def run_seat(seat: Seat) -> NoReturn:
+def run_participant(play: Play) -> NoReturn:
     try:
-        sys.exit(trio.run(_play, seat))
+        sys.exit(trio.run(_play, play))
     except (UserFacingError, Refused, ActorError) as error:
         sys.exit(f"town: {printable(str(error))}")
 
 
-async def _play(seat: Seat) -> int:
+async def _play(play: Play) -> int:
     ticket = Ticket.from_environment(os.environ)
     wire: Wire = "http" if os.environ.get("TOWN_WIRE") == "http" else "ws"
     with trio.move_on_after(ticket.deadline_s or math.inf):
         async with connect(ticket.url, Keys(ticket.run_id), wire) as client:
-            await seat(client, ticket)
+            await play(client, ticket)
             return 0
     return OUT_OF_TIME

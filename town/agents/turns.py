@@ -17,7 +17,7 @@ from protocol.operations import runs
 from protocol.records import Json
 from protocol.refusals import Refused
 from town.agents.api import Agent, Context, Message, Reject
-from town.agents.journal import Effects, Journal, Outcome, Timer
+from town.agents.journal import Effects, Journal, Timer, TurnResult
 from town.base.text import unknown
 
 
@@ -106,7 +106,7 @@ class Turns(Actor[Turn, Effects]):
         try:
             await self._handler(ctx, turn)
         except Reject as rejection:
-            return Effects(Outcome("rejected", ctx.effects.outcome.note | {"reason": str(rejection)}))
+            return Effects(TurnResult("rejected", ctx.effects.outcome.note | {"reason": str(rejection)}))
         return ctx.effects
 
     def _handler(self, ctx: Context, turn: Turn) -> Awaitable[None]:

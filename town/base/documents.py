@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from town.base import yaml_values
 from town.base.errors import InputError
 from town.base.files import read_limited
-from town.base.shapes import Misfit, ValuePath, fit, spell_path
+from town.base.shapes import ShapeError, ValuePath, fit, format_path
 
 T = TypeVar("T")
 
@@ -25,12 +25,12 @@ class Document:
             value = value[step]
         try:
             return fit(value, shape)
-        except Misfit as misfit:
-            raise self.error(at + misfit.path, str(misfit)) from None
+        except ShapeError as error:
+            raise self.error(at + error.path, str(error)) from None
 
     def error(self, at: ValuePath, problem: str) -> InputError:
         """An error about the part at `at`, for checks that a type cannot express."""
-        field = f"{spell_path(at)}: " if at else ""
+        field = f"{format_path(at)}: " if at else ""
         return InputError(f"{self.path}, line {yaml_values.line_of(self.data, at)}: {field}{problem}")
 
 

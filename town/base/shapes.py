@@ -23,7 +23,7 @@ _TYPE_WORDS = {
 }
 
 
-class Misfit(ValueError):
+class ShapeError(ValueError):
     """The value at `path` is wrong. A `__post_init__` may raise it, with a path from its own struct."""
 
     def __init__(self, path: ValuePath, problem: str) -> None:
@@ -32,25 +32,25 @@ class Misfit(ValueError):
 
 
 def fit(value: object, shape: type[T]) -> T:
-    """Convert strictly. Raises `Misfit` for the innermost part that is wrong."""
+    """Convert strictly. Raises `ShapeError` for the innermost part that is wrong."""
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
         raise _blame(value, shape, (), error) from None
 
 
-def spell_path(path: ValuePath) -> str:
+def format_path(path: ValuePath) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
-def _blame(value: Any, shape: Any, path: ValuePath, error: msgspec.ValidationError) -> Misfit:
+def _blame(value: Any, shape: Any, path: ValuePath, error: msgspec.ValidationError) -> ShapeError:
     members = list(_members(shape))
     structs = [member for member in members if isinstance(member, msgspec.StructMeta)]
     if isinstance(value, dict) and structs:
         try:
             members = [_struct_for(value, structs)]
-        except Misfit as misfit:
-            return Misfit(path + misfit.path, str(misfit))
+        except ShapeError as wrong:
+            return ShapeError(path + wrong.path, str(wrong))
     for member in members:
         for step, part, part_shape in _parts(value, member):
             try:
@@ -58,13 +58,13 @@ def _blame(value: Any, shape: Any, path: ValuePath, error: msgspec.ValidationErr
             except msgspec.ValidationError as inner:
                 return _blame(part, part_shape, (*path, step), inner)
     if isinstance(cause := error.__cause__, ValueError):
-        return Misfit(path + getattr(cause, "path", ()), str(cause))
+        return ShapeError(path + getattr(cause, "path", ()), str(cause))
     choices = [choice for member in members if get_origin(member) is Literal for choice in get_args(member)]
     if isinstance(value, str) and (words := [choice for choice in choices if isinstance(choice, str)]):
-        return Misfit(path, unknown("value", value, words))
+        return ShapeError(path, unknown("value", value, words))
     if choices and str(error).startswith("Invalid enum value"):
-        return Misfit(path, f"expected {' or '.join(map(excerpt, choices))}, got {excerpt(value)}.")
-    return Misfit(path, _reword(str(error), value))
+        return ShapeError(path, f"expected {' or '.join(map(excerpt, choices))}, got {excerpt(value)}.")
+    return ShapeError(path, _reword(str(error), value))
 
 
 def _members(shape: Any) -> Iterator[Any]:
@@ -83,14 +83,14 @@ def _struct_for(value: dict[str, Any], structs: list[Any]) -> Any:
     if tag_field is not None and (len(structs) > 1 or tag_field in value):
         by_tag = {str(member.__struct_config__.tag): member for member in structs}
         if tag_field not in value:
-            raise Misfit((), f'"{tag_field}" is missing. Use one of: {", ".join(sorted(by_tag))}.')
+            raise ShapeError((), f'"{tag_field}" is missing. Use one of: {", ".join(sorted(by_tag))}.')
         if (tag := str(value[tag_field])) not in by_tag:
-            raise Misfit((tag_field,), unknown(tag_field, tag, by_tag))
+            raise ShapeError((tag_field,), unknown(tag_field, tag, by_tag))
         struct = by_tag[tag]
     if struct.__struct_config__.forbid_unknown_fields:
         for key in value:
             if key not in struct.__struct_encode_fields__ and key != tag_field:
-                raise Misfit((key,), unknown("key", key, struct.__struct_encode_fields__))
+                raise ShapeError((key,), unknown("key", key, struct.__struct_encode_fields__))
     return struct
 
 

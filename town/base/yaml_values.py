@@ -62,7 +62,7 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_implicit_resolver("!other", re.compile(r"(?i)[-+.\d]|(true|false|null)$"), None)
 
 
-def spell(value: Any) -> str:
+def dump(value: Any) -> str:
     """YAML that `parse` reads as this same value."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True)
 

@@ -10,10 +10,10 @@ from string import Template
 
 from msgspec import Struct
 
+from town.agents.skills import checked_name
 from town.base.errors import InputError
 from town.base.places import BUNDLED
 from town.base.text import excerpt
-from town.catalog.skills import checked_name
 
 _OUR_PACKAGES = {"actors", "protocol", "town"}
 

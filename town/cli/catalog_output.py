@@ -13,7 +13,7 @@ from town.cli.options import Command
 from town.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from town.catalog.shelf import Pinned
+    from town.catalog.entries import Pinned
 
 
 def catalog_option(default: str) -> Callable[[Command], Command]:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import click
 
+from town.base.files import write_output
 from town.cli.options import Seconds, json_option
-from town.cli.output import print_json, say, write_output
-from town.cli.path_run import ca_file_option, header_option
+from town.cli.output import print_json, say
+from town.cli.path_options import ca_file_option, header_option
 
 
 @click.command("path-profile", epilog="Example: town new path-profile --url http://127.0.0.1:8940")

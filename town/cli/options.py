@@ -11,10 +11,9 @@ from typing import Any, TextIO, TypeVar, cast
 
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+from town.modes import MODES, RUNNABLE
 
-MODES = {"track": "Track", "scenarios": "Lab", "surround": "Surround", "pool": "Pool"}
-"""The bundled folders whose files `town run` takes by name."""
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 _JSON_STREAM = "town.json_stream"
 
@@ -84,21 +83,19 @@ def real_stdout() -> TextIO:
     return cast("TextIO", click.get_current_context().meta.get(_JSON_STREAM, sys.stdout))
 
 
-def completing(*folders: str) -> Callable[[click.Context, click.Parameter, str], list[Any]]:
-    """A `shell_complete` that offers the bundled names in these folders, or else the user's files."""
+def completing(*kinds: str) -> Callable[[click.Context, click.Parameter, str], list[Any]]:
+    """A `shell_complete` that offers the bundled names of these modes, or else the user's files."""
 
     def complete(_ctx: click.Context, _param: click.Parameter, typed: str) -> list[Any]:
         from click.shell_completion import CompletionItem
 
-        from town.base.places import bundled
-
-        names = [name for folder in folders for name in bundled(folder)]
+        names = [name for kind in kinds for name in MODES[kind].bundled()]
         return [name for name in names if name.startswith(typed)] or [CompletionItem(typed, type="file")]
 
     return complete
 
 
-complete_target = completing(*MODES)
+complete_target = completing(*(mode.kind for mode in RUNNABLE))
 complete_file = completing()
 out_option = click.option(
     "--out",

@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from town.base.errors import InputError
 from town.base.text import printable
 from town.cli.options import real_stdout
 
 if TYPE_CHECKING:
     from protocol.records import Stage
     from town.evidence.bundle import Bundle
+    from town.trials import Finished, Watcher
 
 _EXIT_CODES = {"passed": 0, "failed": 1, "incomplete": 1, "error": 3}
 # A pipe has no width, and a wrapped note is hard to search for in a log.
 _PIPE_WIDTH = 400
 _PIPE_RULE_WIDTH = 80
+_TAIL_LINES, _TAIL_COLUMNS = 15, 300
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -73,6 +74,18 @@ def print_report(bundle: Bundle) -> None:
     _print_trimmed(summary.verdict, f"bold {verdict_colour(bundle.result)}")
 
 
+def watcher() -> Watcher:
+    from town.trials import Watcher
+
+    return Watcher(stage_watcher(), say)
+
+
+def conclude_run(finished: Finished, *, as_json: bool, junit: Path | None) -> NoReturn:
+    for name, file in finished.outputs.items():
+        show_tail(name, file)
+    conclude(finished.bundle, as_json=as_json, junit=junit, extra=finished.extra)
+
+
 def conclude(
     bundle: Bundle,
     *,
@@ -92,21 +105,19 @@ def conclude(
             print_report(bundle)
     finally:  # The reader of stdout may have left.
         if junit is not None:
+            from town.base.files import write_output
             from town.evidence.junit import render_junit
 
             write_output(junit, render_junit(bundle))
     sys.exit(_EXIT_CODES[bundle.result.verdict] if exit_code is None else exit_code)
 
 
-def write_output(path: Path, data: bytes) -> None:
-    """Write a file that the user asked for by name."""
-    from town.base.files import write_atomically
-
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+def show_tail(name: str, file: Path) -> None:
+    """Show the end of what an agent printed."""
+    text = file.read_text(errors="replace") if file.exists() else ""
+    if text.strip():
+        say(f"The end of {name}'s output ({short_path(file)}):", err=True)
+        say("".join(f"  | {line[:_TAIL_COLUMNS]}\n" for line in text.splitlines()[-_TAIL_LINES:]), err=True)
 
 
 def short_path(path: Path) -> str:

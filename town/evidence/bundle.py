@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Manifest, Mode, Result, RunRecord
+from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Manifest, Result, RunRecord
 from town.base.errors import CheckFailed, InputError
 
 T = TypeVar("T")
@@ -28,7 +28,6 @@ VIEWER = "town.html"
 BADGE = "badge.svg"
 STATE = "state"
 """The folder of what is private to the run, such as agents' output. It is not evidence."""
-RUN_ID_PREFIXES: dict[Mode, str] = {"track": "run", "lab": "sim", "path": "path"}
 LINE_BYTES_MAX = 64 << 20
 
 _BATCH_BYTES = 1 << 16
@@ -134,6 +133,6 @@ def is_present(path: Path) -> bool:
     return path.is_symlink() or path.exists()
 
 
-def spell_record(record: object) -> bytes:
+def encode_record(record: object) -> bytes:
     """The bytes of one of the single-value files."""
     return msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"

@@ -24,7 +24,7 @@ from protocol.canonical import canonical_bytes
 from protocol.records import Json
 from town.base.effort import Overrun, effort_limit
 from town.base.errors import InputError
-from town.base.shapes import Misfit
+from town.base.shapes import ShapeError
 from town.base.text import excerpt
 
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -65,7 +65,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     def __post_init__(self) -> None:
         _check_pattern(self.pattern)
         if self.min is not None and self.max is not None and self.min > self.max:
-            raise Misfit(("min",), f"it is above max, {self.max}, so nothing can meet both.")
+            raise ShapeError(("min",), f"it is above max, {self.max}, so nothing can meet both.")
 
     def unmet(self, value: Any) -> str | None:
         """The first condition that the value does not meet, in words."""
@@ -101,7 +101,7 @@ class Expectation(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
             try:
                 jsonschema.Draft202012Validator.check_schema(self.schema)
             except jsonschema.SchemaError as error:
-                raise Misfit(
+                raise ShapeError(
                     ("schema", *error.path), f"this is not a JSON Schema: {error.message}."
                 ) from None
 
@@ -162,7 +162,7 @@ def _check_pattern(pattern: str) -> None:
     try:
         re.compile(pattern)
     except re.error as error:
-        raise Misfit(("pattern",), f"this is not a regular expression: {error}.") from None
+        raise ShapeError(("pattern",), f"this is not a regular expression: {error}.") from None
 
 
 def _same(value: Any, wanted: Any) -> bool:

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from protocol.grants import CLOCK_SKEW_S
 from protocol.records import Receipt
 from town.base.text import xml_text
-from town.evidence.report import spell_time
+from town.evidence.report import format_time
 from town.evidence.verify import NOT_REPLAYED, Verification
 
 _DAY_S = 86_400
@@ -31,8 +31,8 @@ class Badge:
         release = f", release {receipt.release}," if receipt.release else ""
         return (
             f"{_LABEL}: {claim.subject}{release} passed all {len(receipt.coverage['passed'])} stages of "
-            f"{claim.profile} on {spell_time(receipt.window.end)}, observed by {receipt.observer}. "
-            f"Valid until {spell_time(self.expires_at)}. Evidence: {receipt.digests['bundle']}"
+            f"{claim.profile} on {format_time(receipt.window.end)}, observed by {receipt.observer}. "
+            f"Valid until {format_time(self.expires_at)}. Evidence: {receipt.digests['bundle']}"
         )
 
     def svg(self) -> bytes:
@@ -40,7 +40,7 @@ class Badge:
         profile = self.receipt.claim.profile
         if len(profile) > _PROFILE_CHARACTERS_MAX:
             profile = profile[: _PROFILE_CHARACTERS_MAX - 1] + "…"
-        halves = [(_LABEL, "#30363d"), (f"{profile} · until {spell_time(self.expires_at)[:10]}", "#1a7f37")]
+        halves = [(_LABEL, "#30363d"), (f"{profile} · until {format_time(self.expires_at)[:10]}", "#1a7f37")]
         root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", role="img", height="20")
         root.attrib |= {"font-family": "ui-monospace,Menlo,Consolas,monospace", "font-size": "11"}
         ElementTree.SubElement(root, "title").text = xml_text(self.sentence)
@@ -66,7 +66,7 @@ def refusals(verified: Verification, *, freshness_days: float, now: float) -> It
     else:
         yield from (f"Not tested: {s.name}. {s.note}" for s in result.stages if s.status == "not_tested")
     if result.evaluated_at > now + CLOCK_SKEW_S:
-        yield f"Not fresh: the run is dated in the future, {spell_time(result.evaluated_at)}."
+        yield f"Not fresh: the run is dated in the future, {format_time(result.evaluated_at)}."
     elif now - result.evaluated_at > freshness_days * _DAY_S:
-        ended = spell_time(result.evaluated_at)
+        ended = format_time(result.evaluated_at)
         yield f"Not fresh: the run ended on {ended}, over {freshness_days:g} days ago. Run it again."

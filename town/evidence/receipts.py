@@ -11,20 +11,16 @@ from town.base.errors import CheckFailed
 from town.base.text import excerpt, printable
 from town.base.urls import withhold_in_text
 from town.evidence.bundle import BadRecord, Bundle
-from town.evidence.report import SCOPE, spell_time, subject_of, summarise
+from town.evidence.report import SCOPE, format_time, subject_of, summarise
 from town.evidence.signatures import read_signed
 from town.evidence.verdicts import STATUS_LABELS
 from town.evidence.verify import NOT_REPLAYED, Verification
+from town.modes import MODES
 
 _SIGNATURE_SCOPE = (
     "The signature shows that the observer's key committed to this receipt. "
     "It does not show that the observation is true or that the agent is safe."
 )
-_NANDA_TOWN_EVALUATORS = {
-    "track": r"0\.[2-5]\.0",
-    "lab": r"lab-0\.2\.[0-6]",
-    "path": r"path-0\.[1-3]|path-quote-intent-0\.[12]",
-}
 
 
 def draft_receipt(
@@ -65,7 +61,7 @@ def describe(receipt: Receipt) -> Iterator[str]:
     if receipt.release:
         yield f"Release: {receipt.release}"
     yield f"Observer: {receipt.observer}"
-    yield f"Window: {spell_time(receipt.window.start)} to {spell_time(receipt.window.end)}"
+    yield f"Window: {format_time(receipt.window.start)} to {format_time(receipt.window.end)}"
     for status, names in receipt.coverage.items():
         if names:
             yield f"{STATUS_LABELS[status]}: {', '.join(names)}"
@@ -75,7 +71,8 @@ def describe(receipt: Receipt) -> Iterator[str]:
 def _fit_for_receipt(verified: Verification) -> Bundle:
     bundle = verified.require()
     version = bundle.result.evaluator_version
-    if not (verified.replayed or re.fullmatch(_NANDA_TOWN_EVALUATORS[bundle.manifest.mode], version)):
+    foreign = MODES[bundle.manifest.mode].foreign_evaluators
+    if not (verified.replayed or (foreign and re.fullmatch(foreign, version))):
         raise CheckFailed(
             f"the bundle names the evaluator {excerpt(version)}, "
             "which is neither this Town's nor NANDA Town's. If a newer Town made it, upgrade."

@@ -12,6 +12,7 @@ from town.base.text import counted, printable
 from town.base.urls import withhold_in_text
 from town.evidence.bundle import Bundle
 from town.evidence.verdicts import STATUS_LABELS
+from town.modes import MODES
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -58,7 +59,7 @@ def summarise(bundle: Bundle) -> Summary:
 def subject_of(bundle: Bundle) -> str:
     """What the run put to the test, with the credentials of any URL withheld."""
     participants = bundle.run.participants
-    if bundle.manifest.mode == "path":
+    if MODES[bundle.manifest.mode].run_id_prefix == "path":
         named = (member.get("name") for member in participants if member.get("role") == "subject")
         return withhold_in_text(str(bundle.run.config.get("subject") or next(named, "an unnamed endpoint")))
     parts = [
@@ -72,7 +73,7 @@ def subject_of(bundle: Bundle) -> str:
     return withhold_in_text(", ".join(parts)) or "the stock agents"
 
 
-def spell_time(unix_seconds: float) -> str:
+def format_time(unix_seconds: float) -> str:
     try:
         return f"{datetime.fromtimestamp(unix_seconds, UTC):%Y-%m-%d %H:%M} UTC"
     except (ValueError, OverflowError, OSError):

@@ -17,7 +17,7 @@ from town.base.errors import CheckFailed, InputError
 from town.base.files import write_atomically
 from town.base.json_values import JsonError, parse_json
 from town.base.text import excerpt
-from town.evidence.bundle import spell_record
+from town.evidence.bundle import encode_record
 
 _CALL_TIMEOUT_S = 15.0
 _WORD_BYTES = 32
@@ -48,7 +48,7 @@ class FileRegistry(Struct, frozen=True, tag_field="kind", tag="file", forbid_unk
     def add(self, name: str, controller: Signer) -> None:
         registry = self._read() if Path(self.path).exists() else _RegistryFile(1, {})
         registry.identities[controller.agent_id] = _Entry(name, controller.public_hex)
-        write_atomically(Path(self.path), spell_record(registry))
+        write_atomically(Path(self.path), encode_record(registry))
 
     def _read(self) -> _RegistryFile:
         try:

@@ -60,7 +60,7 @@ class Selection:
         return any(agent in (event.observer, event.subject) or agent in named for agent in self.agents)
 
 
-def spell_event(offset_s: float, event: Event) -> str:
+def format_event(offset_s: float, event: Event) -> str:
     """One line, whatever the event holds."""
     detail = _spell_json(event.detail) if event.detail else ""
     line = (

@@ -16,10 +16,10 @@ from town.base.text import excerpt
 from town.evidence import bundle as files
 from town.evidence.bundle import BadRecord, Bundle
 from town.evidence.digests import LINE_ENDS_CONVERTED, digest_problems
-from town.evidence.evaluators import find_evaluator
 from town.evidence.expectations import Runaway
 from town.evidence.signatures import attester_of
 from town.evidence.verdicts import verdict_of
+from town.modes import MODES, find_evaluator
 
 Line = TypeVar("Line", Event, Intent)
 
@@ -81,8 +81,10 @@ def _binding_problems(bundle: Bundle) -> Iterator[str]:
     if result.run_id != run.run_id:
         yield f"{files.RESULT}: belongs to {excerpt(result.run_id)}, not to {excerpt(run.run_id)}."
     # No digest covers the mode, and another mode would dodge the replay.
-    if not re.fullmatch(rf"{files.RUN_ID_PREFIXES[manifest.mode]}-[0-9A-Za-z_-]{{1,64}}", run.run_id):
+    if not re.fullmatch(rf"{MODES[manifest.mode].run_id_prefix}-[0-9A-Za-z_-]{{1,64}}", run.run_id):
         yield f"{files.MANIFEST}: says {manifest.mode}, but {excerpt(run.run_id)} is no id of such a run."
+    elif not bundle.is_foreign and run.config.get("mode", manifest.mode) != manifest.mode:
+        yield f"{files.MANIFEST}: disagrees with {files.RUN} on the mode."
     if not manifest.evaluator_version == run.releases.get("evaluator") == result.evaluator_version:
         yield f"{files.MANIFEST}: disagrees with {files.RUN} and {files.RESULT} on the evaluator version."
     if result.verdict != verdict_of(result.stages):
@@ -94,7 +96,7 @@ def _binding_problems(bundle: Bundle) -> Iterator[str]:
 def _manifest_change(bundle: Bundle) -> str | None:
     """Every byte of Town's own manifests follows from the records."""
     manifest = bundle.manifest
-    due, saved = files.spell_record(manifest), (bundle.path / files.MANIFEST).read_bytes()
+    due, saved = files.encode_record(manifest), (bundle.path / files.MANIFEST).read_bytes()
     if saved == due.replace(b"\n", b"\r\n"):
         return LINE_ENDS_CONVERTED
     stamps = (1, bundle.run.releases["town"], bundle.result.evaluated_at)

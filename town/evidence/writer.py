@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from protocol.canonical import digest, fingerprint
-from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Manifest, Mode, Result, RunRecord, Stage
+from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Kind, Manifest, Result, RunRecord, Stage
 from town.base.errors import InputError
 from town.base.files import GITIGNORE, IGNORE_ALL, sync_folder
 from town.base.text import REDACTED
@@ -23,14 +23,15 @@ from town.evidence.identity import OPERATOR, ensure_identity
 from town.evidence.report import render_markdown
 from town.evidence.signatures import attest
 from town.evidence.verdicts import verdict_of
+from town.modes import MODES
 from town.version import __version__
 
 _UNSIGNED = "This bundle is unsigned: the operator's key is unusable. `town identity show operator` says why."
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
-def new_run_id(mode: Mode) -> str:
-    return f"{bundle.RUN_ID_PREFIXES[mode]}-{secrets.token_hex(6)}"
+def new_run_id(mode: Kind) -> str:
+    return f"{MODES[mode].run_id_prefix}-{secrets.token_hex(6)}"
 
 
 class _HashedFile:
@@ -51,7 +52,7 @@ class _HashedFile:
 class BundleWriter:
     """Get one from `open_writer`. Events and intents stream to disk as they are added."""
 
-    def __init__(self, folder: Path, mode: Mode, run_id: str) -> None:
+    def __init__(self, folder: Path, mode: Kind, run_id: str) -> None:
         self.run_id = run_id
         self._folder = folder
         self._mode = mode
@@ -113,15 +114,16 @@ class BundleWriter:
             # The run is over and its evidence is sound, so a bad keystore must not cost the bundle.
             operator, config = None, config | {"notes": [*config.get("notes", ()), _UNSIGNED]}
         files = {bundle.EVENTS: self._events.seal(), bundle.INTENTS: self._intents.seal()}
-        files[bundle.PROFILE] = self._write(bundle.PROFILE, bundle.spell_record(profile))
+        files[bundle.PROFILE] = self._write(bundle.PROFILE, bundle.encode_record(profile))
         profile = bundle.read_record(self._folder / bundle.PROFILE, Json)
+        config = {"mode": self._mode} | config
         releases = {"town": __version__, "evaluator": evaluator_version, "python": platform.python_version()}
         run = RunRecord(
             self.run_id, profile_name, fingerprint(profile), created_at, participants, releases, config
         )
         result = Result(self.run_id, evaluator_version, list(stages), verdict_of(stages), time.time())
-        files[bundle.RUN] = self._write(bundle.RUN, bundle.spell_record(run))
-        files[bundle.RESULT] = self._write(bundle.RESULT, bundle.spell_record(result))
+        files[bundle.RUN] = self._write(bundle.RUN, bundle.encode_record(run))
+        files[bundle.RESULT] = self._write(bundle.RESULT, bundle.encode_record(result))
         files = {name: files[name] for name in bundle.RECORDS}
         manifest = Manifest(
             self._mode,
@@ -141,8 +143,8 @@ class BundleWriter:
         )
         self._write(bundle.REPORT, render_markdown(published).encode())
         if operator is not None:
-            self._write(bundle.ATTESTATION, bundle.spell_record(attest(published, operator)))
-        self._write(bundle.MANIFEST, bundle.spell_record(manifest))
+            self._write(bundle.ATTESTATION, bundle.encode_record(attest(published, operator)))
+        self._write(bundle.MANIFEST, bundle.encode_record(manifest))
         sync_folder(self._folder)
         self._folder.rename(published.path)
         sync_folder(published.path.parent)
@@ -162,7 +164,7 @@ class BundleWriter:
 
 
 @contextmanager
-def open_writer(out: Path, mode: Mode) -> Iterator[BundleWriter]:
+def open_writer(out: Path, mode: Kind) -> Iterator[BundleWriter]:
     """Start a bundle under `out`. Unless the block publishes it, nothing of it is left."""
     run_id = new_run_id(mode)
     folder = out.absolute() / f".{run_id}.partial"

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from town.base.errors import InputError
 from town.base.files import write_atomically
-from town.evidence.bundle import spell_record
+from town.evidence.bundle import encode_record
 from town.explore.plan import Access, read_plan, require_unchanged
 from town.explore.plot import render_plot
 from town.explore.rates import Tally
 from town.explore.record import TRIALS, Record, open_record
 from town.explore.runner import core_count, run_trials
-from town.explore.trial import Build, Outcome, Trial
+from town.trials import Trial, TrialResult
 
 SUMMARY = "summary.json"
 PLOT = "rates.svg"
@@ -22,10 +22,9 @@ PLOT = "rates.svg"
 class Campaign:
     """Get one from `open_campaign`."""
 
-    def __init__(self, build: Build, folder: Path, access: Access, record: Record) -> None:
+    def __init__(self, folder: Path, access: Access, record: Record) -> None:
         self.plan = read_plan(folder)
         self.tally = Tally(self.plan)
-        self._build = build
         self._folder = folder
         self._access = access
         self._record = record
@@ -42,36 +41,36 @@ class Campaign:
         """Play the trials that the record lacks, here or on a Dask cluster. Raises `InputError`."""
         if self.tally.count == self.plan.total:
             return
-        require_unchanged(self._build, self.plan, self._access)
+        require_unchanged(self.plan, self._access)
         take = partial(self._take, on_trial)
         if scheduler is None:
-            run_trials(self._build, self._pending(), self._folder, jobs or core_count(), take)
+            run_trials(self._pending(), self._folder, jobs or core_count(), take)
             return
         from town.explore.cluster import run_on_cluster
 
-        check = partial(require_unchanged, self._build, self.plan, self._access)
+        check = partial(require_unchanged, self.plan, self._access)
         left = self.plan.total - self.tally.count
-        run_on_cluster(scheduler, self._build, check, self._pending(), left, self._folder, take)
+        run_on_cluster(scheduler, check, self._pending(), left, self._folder, take)
 
     def _pending(self) -> Iterable[Trial]:
         trials = self.plan.all_trials(self._folder, self._access)
         return (trial for trial in trials if self.tally.awaits(*trial.place))
 
-    def _take(self, on_trial: Callable[[], object], trial: Trial, outcome: Outcome) -> None:
+    def _take(self, on_trial: Callable[[], object], trial: Trial, outcome: TrialResult) -> None:
         cell, number = trial.place
         self.tally.add(self._record.add(outcome, number, trial.seed, cell=cell))
         on_trial()
 
 
 @contextmanager
-def open_campaign(build: Build, folder: Path, access: Access) -> Iterator[Campaign]:
+def open_campaign(folder: Path, access: Access) -> Iterator[Campaign]:
     """However the block ends, the summary and the plot then show every finished trial."""
     read_plan(folder)  # No record is begun in a folder that is not a campaign's.
     with open_record(folder) as record:
-        campaign = Campaign(build, folder, access, record)
+        campaign = Campaign(folder, access, record)
         try:
             yield campaign
         finally:
             summary = campaign.tally.summary()
-            write_atomically(folder / SUMMARY, spell_record(summary))
+            write_atomically(folder / SUMMARY, encode_record(summary))
             write_atomically(folder / PLOT, render_plot(summary))

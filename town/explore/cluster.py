@@ -14,7 +14,7 @@ from town.base.text import counted
 from town.base.urls import withhold_credentials
 from town.evidence.bundle import STATE
 from town.explore.runner import Take, run_trials
-from town.explore.trial import Build, Outcome, Trial
+from town.trials import Trial, TrialResult, build_subject
 
 _CONNECT_S = 10
 _TASKS_A_THREAD = 2
@@ -26,7 +26,6 @@ _Files = dict[str, bytes]
 
 def run_on_cluster(
     address: str,
-    build: Build,
     check: Callable[[], object],
     trials: Iterable[Trial],
     count: int,
@@ -39,7 +38,7 @@ def run_on_cluster(
     except ImportError:
         raise InputError("--scheduler needs Dask. Install it with: pip install 'agent-town[dask]'") from None
     dask: Any = distributed
-    remaining, subject, pending = iter(trials), cache(build), dict[Any, list[Trial]]()
+    remaining, subject, pending = iter(trials), cache(build_subject), dict[Any, list[Trial]]()
     with _connect(dask, address) as client:
         running = dask.as_completed(loop=client.loop)
         tasks_max = _TASKS_A_THREAD * sum(client.nthreads().values())
@@ -49,7 +48,7 @@ def run_on_cluster(
             if (first := next(remaining, None)) is not None:
                 more = min(size, _TASK_TRIALS_MAX[subject(first.spec).simulated]) - 1
                 task = [first, *islice(remaining, more)]
-                future = client.submit(_play_task, build, check, task, pure=False)
+                future = client.submit(_play_task, check, task, pure=False)
                 pending[future] = task
                 running.add(future)
 
@@ -92,12 +91,12 @@ def _connect(dask: Any, address: str) -> Any:
 
 
 def _play_task(
-    build: Build, check: Callable[[], object], trials: list[Trial]
-) -> tuple[list[tuple[Trial, Outcome]], _Files]:
+    check: Callable[[], object], trials: list[Trial]
+) -> tuple[list[tuple[Trial, TrialResult]], _Files]:
     check()
-    played: list[tuple[Trial, Outcome]] = []
+    played: list[tuple[Trial, TrialResult]] = []
     with tempfile.TemporaryDirectory() as scratch:
-        run_trials(build, trials, Path(scratch), 1, lambda trial, outcome: played.append((trial, outcome)))
+        run_trials(trials, Path(scratch), 1, lambda trial, outcome: played.append((trial, outcome)))
         files = (path for path in Path(scratch).rglob("*") if path.is_file())
         return played, {str(path.relative_to(scratch)): path.read_bytes() for path in files}
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -17,9 +17,9 @@ from protocol.canonical import fingerprint
 from town.base.errors import CheckFailed, InputError
 from town.base.files import create_secret, sync_folder, write_atomically
 from town.base.urls import bare_url, normalise_url
-from town.evidence.bundle import read_record, spell_record
+from town.evidence.bundle import encode_record, read_record
 from town.explore.record import make_folder, name_folder
-from town.explore.trial import Build, Faults, Keep, Pairs, Spec, Trial
+from town.trials import Faults, Keep, Pairs, Spec, Subject, Trial, build_subject
 from town.version import __version__
 
 PLAN = "plan.json"
@@ -94,7 +94,7 @@ class Matrix(Struct, frozen=True):
     faults: Sequence[Faults | None] = (None,)
     layers: Mapping[str, Sequence[str]] = {}
 
-    def cells(self, build: Build, seed: int | None) -> Iterator[Cell]:
+    def cells(self, build: Callable[[Spec], Subject], seed: int | None) -> Iterator[Cell]:
         choices = [[(layer, name) for name in names] for layer, names in self.layers.items()]
         for spec, layers in product(self.specs, product(*choices)):
             subject = build(spec := replace(spec, layers=layers))
@@ -107,15 +107,15 @@ class Matrix(Struct, frozen=True):
 
 
 def commit(
-    build: Build, matrix: Matrix, out: Path, *, trials: int, seed: int | None = None, keep: Keep | None = None
+    matrix: Matrix, out: Path, *, trials: int, seed: int | None = None, keep: Keep | None = None
 ) -> Path:
     """Check every cell, then write the plan into a new folder under `out`. Raises `InputError`."""
     if len(matrix) > CELLS_MAX:
         raise InputError(f"{len(matrix):,} cells are over the limit of {CELLS_MAX:,}. Split the campaign.")
-    build, first, folder = cache(build), matrix.specs[0], name_folder(out, "campaign")
+    build, first, folder = cache(build_subject), matrix.specs[0], name_folder(out, "campaign")
     access, cells = Access(first.agents, first.url, first.headers), list(matrix.cells(build, seed))
     files = {
-        _cell_file(folder, index): build(spec).spell(Trial(spec, cell.seed, cell.faults), folder)
+        _cell_file(folder, index): build(spec).as_yaml(Trial(spec, cell.seed, cell.faults), folder)
         for index, cell in enumerate(cells)
         if cell.faults is not None and (spec := access.grant(cell.spec))
     }
@@ -132,7 +132,7 @@ def commit(
     make_folder(folder)
     for path, data in files.items():
         create_secret(path, data)  # They are not redacted.
-    write_atomically(folder / PLAN, spell_record(plan))
+    write_atomically(folder / PLAN, encode_record(plan))
     sync_folder(folder)
     return folder
 
@@ -147,7 +147,7 @@ def read_plan(folder: Path) -> Plan:
         raise InputError(f"{folder}/{error}") from None
 
 
-def require_unchanged(build: Build, plan: Plan, access: Access) -> None:
+def require_unchanged(plan: Plan, access: Access) -> None:
     """Raises `InputError` unless trials run here and now would be those that the plan committed to."""
     if plan.town != __version__:
         raise InputError(
@@ -156,7 +156,7 @@ def require_unchanged(build: Build, plan: Plan, access: Access) -> None:
     if access.seal(plan.campaign_id) != plan.access_seal:
         raise InputError("the campaign was planned with other agents. Give the same --agent or --url again.")
     for spec, planned in {cell.spec: cell.fingerprint for cell in plan.cells}.items():
-        if build(access.grant(spec)).fingerprint != planned:
+        if build_subject(access.grant(spec)).fingerprint != planned:
             raise InputError(
                 f"{spec.target} or one of its plugins is not what the campaign planned. "
                 "Restore it, or start a new campaign."

@@ -103,7 +103,7 @@ class Tally:
 
 
 def label_of(cell: Cell) -> str:
-    faults = [] if cell.faults is None else [" + ".join(map(_spelled, cell.faults)) or "no faults"]
+    faults = [] if cell.faults is None else [" + ".join(map(_described, cell.faults)) or "no faults"]
     return ", ".join([cell.name, *(f"{layer}={name}" for layer, name in cell.spec.layers), *faults])
 
 
@@ -112,7 +112,7 @@ def percent(rate: float) -> str:
     return f"{min(max(rate, 0.001), 0.999) if 0 < rate < 1 else rate:.1%}".replace(".0%", "%")
 
 
-def _spelled(fault: Any) -> str:
+def _described(fault: Any) -> str:
     if not isinstance(fault, dict):
         return str(fault)
     return " ".join([fault["action"], *(f"{key}={value}" for key, value in fault.items() if key != "action")])

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from protocol.records import Status, Verdict
 from town.base.errors import InputError
-from town.explore.trial import Faults, Outcome
+from town.trials import Faults, TrialResult
 
 TRIALS = "trials.jsonl"
 
@@ -60,7 +60,13 @@ class Record:
         self._file.truncate(whole_bytes)
 
     def add(
-        self, outcome: Outcome, trial: int, seed: int | None, *, cell: int = 0, faults: Faults | None = None
+        self,
+        outcome: TrialResult,
+        trial: int,
+        seed: int | None,
+        *,
+        cell: int = 0,
+        faults: Faults | None = None,
     ) -> Row:
         row = Row(
             format=1,

@@ -2,7 +2,6 @@
 
 import math
 import os
-import pkgutil
 import shutil
 import sys
 import time
@@ -16,61 +15,60 @@ import msgspec
 import trio
 
 from actors import Actor, ActorError, ProcessActor, Ref, Restart, Supervisor, open_supervisor
-from town.agents.programs import users_environment
 from town.base.errors import TownError, UserFacingError
-from town.explore.trial import Build, Outcome, Spec, Trial
+from town.base.programs import users_environment
+from town.trials import Spec, Subject, Trial, TrialResult, build_subject
 
 # Long enough to hide the trip to a worker, and short enough that an interruption loses little.
 _BATCH_S = 0.05
 _BATCH_TRIALS_MAX = 100
 _START_S = 120.0
 
-Take = Callable[[Trial, Outcome], object]
+Take = Callable[[Trial, TrialResult], object]
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-async def _play(build: Build, trial: Trial, out: Path) -> Outcome:
+async def _play(build: Callable[[Spec], Subject], trial: Trial, out: Path) -> TrialResult:
     try:
         return await build(trial.spec).play(trial, out)
     except UserFacingError as error:
-        return Outcome("error", note=str(error))
+        return TrialResult("error", note=str(error))
     except Exception as error:
         # The type alone: the text may quote a command or a header.
-        return Outcome("error", note=f"The trial raised {type(error).__name__}.")
+        return TrialResult("error", note=f"The trial raised {type(error).__name__}.")
 
 
-def _hung(limit_s: float) -> Outcome:
-    return Outcome("error", note=f"The trial was stopped after {limit_s:g} s. --timeout sets that limit.")
+def _hung(limit_s: float) -> TrialResult:
+    return TrialResult("error", note=f"The trial was stopped after {limit_s:g} s. --timeout sets that limit.")
 
 
-class Worker(Actor[list[Trial], list[Outcome]]):
+class Worker(Actor[list[Trial], list[TrialResult]]):
     """Plays simulated trials in a process of its own."""
 
     message_bytes_max = 8 << 20
 
-    def __init__(self, build: str, first: object, out: str) -> None:
+    def __init__(self, first: object, out: str) -> None:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # What plugins print is not the command's output.
-        self._build: Build = cache(pkgutil.resolve_name(build))
+        self._build = cache(build_subject)
         self._build(msgspec.convert(first, Spec))  # Its imports must not count against a trial's limit.
         self._out = Path(out)
 
-    async def receive(self, trials: list[Trial], /) -> list[Outcome]:
+    async def receive(self, trials: list[Trial], /) -> list[TrialResult]:
         return [await _play(self._build, trial, self._out) for trial in trials]
 
 
 class Runner:
     """Get one from `open_runner`."""
 
-    def __init__(self, build: Build, out: Path, width: int, supervisor: Supervisor) -> None:
-        self.subject: Build = cache(build)
+    def __init__(self, out: Path, width: int, supervisor: Supervisor) -> None:
+        self.subject = cache(build_subject)
         self.out = out
-        self._build_name = f"{build.__module__}:{build.__qualname__}"
         self._width = width
         self._supervisor = supervisor
-        self._idle: list[Ref[list[Trial], list[Outcome]]] = []
+        self._idle: list[Ref[list[Trial], list[TrialResult]]] = []
         self._batch_size = 1
 
     async def run(self, trials: Iterable[Trial], take: Take) -> None:
@@ -103,7 +101,7 @@ class Runner:
             with trio.move_on_after(limit_s):
                 outcomes = await worker.ask(batch, timeout_s=math.inf)
         except ActorError as error:
-            lost = Outcome("error", note=f"The trial ended its worker: {error}.")
+            lost = TrialResult("error", note=f"The trial ended its worker: {error}.")
         finally:
             if outcomes is None:
                 worker.kill()
@@ -119,8 +117,8 @@ class Runner:
             for trial in batch:  # One at a time, to learn which it was.
                 await self._in_worker([trial], take)
 
-    async def _start_worker(self, first: Spec) -> Ref[list[Trial], list[Outcome]]:
-        args = [self._build_name, msgspec.to_builtins(first), str(self.out)]
+    async def _start_worker(self, first: Spec) -> Ref[list[Trial], list[TrialResult]]:
+        args = [msgspec.to_builtins(first), str(self.out)]
         try:
             with trio.fail_after(_START_S):
                 return await self._supervisor.spawn(
@@ -135,12 +133,12 @@ class Runner:
 
 
 @asynccontextmanager
-async def open_runner(build: Build, out: Path, width: int) -> AsyncIterator[Runner]:
+async def open_runner(out: Path, width: int) -> AsyncIterator[Runner]:
     """At most `width` trials run at once. `out` is for their bundles, and for this runner alone."""
     try:
         # A worker's death is an outcome, so the supervisor need not log it.
         async with open_supervisor(name="trials", observer=lambda _: None) as supervisor:
-            yield Runner(build, out, width, supervisor)
+            yield Runner(out, width, supervisor)
     finally:
         _remove_half_bundles(out)
 
@@ -151,11 +149,11 @@ def _remove_half_bundles(out: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def run_trials(build: Build, trials: Iterable[Trial], out: Path, width: int, take: Take) -> None:
+def run_trials(trials: Iterable[Trial], out: Path, width: int, take: Take) -> None:
     """As `Runner.run`, from outside Trio."""
 
     async def run() -> None:
-        async with open_runner(build, out, width) as runner:
+        async with open_runner(out, width) as runner:
             await runner.run(trials, take)
 
     # Ctrl-C goes to the main task, so every child is stopped in order.

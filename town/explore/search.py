@@ -18,7 +18,7 @@ from town.base.files import create_secret
 from town.evidence.bundle import open_bundle
 from town.explore.record import Record, make_folder, name_folder, open_record
 from town.explore.runner import Runner, core_count, open_runner
-from town.explore.trial import Build, Faults, Outcome, Spec, Subject, Trial
+from town.trials import Faults, Spec, Subject, Trial, TrialResult, build_subject
 
 REPEATS = 5
 """How often the smallest case is run, unless the subject is deterministic."""
@@ -61,7 +61,7 @@ class Report(Struct):
     """How many the clean run gave a place for."""
     exhausted: bool = False
     """Whether nothing was left to try."""
-    clean_run: Outcome | None = None
+    clean_run: TrialResult | None = None
     clean_rerun_command: str | None = None
     """Given if the clean run did not pass."""
     counterexample: Counterexample | None = None
@@ -78,15 +78,15 @@ def plan_search(subject: Subject, out: Path, trials: int | None = None, seed: in
 
 
 async def search(
-    build: Build, spec: Spec, report: Report, jobs: int | None = None, on_trial: Callable[[], object] = bool
+    spec: Spec, report: Report, jobs: int | None = None, on_trial: Callable[[], object] = bool
 ) -> None:
     """Fill in the report. Raises `InputError`."""
     folder = Path(report.folder)
-    simulated = build(spec).simulated
+    simulated = build_subject(spec).simulated
     width = jobs or core_count() * (1 if simulated else _TRIALS_A_CORE)
     make_folder(folder)
     with open_record(folder) as record:
-        async with open_runner(build, folder, width) as runner:
+        async with open_runner(folder, width) as runner:
             await _Search(runner, spec, report, record, on_trial).run()
 
 
@@ -107,7 +107,7 @@ class _Search:
         self._seed = None if self._subject.seed is None else report.seed
         self._pace_s = 0.0
         self._suspects = 0
-        self._known: dict[bytes, Outcome] = {}
+        self._known: dict[bytes, TrialResult] = {}
 
     async def run(self) -> None:
         report, subject = self._report, self._subject
@@ -158,7 +158,7 @@ class _Search:
                 self._count(trials[judged], outcome)
                 judged, at_suspect = judged + 1, bool(outcome.broken)
 
-        def take(trial: Trial, outcome: Outcome) -> None:
+        def take(trial: Trial, outcome: TrialResult) -> None:
             nonlocal has_suspect
             self._known[_key(trial)] = outcome
             has_suspect |= bool(outcome.broken)
@@ -172,7 +172,7 @@ class _Search:
     def _unplayed(self, trials: list[Trial]) -> Iterator[Trial]:
         return (replace(trial, pace_s=self._pace_s) for trial in trials if _key(trial) not in self._known)
 
-    def _count(self, trial: Trial, outcome: Outcome) -> None:
+    def _count(self, trial: Trial, outcome: TrialResult) -> None:
         report = self._report
         report.trials += 1
         self._record.add(outcome, report.trials, trial.seed, faults=trial.faults)
@@ -180,7 +180,7 @@ class _Search:
             report.errors.append(Oddity(report.trials, trial.faults or [], outcome.note))
         self._on_trial()
 
-    async def _outcome(self, trial: Trial) -> Outcome:
+    async def _outcome(self, trial: Trial) -> TrialResult:
         if (key := _key(trial)) not in self._known:
             await self._runner.run([trial], lambda _, outcome: self._known.update({key: outcome}))
         return self._known[key]
@@ -223,12 +223,12 @@ class _Search:
         )
         return True
 
-    async def _repeat(self, spec: Spec) -> tuple[list[Outcome], str]:
+    async def _repeat(self, spec: Spec) -> tuple[list[TrialResult], str]:
         """Run a suspect's file, and say why the outcomes prove nothing, if they do not."""
-        outcomes: list[Outcome] = []
-        controls: list[Outcome] = []
+        outcomes: list[TrialResult] = []
+        controls: list[TrialResult] = []
 
-        def take(trial: Trial, outcome: Outcome) -> None:
+        def take(trial: Trial, outcome: TrialResult) -> None:
             (outcomes if trial.faults is None else controls).append(outcome)
 
         repeat = Trial(spec, keep="failed")
@@ -248,5 +248,5 @@ class _Search:
         return outcomes, errors[0] if errors and not any(it.broken for it in outcomes) else ""
 
     def _write(self, trial: Trial, file: Path) -> Spec:
-        create_secret(file, self._subject.spell(trial, file.parent))  # It is not redacted.
+        create_secret(file, self._subject.as_yaml(trial, file.parent))  # It is not redacted.
         return self._spec.of_file(file)

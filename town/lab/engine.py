@@ -24,8 +24,9 @@ from actors import (
 )
 from protocol.records import Json, Stage
 from town.agents.api import Agent, Message
-from town.evidence.evaluators.lab.judge import Judge
+from town.lab.agent_actor import AgentActor, Resident, Turn
 from town.lab.blame import stop_for
+from town.lab.checks.judge import Judge
 from town.lab.context import Commons, LabContext
 from town.lab.errors import AgentCrashed, RunStopped, describe
 from town.lab.faults import Crash
@@ -36,7 +37,6 @@ from town.lab.loading import Setup
 from town.lab.post import Post
 from town.lab.recorder import Sink
 from town.lab.scenario import profile_of
-from town.lab.seat import Resident, Seat, Turn
 from town.lab.values import snapshot
 from town.lab.world import World
 
@@ -123,9 +123,9 @@ class Engine:
                 policy, observer=self._observe, clock=lambda: self.world.now
             ) as supervisor:
                 for name, resident in self._residents.items():
-                    seat = partial(Seat, resident, self)
+                    actor = partial(AgentActor, resident, self)
                     resident.ref = await supervisor.spawn(
-                        name, seat, deadline_s=scenario.turn_timeout, shutdown_s=0
+                        name, actor, deadline_s=scenario.turn_timeout, shutdown_s=0
                     )
                 with trio.move_on_at(deadline) as limit:
                     await take_turns(self._turns())

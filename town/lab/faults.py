@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, field
 
-from town.base.shapes import Misfit
+from town.base.shapes import ShapeError
 
 TIME_MAX = 1e9
 Seconds = Annotated[float, Meta(ge=0, le=TIME_MAX)]
@@ -28,7 +28,7 @@ class BaseFault(
     def _require_window(self, end_key: str) -> None:
         start, end = self.window
         if end <= start:
-            raise Misfit((end_key,), f"this is a time, not a length, so it must be after {start:g}.")
+            raise ShapeError((end_key,), f"this is a time, not a length, so it must be after {start:g}.")
 
 
 class MessageFault(BaseFault, frozen=True, kw_only=True):

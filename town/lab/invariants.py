@@ -11,7 +11,7 @@ from actors import Stalled
 from protocol.records import Event, Json, Stage
 from town.base.text import excerpt
 from town.evidence import verdicts
-from town.evidence.evaluators.lab.plan import NeedsRedacted, canonical, veiled
+from town.lab.checks.plan import NeedsRedacted, canonical, veiled
 
 if TYPE_CHECKING:
     from town.lab.decorators import Invariant

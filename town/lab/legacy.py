@@ -13,7 +13,7 @@ from protocol.records import Json
 from town.base.documents import Document
 from town.base.shapes import ValuePath
 from town.base.text import counted, excerpt, nearest, unknown
-from town.evidence.evaluators.lab.plan import AGENTS_MAX
+from town.lab.checks.plan import AGENTS_MAX
 from town.lab.faults import Byzantine, DropRate, Fault, Partition, Rate, Seconds
 from town.lab.scenario import AgentEntry, Name, Scenario
 

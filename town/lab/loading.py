@@ -13,16 +13,16 @@ from msgspec.structs import replace as with_fields
 
 from town.agents.api import Agent
 from town.base import yaml_values
-from town.base.documents import load_document
 from town.base.errors import InputError
 from town.base.places import bundled, locate
-from town.base.shapes import Misfit
-from town.evidence.evaluators.lab.judge import FAMILIES
+from town.base.shapes import ShapeError
 from town.lab import validation
+from town.lab.checks.judge import FAMILIES
 from town.lab.decorators import Invariant
 from town.lab.layers import DEFAULT_LAYERS, STOCK_LAYERS
 from town.lab.plugins import Catalog
 from town.lab.scenario import Roster, Scenario
+from town.modes import read_profile
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Setup:
         document = msgspec.json.decode(
             msgspec.json.encode(with_fields(self.scenario, layers=chosen, plugin_files=files))
         )
-        return yaml_values.spell(document)
+        return yaml_values.dump(document)
 
 
 def load(
@@ -71,7 +71,7 @@ def load(
     plugins: Sequence[Path] = (),
 ) -> Setup:
     """Read a bundled scenario or a file, and run its plugin files. Raises `InputError`."""
-    document = load_document(locate(str(target), "scenario", bundled("scenarios")))
+    document = read_profile(locate(str(target), "scenario", bundled("scenarios")), "lab")
     if isinstance(document.value.get("agents"), dict):
         from town.lab.legacy import adapt
 
@@ -89,19 +89,19 @@ def load(
         catalog.load_file(path)
     try:
         validation.choose_layers(layers, catalog)
-    except Misfit as misfit:
-        raise InputError(f"{misfit.path[-1]}={layers[str(misfit.path[-1])]}: {misfit}") from None
+    except ShapeError as error:
+        raise InputError(f"{error.path[-1]}={layers[str(error.path[-1])]}: {error}") from None
     scenario = with_fields(
         scenario, seed=scenario.seed if seed is None else seed, layers=scenario.layers | dict(layers)
     )
     try:
         return prepare(scenario, catalog)
-    except Misfit as misfit:
-        raise document.error(misfit.path, str(misfit)) from None
+    except ShapeError as error:
+        raise document.error(error.path, str(error)) from None
 
 
 def prepare(scenario: Scenario, catalog: Catalog | None = None) -> Setup:
-    """Check a scenario against the plugins at hand, and fill in its defaults. Raises `Misfit`."""
+    """Check a scenario against the plugins at hand, and fill in its defaults. Raises `ShapeError`."""
     catalog = catalog or Catalog()
     invariants = dict.fromkeys([*scenario.invariants, *catalog.standing_invariants])
     if scenario.validator not in (None, *FAMILIES) and catalog.find("invariant", scenario.validator or ""):

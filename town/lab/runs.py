@@ -14,14 +14,14 @@ import trio
 
 from protocol.records import Json
 from town.agents.connectors import Connector
-from town.agents.programs import Output, require_program
 from town.base.errors import InputError
 from town.base.percentiles import percentiles
+from town.base.programs import Output, require_program
 from town.base.text import counted, unknown
 from town.evidence.bundle import Bundle
-from town.evidence.evaluators.lab import VERSION
 from town.evidence.rerun import flags, rerun_config
 from town.evidence.writer import BundleWriter, open_writer
+from town.lab.checks import VERSION
 from town.lab.engine import Engine
 from town.lab.loading import Setup, load
 from town.lab.simulation import Outcome, play_into
@@ -140,7 +140,6 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
     if scenario.expect_verdict != "passed":
         notes.append(f"This scenario is meant to come out {scenario.expect_verdict}.")
     return {
-        "mode": "lab",
         "seed": scenario.seed,
         "wire": request.wire,
         "layers": scenario.layers,

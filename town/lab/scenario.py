@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from protocol.records import Json
-from town.evidence.evaluators.lab.plan import AGENTS_MAX, NAME_CHARACTERS_MAX, names_of
+from town.lab.checks.plan import AGENTS_MAX, NAME_CHARACTERS_MAX, names_of
 from town.lab.faults import TIME_MAX, Fault
 
 _STEPS_AT_LEAST = 500_000

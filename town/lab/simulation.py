@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import trio
 
 from protocol.records import Event, Json, Stage, Verdict
-from town.evidence.evaluators.lab.check import Mark
 from town.evidence.verdicts import verdict_of
+from town.lab.checks.check import Mark
 from town.lab.engine import Engine, Guests
 from town.lab.loading import Setup
 from town.lab.recorder import MemorySink, Sink

@@ -1,4 +1,4 @@
-"""The checks on a scenario that its type cannot express. Each raises `Misfit`."""
+"""The checks on a scenario that its type cannot express. Each raises `ShapeError`."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace as with_fields
 
-from town.base.shapes import Misfit, ValuePath, fit
+from town.base.shapes import ShapeError, ValuePath, fit
 from town.base.text import excerpt, nearest, unknown
-from town.evidence.evaluators.lab.judge import stage_names
-from town.evidence.evaluators.lab.plan import AGENTS_MAX
+from town.lab.checks.judge import stage_names
+from town.lab.checks.plan import AGENTS_MAX
 from town.lab.faults import Byzantine, Crash, Fault, Partition
 from town.lab.layers import DEFAULT_LAYERS, unknown_layer
 from town.lab.plugins import Catalog
@@ -27,28 +27,30 @@ _SUGGESTIONS_MAX = 10_000
 def require(catalog: Catalog, place: str, name: str, at: ValuePath) -> Any:
     if (found := catalog.find(place, name)) is None:
         what = f"{place} plugin" if place in DEFAULT_LAYERS else place
-        raise Misfit(at, f"{unknown(what, name, catalog.places[place])} Load your own with --plugin FILE.")
+        raise ShapeError(
+            at, f"{unknown(what, name, catalog.places[place])} Load your own with --plugin FILE."
+        )
     return found
 
 
 def choose_layers(layers: Mapping[str, str], catalog: Catalog) -> dict[str, type]:
     for layer in layers:
         if layer not in DEFAULT_LAYERS:
-            raise Misfit(("layers", layer), unknown_layer(layer))
+            raise ShapeError(("layers", layer), unknown_layer(layer))
     return {layer: require(catalog, layer, name, ("layers", layer)) for layer, name in layers.items()}
 
 
 def fault_targets(scenario: Scenario) -> set[str]:
     """Every name that a fault may use."""
     if scenario.population > AGENTS_MAX:
-        raise Misfit(("agents",), f"{scenario.population:,} agents are over the limit of {AGENTS_MAX:,}.")
+        raise ShapeError(("agents",), f"{scenario.population:,} agents are over the limit of {AGENTS_MAX:,}.")
     names: set[str] = set()
     for index, entry in enumerate(scenario.agents):
         own = dict.fromkeys([entry.name, *entry.names])
         if not entry.name.isprintable():
-            raise Misfit(("agents", index, "name"), "a name cannot hold control characters. Remove them.")
+            raise ShapeError(("agents", index, "name"), "a name cannot hold control characters. Remove them.")
         if repeated := next((name for name in own if name in names), None):
-            raise Misfit(
+            raise ShapeError(
                 ("agents", index, "name"),
                 f"the name {excerpt(repeated)} is repeated. Give each agent its own.",
             )
@@ -71,13 +73,13 @@ def check_fault(roster: Roster, at: ValuePath, fault: Fault, names: set[str]) ->
     grouped: set[str] = set()
     for path, name in _agents_named(fault):
         if name not in names:
-            raise Misfit(at + path, unknown("agent", name, sorted(names, key=len)[:_SUGGESTIONS_MAX]))
+            raise ShapeError(at + path, unknown("agent", name, sorted(names, key=len)[:_SUGGESTIONS_MAX]))
         if isinstance(fault, Partition):
             if not grouped.isdisjoint(members := roster.members(name)):
-                raise Misfit(at + path, f"{excerpt(name)} is already in a group. List each agent once.")
+                raise ShapeError(at + path, f"{excerpt(name)} is already in a group. List each agent once.")
             grouped.update(members)
     if isinstance(fault, Byzantine) and fault.sender:
-        raise Misfit((*at, "from"), 'the sender is given by "agent". Remove "from".')
+        raise ShapeError((*at, "from"), 'the sender is given by "agent". Remove "from".')
 
 
 def cast(entry: AgentEntry, role: type, index: int) -> AgentEntry:
@@ -88,7 +90,7 @@ def cast(entry: AgentEntry, role: type, index: int) -> AgentEntry:
     if judged_as == entry.role:
         return entry
     if judged_as not in STOCK_ROLES:
-        raise Misfit(("agents", index, "judged_as"), unknown("stock role", judged_as, STOCK_ROLES))
+        raise ShapeError(("agents", index, "judged_as"), unknown("stock role", judged_as, STOCK_ROLES))
     return _configure(
         with_fields(entry, judged_as=judged_as), STOCK_ROLES[judged_as], index, near_misses=False
     )
@@ -101,15 +103,15 @@ def _configure(entry: AgentEntry, role: type, index: int, *, near_misses: bool =
     known = {*shape.__struct_encode_fields__, *Settings.__struct_encode_fields__}
     for key in entry.config:
         if near_misses and key not in known and (meant := nearest(key, known, cutoff=_NEAR_MISS)):
-            raise Misfit(
+            raise ShapeError(
                 (*at, key),
                 f"the role {entry.role} has no setting {excerpt(key)}. Did you mean {excerpt(meant)}?",
             )
     try:
         fit(entry.config, Settings)
         return with_fields(entry, config=entry.config | msgspec.to_builtins(fit(entry.config, shape)))
-    except Misfit as misfit:
-        raise Misfit(at + misfit.path, str(misfit)) from None
+    except ShapeError as error:
+        raise ShapeError(at + error.path, str(error)) from None
 
 
 def check_stages(scenario: Scenario) -> None:
@@ -117,9 +119,9 @@ def check_stages(scenario: Scenario) -> None:
         scenario.name, scenario.validator, {entry.judged_as or entry.role for entry in scenario.agents}
     )
     if taken := next((name for name in scenario.invariants if name in stock), None):
-        raise Misfit(
+        raise ShapeError(
             ("invariants",), f"Town already has a stage {excerpt(taken)}. Give the invariant another name."
         )
     for index, name in enumerate(scenario.expect_fail):
         if name not in stock and name not in scenario.invariants:
-            raise Misfit(("expect_fail", index), unknown("stage", name, [*stock, *scenario.invariants]))
+            raise ShapeError(("expect_fail", index), unknown("stage", name, [*stock, *scenario.invariants]))

@@ -5,9 +5,9 @@ bundle = run(PathOptions(load_profile("a2a-resilience"), url="http://127.0.0.1:8
 ```
 """
 
-from town.evidence.evaluators.path.profile import PathProfile
+from town.path.loading import DEFAULT_PROFILE, load_profile
 from town.path.options import PathOptions
-from town.path.profiles import DEFAULT_PROFILE, load_profile
+from town.path.profile import PathProfile
 from town.path.runner import run, run_async
 
 __all__ = ["DEFAULT_PROFILE", "PathOptions", "PathProfile", "load_profile", "run", "run_async"]

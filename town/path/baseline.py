@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from protocol.records import Stage
 from town.base.documents import load_document
-from town.evidence.evaluators.path.profile import Check
+from town.path.profile import Check
 
 # A known failure of any earlier stage would leave CI green with nothing tested.
 Excusable = Literal[Check, "duplicate_request"]
@@ -36,7 +36,7 @@ class Baseline:
         baseline = cls(path, tuple(name for name in _failures(stages) if name in get_args(Excusable)))
         return baseline if baseline.excuses(stages) else None
 
-    def spelled(self) -> bytes:
+    def as_yaml(self) -> bytes:
         listed = "".join(f"\n  - {name}" for name in self.known) or " []"
         return f"format: 1\nknown_failures:{listed}\n".encode()
 

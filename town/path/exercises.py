@@ -15,9 +15,9 @@ from protocol.canonical import canonical_bytes
 from town.agents.a2a.client import Client
 from town.agents.a2a.discovery import Discovered, first_answer, reachable, read_card
 from town.base.http import HttpFailure
-from town.evidence.evaluators.path.observations import sickness
-from town.evidence.evaluators.path.profile import Check
+from town.path.checks.observations import sickness
 from town.path.probe import Probe, as_failure
+from town.path.profile import Check
 
 _OVERLAPPING, _WITH_ONE_ID = 4, 3
 _CARD_REREADS = 2

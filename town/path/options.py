@@ -9,7 +9,7 @@ from town.base.errors import InputError
 from town.base.urls import bare_url, normalise_url
 from town.evidence.rerun import flags, rerun_config
 from town.path.baseline import Baseline
-from town.path.profiles import DEFAULT_PROFILE, LoadedProfile, load_profile
+from town.path.loading import DEFAULT_PROFILE, LoadedProfile, load_profile
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from town.agents.a2a.credentials import HEADERS_VARIABLE
 from town.base.http import HttpFailure
 from town.base.urls import bare_url
 from town.evidence.answers import text_of
-from town.evidence.evaluators.path.observations import Card, Failure, Seen
-from town.evidence.evaluators.path.profile import PathProfile, with_nonce
+from town.path.checks.observations import Card, Failure, Seen
+from town.path.profile import PathProfile, with_nonce
 
 REQUESTER = "town-requester"
 

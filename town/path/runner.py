@@ -15,11 +15,11 @@ from town.base.errors import InputError
 from town.base.http import HttpFailure, new_client
 from town.base.urls import bare_url, normalise_url, withhold_credentials
 from town.evidence.bundle import Bundle
-from town.evidence.evaluators.path import VERSION, evaluate
-from town.evidence.evaluators.path.journey import answer_holds
-from town.evidence.evaluators.path.observations import Failure
 from town.evidence.expectations import Runaway
 from town.evidence.writer import open_writer
+from town.path.checks import VERSION, evaluate
+from town.path.checks.journey import answer_holds
+from town.path.checks.observations import Failure
 from town.path.exercises import Exercises
 from town.path.index import Entry, look_up
 from town.path.options import PathOptions
@@ -151,7 +151,6 @@ def _type_of(error: BaseException) -> str:
 def _config(options: PathOptions, probe: Probe, entry: Entry | None) -> Json:
     digests = [event.detail["digest"] for event in probe.events if event.kind == "card_retrieved"]
     return {
-        "mode": "path",
         "subject": probe.subject,
         "profile": probe.profile.name,
         "pinned_card_digest": entry and entry.card_digest,

@@ -8,11 +8,11 @@ import trio
 
 from actors import open_background
 from town.base.errors import InputError
+from town.base.serving.hosting import Listener, listen, serve_app
 from town.coordinator.memory import tune_for_serving
 from town.server.app import build_app
 from town.server.docs import docs_routes
 from town.server.draining import Drain
-from town.server.hosting import Listener, listen, serve_app
 from town.server.llms import llms_routes
 from town.server.monitoring import monitoring_routes
 from town.server.page import page_routes

@@ -5,7 +5,7 @@ from typing import Any
 
 import trio
 
-from town.server.origins import App
+from town.base.serving.origins import App
 from town.service.settings import Settings
 from town.service.traffic import Traffic
 

@@ -12,8 +12,8 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from protocol.envelopes import Call, encode
 from protocol.operations import Nothing, Operation, Route
 from protocol.refusals import Refused
+from town.base.serving.hosting import HANG_UP
 from town.server.bearer import bearer_in
-from town.server.hosting import HANG_UP
 from town.service.dispatcher import Caller, Dispatcher, HangUp
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from protocol.operations import OPERATIONS, Access, Operation
-from town.server.origins import App
+from town.base.serving.origins import App
 from town.service.dispatcher import Caller, Dispatcher
 
 if TYPE_CHECKING:

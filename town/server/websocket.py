@@ -8,7 +8,7 @@ from quart import Blueprint, Response, Websocket, websocket
 
 from actors import Link, open_background
 from protocol.refusals import Refused
-from town.server.hosting import HANG_UP, STOPPING
+from town.base.serving.hosting import HANG_UP, STOPPING
 from town.server.rest import caller_of, refusal_response
 from town.service.connection import Flush, serve_link
 from town.service.dispatcher import Caller, Dispatcher

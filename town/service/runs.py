@@ -11,7 +11,7 @@ from protocol import mailbox as m
 from protocol.envelopes import Call, Reply
 from protocol.operations import OPERATIONS, Access, Operation, runs
 from protocol.refusals import Refused
-from town.base.shapes import Misfit, fit
+from town.base.shapes import ShapeError, fit
 from town.base.text import unknown
 from town.coordinator.runs import internal
 from town.coordinator.runs.admission import hash_secret
@@ -47,8 +47,8 @@ class Runs:
         """Raises `Refused`."""
         try:
             profile = fit(request.profile, m.RunProfile)
-        except Misfit as misfit:
-            raise Refused("invalid_request", str(misfit), loc=["body", "profile", *misfit.path]) from None
+        except ShapeError as error:
+            raise Refused("invalid_request", str(error), loc=["body", "profile", *error.path]) from None
         for name in [*(request.identities or ()), *filter(None, [request.subject])]:
             if name not in profile.roles:
                 raise Refused("invalid_request", unknown("participant", name, profile.roles))

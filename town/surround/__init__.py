@@ -1,7 +1,7 @@
 """Surround: start an A2A agent, call it, and play its tools and its model.
 
 ```python
-from town.server.surround import serve_backstage
+from town.surround.served import serve_backstage
 
 plan = load_plan("checkout.yaml")
 clean = run_trial(plan.with_faults([]), Path("runs"), serve_backstage)
@@ -10,7 +10,7 @@ for fault in single_faults(clean.events):
 ```
 """
 
-from town.evidence.evaluators.path.surround.profile import Fault, SurroundProfile
+from town.surround.checks.v1.profile import Fault, SurroundProfile
 from town.surround.plan import Plan, load_plan
 from town.surround.runner import OUTPUT_FILE, Trial, run_trial, run_trial_async
 from town.surround.sweep import single_faults

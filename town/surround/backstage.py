@@ -3,7 +3,6 @@
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,9 +12,11 @@ from protocol.canonical import canonical_bytes, digest, fingerprint
 from protocol.records import Json
 from town.agents.models.chat import Assistant, Turn
 from town.base.text import excerpt
-from town.evidence.evaluators.path.profile import with_nonce
-from town.evidence.evaluators.path.surround.ledger import FIRST
-from town.evidence.evaluators.path.surround.profile import (
+from town.evidence.expectations import Expectation, Rule
+from town.path.probe import Probe
+from town.path.profile import with_nonce
+from town.surround.checks.v1.ledger import FIRST
+from town.surround.checks.v1.profile import (
     CALLER_ACTIONS,
     MODEL,
     Action,
@@ -23,8 +24,6 @@ from town.evidence.evaluators.path.surround.profile import (
     SurroundProfile,
     Tool,
 )
-from town.evidence.expectations import Expectation, Rule
-from town.path.probe import Probe
 from town.surround.script import broken_turn, next_turn
 
 CALLS_MAX = 2000
@@ -211,7 +210,7 @@ class Addresses:
 
 
 class Servers(Protocol):
-    """The backstage on loopback ports. `town.server.surround` provides it, from the layer above."""
+    """The backstage on loopback ports. `town.surround.served` provides it, from the layer above."""
 
     @property
     def addresses(self) -> Addresses:
@@ -219,6 +218,3 @@ class Servers(Protocol):
 
     async def open_doors(self, *, with_mcp: bool) -> None:
         """Load the web server. That is slow, so the agent is started first."""
-
-
-ServeBackstage = Callable[[Backstage], AbstractAsyncContextManager[Servers]]

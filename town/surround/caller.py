@@ -9,11 +9,11 @@ from protocol.a2a.values import Answer, Message, Task
 from town.agents.a2a.client import Client
 from town.agents.a2a.discovery import first_answer
 from town.base.http import HttpFailure
-from town.evidence.evaluators.path.observations import Seen
-from town.evidence.evaluators.path.surround.ledger import CANCEL, FIRST, NEXT, RESENT, outcome_of
-from town.evidence.evaluators.path.surround.profile import Action
+from town.path.checks.observations import Seen
 from town.path.probe import Probe, Request
 from town.surround.backstage import Backstage
+from town.surround.checks.v1.ledger import CANCEL, FIRST, NEXT, RESENT, outcome_of
+from town.surround.checks.v1.profile import Action
 from town.surround.subject import Subject
 
 # The longest that a reply is held. An agent with one worker takes up nothing else until it has that reply.

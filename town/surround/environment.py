@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from town.agents.programs import users_environment
+from town.base.programs import users_environment
 from town.base.withholding import names_a_secret_variable
 from town.surround.plan import fill
 

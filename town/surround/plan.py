@@ -12,15 +12,15 @@ import msgspec
 
 from protocol.records import Json
 from town.agents.connectors import Connector, parse_connector
-from town.agents.programs import require_program
 from town.base import yaml_values
-from town.base.documents import load_document
 from town.base.errors import InputError
 from town.base.places import bundled, locate
-from town.base.shapes import Misfit, fit
+from town.base.programs import require_program
+from town.base.shapes import ShapeError, fit
 from town.base.text import unknown
-from town.evidence.evaluators.path.surround.profile import Fault, SurroundProfile
 from town.evidence.rerun import flags, rerun_config
+from town.modes import read_profile
+from town.surround.checks.v1.profile import Fault, SurroundProfile
 
 AGENT = "agent"
 
@@ -51,16 +51,16 @@ class Plan:
         try:
             changed = msgspec.to_builtins(self.profile) | {"faults": msgspec.to_builtins(list(faults))}
             return replace(self, profile=fit(changed, SurroundProfile))
-        except Misfit as misfit:
-            raise InputError(f"a fault does not fit {self.file}: {misfit}") from None
+        except ShapeError as error:
+            raise InputError(f"a fault does not fit {self.file}: {error}") from None
 
-    def spelled(self, folder: Path) -> bytes:
+    def as_yaml(self, folder: Path) -> bytes:
         """This plan's profile, for `folder`. A command from `--agent` may hold secrets, and is left out."""
         directory = (self.file.absolute().parent / self.profile.directory).resolve()
         whole = msgspec.to_builtins(self.profile)
         whole["directory"] = os.path.relpath(directory, folder.resolve()) if self.profile.command else ""
         said = {key: value for key, value in whole.items() if value not in (None, "", [], {})}
-        return yaml_values.spell(said).encode()
+        return yaml_values.dump(said).encode()
 
     def rerun(self) -> Json:
         """The run's `rerun_command`. A command may hold secrets, so it must be given again."""
@@ -76,7 +76,7 @@ class Plan:
 def load_plan(target: str, agents: Mapping[str, str] = {}, timeout_s: float | None = None) -> Plan:
     """A bundled profile or a file. `agents` is as `--agent` gives it. Raises `InputError`."""
     file = locate(target, "Surround profile", bundled("surround"))
-    document = load_document(file)
+    document = read_profile(file, "surround")
     profile = document.convert(SurroundProfile)
     profile = msgspec.structs.replace(profile, name=profile.name or file.stem)
     for name, value in profile.env.items():

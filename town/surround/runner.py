@@ -14,13 +14,14 @@ from protocol.records import Event, Stage, Verdict
 from town.agents.a2a.client import Connection
 from town.base.http import new_client
 from town.evidence.bundle import Bundle
-from town.evidence.evaluators.path import surround as evaluator
 from town.evidence.verdicts import verdict_of
 from town.evidence.writer import BundleWriter, open_writer
 from town.path.probe import REQUESTER, OnProgress, Probe
-from town.surround.backstage import Backstage, ServeBackstage
+from town.surround.backstage import Backstage
 from town.surround.caller import Caller
+from town.surround.checks import v1 as evaluator
 from town.surround.plan import AGENT, Plan
+from town.surround.served import serve_backstage
 from town.surround.subject import AgentFailed, Subject
 
 OUTPUT_FILE = f"{AGENT}.log"
@@ -42,13 +43,12 @@ class Trial:
 def run_trial(
     plan: Plan,
     out: Path,
-    serve: ServeBackstage,
     *,
     keep_passed: bool = True,
     on_progress: OnProgress | None = None,
 ) -> Trial:
     """Write a bundle under `out`, whatever the agent does. Raises `InputError` if `out` is unusable."""
-    run = partial(run_trial_async, plan, out, serve, keep_passed=keep_passed, on_progress=on_progress)
+    run = partial(run_trial_async, plan, out, keep_passed=keep_passed, on_progress=on_progress)
     # Ctrl-C goes to the main task, so the agent is stopped in order.
     return trio.run(run, restrict_keyboard_interrupt_to_checkpoints=True)
 
@@ -56,20 +56,19 @@ def run_trial(
 async def run_trial_async(
     plan: Plan,
     out: Path,
-    serve: ServeBackstage,
     *,
     keep_passed: bool = True,
     on_progress: OnProgress | None = None,
 ) -> Trial:
     """As `run_trial`. If cancelled, it leaves no process and no bundle."""
     profile, created_at = plan.profile, time.time()
-    with open_writer(out, "path") as writer:
+    with open_writer(out, "surround") as writer:
         probe = Probe(writer.run_id, profile.exchange)
         probe.subject = AGENT
         if on_progress is not None:
             probe.step_ended = lambda: on_progress(evaluator.evaluate(profile.record(), probe.events))
         probe.step_ended()
-        events = await _play(plan, probe, writer, serve)
+        events = await _play(plan, probe, writer)
         stages = evaluator.evaluate(profile.record(), events)
         if not keep_passed and verdict_of(stages) == "passed":
             return Trial(stages, events, None)
@@ -81,18 +80,18 @@ async def run_trial_async(
             profile_name=profile.name,
             created_at=created_at,
             participants=[{"name": REQUESTER, "role": "requester"}, {"name": AGENT, "role": "subject"}],
-            config={"mode": "path", "subject": f"{name or AGENT} (surrounded)", **plan.rerun()},
+            config={"subject": f"{name or AGENT} (surrounded)", **plan.rerun()},
             evaluator_version=evaluator.VERSION,
             stages=stages,
         )
         return Trial(stages, events, bundle)
 
 
-async def _play(plan: Plan, probe: Probe, writer: BundleWriter, serve: ServeBackstage) -> list[Event]:
+async def _play(plan: Plan, probe: Probe, writer: BundleWriter) -> list[Event]:
     backstage, state = Backstage(plan.profile, probe), writer.state_folder() / AGENT
     state.mkdir()
     recorded = None
-    async with new_client() as http, serve(backstage) as servers:
+    async with new_client() as http, serve_backstage(backstage) as servers:
         subject = Subject(plan, probe, Connection(http, math.inf))
         places = dataclasses.asdict(servers.addresses) | {"state": str(state)}
         with suppress(AgentFailed):

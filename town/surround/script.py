@@ -8,10 +8,10 @@ import msgspec
 from protocol.canonical import canonical_bytes
 from town.agents.models.chat import Assistant, ToolCall, ToolResult, Turn, User
 from town.base.json_values import JsonError, parse_json
-from town.evidence.evaluators.path.profile import with_nonce
-from town.evidence.evaluators.path.surround.ledger import meets
-from town.evidence.evaluators.path.surround.profile import GIVE_UP, Step, reads_as_failure
 from town.evidence.expectations import Expectation
+from town.path.profile import with_nonce
+from town.surround.checks.v1.ledger import meets
+from town.surround.checks.v1.profile import GIVE_UP, Step, reads_as_failure
 
 
 def next_turn(script: Sequence[Step], turns: Sequence[Turn], nonce: str) -> Assistant:

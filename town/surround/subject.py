@@ -9,9 +9,9 @@ import trio
 from actors import ProcessGroup, open_background
 from town.agents.a2a.client import Client, Connection
 from town.agents.a2a.discovery import discover
-from town.agents.programs import Output, open_program
 from town.base.http import HttpFailure
-from town.evidence.evaluators.path.observations import Failure
+from town.base.programs import Output, open_program
+from town.path.checks.observations import Failure
 from town.path.probe import Probe, as_failure
 from town.surround.environment import agent_environment
 from town.surround.plan import Plan, fill

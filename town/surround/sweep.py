@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from protocol.records import Event
-from town.evidence.evaluators.path.surround.ledger import FIRST
-from town.evidence.evaluators.path.surround.profile import (
+from town.surround.checks.v1.ledger import FIRST
+from town.surround.checks.v1.profile import (
     CALLER_ACTIONS,
     MODEL,
     MODEL_ACTIONS,

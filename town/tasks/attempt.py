@@ -21,9 +21,9 @@ from town.tasks.places import Turn
 from town.tasks.pools import Pool
 from town.tasks.sandbox.messages import Call
 from town.tasks.sandbox.pool import Sandbox
-from town.tasks.sandbox.run import Outcome
-from town.tasks.seats import Seat, WorkingCopy, acquire_within
+from town.tasks.sandbox.run import SandboxResult
 from town.tasks.spending import CappedModel
+from town.tasks.working_copies import AgentSlot, WorkingCopy, acquire_within
 
 Answer = TaskResult | Refused
 
@@ -80,13 +80,13 @@ class Attempt:
             len(self.answers), failed, self._authored, meter.llm_calls, used.input, used.output, self._fetches
         )
 
-    async def wait_for(self, seat: Seat) -> bool:
+    async def wait_for(self, slot: AgentSlot) -> bool:
         """Take its lock, unless time runs out. The task ahead may be having this one's function written."""
-        if seat.knows(self._job.tasks):
-            return await acquire_within(seat.lock, self.left_s)
+        if slot.knows(self._job.tasks):
+            return await acquire_within(slot.lock, self.left_s)
         usual_s = self.timeout_s
         self.timeout_s = self._shop.limits.timeout_s(self._job.tasks[0].timeout_s, authoring=True)
-        if acquired := await acquire_within(seat.lock, self.left_s):
+        if acquired := await acquire_within(slot.lock, self.left_s):
             self.timeout_s = min(self.timeout_s, usual_s + round(monotonic() - self._job.since_s, 1))
         return acquired
 
@@ -126,7 +126,7 @@ class Attempt:
             raise
 
     async def _author(self, agent: WorkingCopy, task: RunTask) -> Answer:
-        shop, before, trials = self._shop, copy(self._meter), list[Outcome]()
+        shop, before, trials = self._shop, copy(self._meter), list[SandboxResult]()
         self.timeout_s = shop.limits.timeout_s(task.timeout_s, authoring=True)
 
         async def trial(source: str) -> None:
@@ -157,7 +157,7 @@ class Attempt:
         return self._answer(task, trials[-1], llm_calls, used)
 
     def _answer(
-        self, task: RunTask, outcome: Outcome, llm_calls: int = 0, used: Tokens = _NO_TOKENS
+        self, task: RunTask, outcome: SandboxResult, llm_calls: int = 0, used: Tokens = _NO_TOKENS
     ) -> Answer:
         fetches, self._fetches_told = self._fetches - self._fetches_told, self._fetches
         if outcome.error:

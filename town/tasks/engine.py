@@ -13,7 +13,7 @@ from town.tasks.accounts.machine import AccountMachine
 from town.tasks.attempt import Answer, Attempt, Job, Workshop
 from town.tasks.kept import Kept
 from town.tasks.places import Places, Turn
-from town.tasks.seats import Seat, WorkingCopy
+from town.tasks.working_copies import AgentSlot, WorkingCopy
 
 Observer = Callable[[str, RunTask, Answer], object]
 """Takes the identity, a task and its answer, once that is saved. A value is still `Raw`.
@@ -28,20 +28,20 @@ class Engine:
     def __init__(self, shop: Workshop, nursery: trio.Nursery) -> None:
         self.shop = shop
         self.observers: list[Observer] = []
-        self._seats = Kept[tuple[str, str], Seat](Seat)
+        self._slots = Kept[tuple[str, str], AgentSlot](AgentSlot)
         self._places = Places(shop.limits.parallel_agents)
-        nursery.start_soon(self._seats.forget_the_idle)
+        nursery.start_soon(self._slots.forget_the_idle)
 
     @property
     def agents_in_memory(self) -> int:
-        return len(self._seats)
+        return len(self._slots)
 
     async def run(self, job: Job) -> list[Answer]:
         """One answer for each task. If cancelled, the tasks stop, and what was finished or spent is saved."""
         turn = Turn(self._places, job.identity)
-        with self._seats.using((job.identity, job.tasks[0].agent)) as seat:
+        with self._slots.using((job.identity, job.tasks[0].agent)) as slot:
             try:
-                while not await self._try(job, seat, attempt := Attempt(self.shop, job, turn)):
+                while not await self._try(job, slot, attempt := Attempt(self.shop, job, turn)):
                     pass
                 answers = attempt.answers
             except Refused as refusal:
@@ -51,44 +51,44 @@ class Engine:
                 observe(job.identity, task, answer)
         return answers
 
-    async def _try(self, job: Job, seat: Seat, attempt: Attempt) -> bool:
+    async def _try(self, job: Job, slot: AgentSlot, attempt: Attempt) -> bool:
         """False if another node changed the agent meanwhile."""
-        if not await attempt.wait_for(seat):
+        if not await attempt.wait_for(slot):
             attempt.run_out_of_time()
             return await self._save(job, calls.Save(attempt.counts))
         copy = None
         try:
-            copy = await self._current_copy(job, seat)
+            copy = await self._current_copy(job, slot)
             await attempt.run(copy)
         finally:
             # The next job runs while this one's write is on its way.
-            seat.lock.release()
-            saved = copy is not None and await self._save_copy(job, seat, copy, attempt)
+            slot.lock.release()
+            saved = copy is not None and await self._save_copy(job, slot, copy, attempt)
         return saved
 
-    async def _current_copy(self, job: Job, seat: Seat) -> WorkingCopy:
-        if (copy := seat.copy) is None or not self._can_skip_reading(job, seat):
+    async def _current_copy(self, job: Job, slot: AgentSlot) -> WorkingCopy:
+        if (copy := slot.copy) is None or not self._can_skip_reading(job, slot):
             request = calls.Open(job.tasks[0].agent, copy.stamp if copy else None, self.shop.limits.agents)
             if opened := await self.shop.scopes.call(AccountMachine, job.identity, calls.OPEN, request):
-                seat.shared |= copy is not None
-                copy = seat.copy = WorkingCopy.of(opened)
+                slot.shared |= copy is not None
+                copy = slot.copy = WorkingCopy.of(opened)
         assert copy is not None
         return copy
 
-    def _can_skip_reading(self, job: Job, seat: Seat) -> bool:
-        return seat.can_skip_reading(job.tasks)
+    def _can_skip_reading(self, job: Job, slot: AgentSlot) -> bool:
+        return slot.can_skip_reading(job.tasks)
 
-    async def _save_copy(self, job: Job, seat: Seat, copy: WorkingCopy, attempt: Attempt) -> bool:
+    async def _save_copy(self, job: Job, slot: AgentSlot, copy: WorkingCopy, attempt: Attempt) -> bool:
         saved = False
-        seat.saving += 1
+        slot.saving += 1
         try:
             save = copy.to_save(job.tasks[0].agent, attempt.counts, self.shop.limits.stored_bytes)
             saved = await self._save(job, save)
         finally:
-            seat.saving -= 1
-            seat.saved_at = trio.current_time()
-            if not saved and seat.copy is copy:
-                seat.copy, seat.shared = None, True
+            slot.saving -= 1
+            slot.saved_at = trio.current_time()
+            if not saved and slot.copy is copy:
+                slot.copy, slot.shared = None, True
         return saved
 
     async def _save(self, job: Job, save: calls.Save) -> bool:

@@ -4,9 +4,9 @@ import json
 
 from town.agents.llm.harness import Briefing
 from town.agents.models import ModelChoice
+from town.agents.skills import Skill, load_skill, skills_for
 from town.base.errors import InputError
-from town.catalog.skills import Skill, load_skill, skills_for
-from town.evidence.evaluators.track.profile import TrackProfile
+from town.track.profile import TrackProfile
 
 _QUOTE_CAPABILITY = "quote.read"
 

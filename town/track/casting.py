@@ -10,8 +10,8 @@ import msgspec
 from protocol.records import Json
 from town.agents.bundled import bundled_agent, bundled_command
 from town.agents.host import host_agent
-from town.agents.programs import bare_environment, require_program, users_environment
 from town.base.errors import InputError
+from town.base.programs import bare_environment, require_program, users_environment
 from town.base.urls import credentials_in, normalise_url
 from town.track.plan import Plan
 from town.track.players import Hosted, Player, Program

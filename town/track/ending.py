@@ -2,7 +2,7 @@
 
 import math
 
-from town.evidence.evaluators.track.history import History
+from town.track.checks.history import History
 from town.track.plan import Plan
 
 # Long enough to catch a second response that follows the ack.

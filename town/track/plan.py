@@ -10,7 +10,7 @@ from town.agents.connectors import Connector
 from town.base.errors import InputError
 from town.base.text import unknown
 from town.evidence.rerun import flags, rerun_config
-from town.track.profiles import Found
+from town.track.loading import Found
 
 Wire = Literal["memory", "ws", "http"]
 

@@ -10,11 +10,11 @@ import trio
 from actors import Actor, ProcessGroup
 from protocol.records import Json
 from town.agents.clients import open_link_client
-from town.agents.main import Seat
-from town.agents.programs import Output, open_program
+from town.agents.main import Play
 from town.agents.ticket import Ticket
 from town.base.errors import UserFacingError
-from town.track.venue import Venue
+from town.base.programs import Output, open_program
+from town.track.daemon import RunDaemon
 
 RESTART_ME = 3
 """A program that exits with this code is started again, once."""
@@ -31,7 +31,7 @@ class Player(ABC):
         self.asked_for_restart = False
 
     @abstractmethod
-    async def play(self, ticket: Ticket, venue: Venue) -> int:
+    async def play(self, ticket: Ticket, daemon: RunDaemon) -> int:
         """Run one life, and return its exit code."""
 
     def kill(self) -> None:
@@ -46,7 +46,7 @@ class Program(Player):
         self._stdin = stdin
         self._group: ProcessGroup | None = None
 
-    async def play(self, ticket: Ticket, venue: Venue) -> int:
+    async def play(self, ticket: Ticket, daemon: RunDaemon) -> int:
         env = {**self._env, **ticket.environment()}
         try:
             async with open_program(self._argv, env, self.output, stdin=self._stdin) as group:
@@ -69,18 +69,18 @@ class Program(Player):
 class Hosted(Player):
     """It speaks the WebSocket protocol over a link in memory. A kill cancels it wherever it stands."""
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, play: Play) -> None:
         super().__init__()
-        self._seat = seat
+        self._play = play
         self._life = trio.CancelScope()
 
-    async def play(self, ticket: Ticket, venue: Venue) -> int:
+    async def play(self, ticket: Ticket, daemon: RunDaemon) -> int:
         self._life = trio.CancelScope()
         self.started.set()
         try:
             with self._life:
-                async with open_link_client(venue.dial) as client:
-                    await self._seat(client, ticket)
+                async with open_link_client(daemon.dial) as client:
+                    await self._play(client, ticket)
                 return 0
         except UserFacingError as error:
             self.output.add(f"town: {error}\n".encode())
@@ -102,17 +102,17 @@ class Died(Exception):
 class Participant(Actor[None, None]):
     """Each instance is one life of a player, on the record from its start to its end."""
 
-    def __init__(self, player: Player, ticket: Ticket, venue: Venue, record: Record) -> None:
+    def __init__(self, player: Player, ticket: Ticket, daemon: RunDaemon, record: Record) -> None:
         self._player = player
         self._ticket = ticket
-        self._venue = venue
+        self._daemon = daemon
         self._record = record
 
     async def run(self) -> None:
         player, name = self._player, self._ticket.name
         if self.ref.restarts:
             await self._record("participant_restarted", name, {})
-        exit_code = await player.play(self._ticket, self._venue)
+        exit_code = await player.play(self._ticket, self._daemon)
         killed, player.killed = player.killed, False
         if not killed:
             if exit_code != RESTART_ME or player.asked_for_restart:
@@ -120,5 +120,5 @@ class Participant(Actor[None, None]):
                 return
             player.asked_for_restart = True
         await self._record("participant_crashed", name, {"exit_code": exit_code, "killed_by_town": killed})
-        await self._venue.fence_off(name)
+        await self._daemon.fence_off(name)
         raise Died

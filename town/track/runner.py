@@ -22,15 +22,16 @@ from town.coordinator.runs.evidence import Evidence
 from town.coordinator.runs.machine import RunMachine
 from town.coordinator.stores import StoreError
 from town.evidence.bundle import Bundle
-from town.evidence.evaluators import track as evaluator
-from town.evidence.evaluators.track.faults import HARNESS_FAULTS
-from town.evidence.evaluators.track.history import History
 from town.evidence.writer import BundleWriter, open_writer
+from town.track import checks as evaluator
 from town.track.casting import Part, cast
+from town.track.checks.faults import HARNESS_FAULTS
+from town.track.checks.history import History
+from town.track.daemon import RunDaemon, open_run_daemon
 from town.track.ending import quiet_allowed_s
+from town.track.gate import DaemonPlan
 from town.track.plan import Plan
 from town.track.players import Died, Hosted, Participant
-from town.track.venue import Booking, OpenVenue, Venue
 
 # An agent's DEADLINE falls this long before the run's, so that it can leave in good order.
 _DEADLINE_MARGINS_S = {"seller": 5.0, "buyer": 15.0}
@@ -50,7 +51,7 @@ def output_file(state_folder: Path, name: str) -> Path:
     return state_folder / f"{name}.log"
 
 
-async def run_track(plan: Plan, out: Path, open_venue: OpenVenue, hooks: Hooks = Hooks()) -> Bundle:
+async def run_track(plan: Plan, out: Path, hooks: Hooks = Hooks()) -> Bundle:
     """Raises `InputError` or `TownError`. If cancelled, no process and no bundle is left."""
     profile, created_at = plan.found.profile, time.time()
     deadline = trio.current_time() + plan.total_s
@@ -60,10 +61,10 @@ async def run_track(plan: Plan, out: Path, open_venue: OpenVenue, hooks: Hooks =
         with tempfile.TemporaryDirectory(dir=writer.state_folder()) as scratch:
             killers = {part.name: part.player.kill for part in parts if part.player}
             network = not all(isinstance(part.player, Hosted) for part in parts)
-            booking = Booking(writer.run_id, profile, Path(scratch, "run.db"), killers, network)
+            daemon_plan = DaemonPlan(writer.run_id, profile, Path(scratch, "run.db"), killers, network)
             try:
-                async with open_venue(booking) as venue:
-                    await _Run(plan, parts, venue, writer, hooks).play(deadline)
+                async with open_run_daemon(daemon_plan) as daemon:
+                    await _Run(plan, parts, daemon, writer, hooks).play(deadline)
             except (Refused, StoreError) as error:
                 raise TownError(f"the run could not be recorded: {error}") from None
         for part in parts:
@@ -77,7 +78,7 @@ async def run_track(plan: Plan, out: Path, open_venue: OpenVenue, hooks: Hooks =
             profile_name=profile.name,
             created_at=created_at,
             participants=[_described(plan, part) for part in parts],
-            config={"mode": "track", "wire": plan.wire, **plan.rerun()} | ({"notes": notes} if notes else {}),
+            config={"wire": plan.wire, **plan.rerun()} | ({"notes": notes} if notes else {}),
             evaluator_version=evaluator.VERSION,
             stages=evaluator.evaluate(profile.record(), writer.events()),
         )
@@ -96,15 +97,15 @@ def _described(plan: Plan, part: Part) -> Json:
 
 class _Run:
     def __init__(
-        self, plan: Plan, parts: list[Part], venue: Venue, writer: BundleWriter, hooks: Hooks
+        self, plan: Plan, parts: list[Part], daemon: RunDaemon, writer: BundleWriter, hooks: Hooks
     ) -> None:
         self._plan = plan
         self._parts = parts
-        self._venue = venue
+        self._daemon = daemon
         self._writer = writer
         self._hooks = hooks
         self._history = History(plan.found.profile)
-        self._evidence = Evidence(venue.scopes.store, writer.run_id)
+        self._evidence = Evidence(daemon.scopes.store, writer.run_id)
         self._judge_again_at = 0
         self._news = trio.Event()
         self._failure: BaseException | None = None
@@ -116,21 +117,21 @@ class _Run:
                 if self._plan.connector(part.name).kind != "scripted":
                     await self._record("harness_fault_due", part.name, {"fault": fault})
         policy = Policy(restarts_max=len(self._plan.found.profile.faults) + 3, backoff_s=0)
-        with self._venue.scopes.store.watching(self._evidence.reader.scope, lambda _: self._news.set()):
+        with self._daemon.scopes.store.watching(self._evidence.reader.scope, lambda _: self._news.set()):
             async with open_supervisor(policy, name="participants", observer=self._on_notice) as supervisor:
                 for part, ticket in zip(self._parts, tickets, strict=True):
                     if part.player is None:
                         self._hooks.on_ticket(ticket)
                     else:
-                        life = partial(Participant, part.player, ticket, self._venue, self._record)
+                        life = partial(Participant, part.player, ticket, self._daemon, self._record)
                         await supervisor.spawn(part.name, life, restart=Restart.TRANSIENT)
                 for part in self._parts:
                     if part.player is not None:
                         await part.player.started.wait()
-                await self._venue.open_doors()
+                await self._daemon.serve_http()
                 if reason := await self._follow(deadline):
                     await self._record("run_cut_short", self._writer.run_id, {"reason": reason})
-        await self._venue.scopes.call(RunMachine, self._writer.run_id, runs.FINISH, Nothing())
+        await self._daemon.scopes.call(RunMachine, self._writer.run_id, runs.FINISH, Nothing())
         await self._take_news()
 
     async def _issue_tickets(self) -> list[Ticket]:
@@ -145,7 +146,7 @@ class _Run:
             credentials = issue_grant(controller, run_id, now=time.time(), lifetime_s=plan.total_s + 60)
             grants[name] = credentials.to_text()
             self._writer.withhold(credentials.session_private)
-        created = await self._venue.create_run(m.CreateRun(profile.record(), identities, plan.subject))
+        created = await self._daemon.create_run(m.CreateRun(profile.record(), identities, plan.subject))
         self._writer.withhold(*created.join_tokens.values(), *map(session_for, created.join_tokens.values()))
         tickets = []
         for name, role in profile.roles.items():
@@ -155,7 +156,7 @@ class _Run:
             if plan.connector(name).kind in ("scripted", "llm"):
                 deadline_s = plan.total_s + _SHORT_RUN_S  # The runner stops it. This is for a dead runner.
             token, grant = created.join_tokens[name], grants.get(name, "")
-            tickets.append(Ticket(self._venue.url, run_id, name, state_dir, token, grant, deadline_s))
+            tickets.append(Ticket(self._daemon.url, run_id, name, state_dir, token, grant, deadline_s))
         return tickets
 
     async def _follow(self, deadline: float) -> str | None:
@@ -201,7 +202,7 @@ class _Run:
 
     async def _record(self, kind: str, subject: str, detail: Json) -> None:
         event = m.NewEvent("runner", kind, subject, detail)
-        await self._venue.scopes.call(RunMachine, self._writer.run_id, runs.ADD_EVENT, event)
+        await self._daemon.scopes.call(RunMachine, self._writer.run_id, runs.ADD_EVENT, event)
 
     def _on_notice(self, notice: Notice) -> None:
         """Any crash but a participant's planned death is Town's own failure."""

@@ -1,1 +1,1 @@
-"""The interactive town. Screens build an `Action`, a `Desk` vets and runs it, and a `View` shows the end."""
+"""The app. Screens build an `Action`, a `Launcher` vets and runs it, and a `View` shows the end."""

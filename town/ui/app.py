@@ -1,4 +1,4 @@
-"""The app: six tabs over one desk."""
+"""The app: six tabs over one launcher."""
 
 import asyncio
 import signal
@@ -13,9 +13,9 @@ from textual.theme import Theme
 from textual.widgets import Footer, Static, TabbedContent, TabPane
 
 from town.base.errors import TownError
-from town.ui.desk import Desk, open_desk
 from town.ui.kiosk import Kiosk
-from town.ui.outcome import AMBER, GREEN, RED
+from town.ui.launcher import Launcher, open_launcher
+from town.ui.result_panel import AMBER, GREEN, RED
 from town.ui.tabs.pane import Pane
 from town.ui.tabs.runs import AgentsTab, RunTab
 from town.ui.tabs.shelves import EvidenceTab, ProtocolsTab, ServicesTab
@@ -56,10 +56,10 @@ class TownApp(App[None]):
         Binding("ctrl+c", "quit", show=False),
     ]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, launcher: Launcher) -> None:
         super().__init__()
-        self.desk = desk
-        self.tabs = {name: make(desk) for name, make in _TABS.items()}
+        self.launcher = launcher
+        self.tabs = {name: make(launcher) for name, make in _TABS.items()}
         self.animation_level = "none"
         self.register_theme(_THEME)
         self.theme = _THEME.name
@@ -73,7 +73,7 @@ class TownApp(App[None]):
             for number, (name, tab) in enumerate(self.tabs.items(), 1):
                 # The others are mounted when first opened, so that the first screen comes sooner.
                 yield TabPane(f"F{number} {tab.TITLE}", *([tab] if number == 1 else []), id=name)
-        if self.desk.rules:
+        if self.launcher.rules:
             yield Static("kiosk", id="kiosk")
         yield Footer()
 
@@ -134,7 +134,7 @@ def open_town(rules: Kiosk | None, make_app: type[TownApp] = TownApp) -> int:
     """Run the app until it is quit, and return the exit code."""
     # Unwinding would draw on the closed terminal, and Textual then hangs. Commands end by their leash.
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    with open_desk(rules) as desk:
-        app = make_app(desk)
+    with open_launcher(rules) as launcher:
+        app = make_app(launcher)
         app.run()
     return TownError.exit_code if app.return_code else 0

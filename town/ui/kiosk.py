@@ -12,7 +12,7 @@ from town.agents.connectors import parse_connector
 from town.base.errors import InputError
 from town.base.places import bundled
 from town.base.text import excerpt, unknown
-from town.cli.options import MODES
+from town.modes import RUNNABLE
 from town.ui.actions import Action
 
 Reach = tuple[str, str]
@@ -64,7 +64,7 @@ class Kiosk:
 
     def admit(self, action: Action, folder: Path) -> dict[str, str]:
         """The action's environment, which holds only the secrets that it needs. Raises `InputError`."""
-        from town.agents.programs import bare_environment
+        from town.base.programs import bare_environment
 
         # With a home of its own, a visitor's run is never signed with the operator's key.
         environment = bare_environment() | {"TOWN_HOME": str(folder / ".home")}
@@ -79,7 +79,7 @@ def _reaches(action: Action) -> Iterator[Reach]:
     argument = action.argument
     match action.command:
         case "run":
-            yield from _unless_bundled(argument, *MODES)
+            yield from _unless_bundled(argument, *(mode.folder for mode in RUNNABLE))
         case "onramp" if action.pasted is None:
             yield "file", argument
         case "onramp":

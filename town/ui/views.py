@@ -9,8 +9,7 @@ from typing import Any
 
 from protocol.records import Stage
 from town.base.errors import UserFacingError
-from town.base.places import bundled
-from town.cli.options import MODES
+from town.modes import RUNNABLE
 from town.ui.actions import Action
 
 BUNDLES_LISTED_MAX = 500
@@ -47,14 +46,14 @@ def descriptions() -> dict[str, str]:
     """Of each bundled profile and scenario."""
     from town.base.documents import load_document
 
-    files = [file for folder in MODES for file in bundled(folder).items()]
+    files = [file for mode in RUNNABLE for file in mode.bundled().items()]
     return {name: load_document(path).value["description"] for name, path in files}
 
 
 def bundle_rows(folder: Path) -> list[Row]:
     """The newest first, as each describes itself: nothing is verified here."""
     from town.evidence.bundle import is_bundle, open_bundle
-    from town.evidence.report import spell_time
+    from town.evidence.report import format_time
 
     dated = []
     for path in folder.glob("runs/[!.]*"):
@@ -67,7 +66,7 @@ def bundle_rows(folder: Path) -> list[Row]:
             at, cells = bundle.run.created_at, [bundle.result.verdict, bundle.run.profile_name]
         except (UserFacingError, OSError):
             at, cells = changed_at, ["unreadable", ""]
-        rows.append((at, (f"runs/{path.name}", *cells, spell_time(at))))
+        rows.append((at, (f"runs/{path.name}", *cells, format_time(at))))
     return [row for _, row in sorted(rows, reverse=True)]
 
 

@@ -15,8 +15,8 @@ from quart import Response, abort, websocket
 from quart_trio import QuartTrio
 
 from town.base.errors import InputError
+from town.base.serving.hosting import listen, serve_app
 from town.base.urls import is_loopback
-from town.server.hosting import listen, serve_app
 from town.ui.kiosk import Kiosk
 from town.ui.relay import relay
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from tests.surround import corpus as surrounded
-from town.explore.trial import Spec
+from town.trials import Spec
 
 HERE = Path(__file__).parent
 

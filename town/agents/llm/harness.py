@@ -12,7 +12,7 @@ from town.agents.journal import Journal, open_journal
 from town.agents.llm.conversation import Conversation
 from town.agents.llm.leases import HOLD_S, LeaseKeeper, keeping_leases
 from town.agents.llm.mock import mock_participant
-from town.agents.llm.tools import TOOLS, Desk, failure
+from town.agents.llm.tools import TOOLS, ToolRunner, failure
 from town.agents.models import (
     Assistant,
     Chat,
@@ -79,7 +79,7 @@ class _Harness:
         briefing: Briefing,
         narrate: Narrate,
     ) -> None:
-        self._desk = Desk(town, journal, self._notes)
+        self._tools = ToolRunner(town, journal, self._notes)
         self._model = model
         self._conversation = conversation
         self._system = f"{_PREAMBLE}\n\n{briefing.instructions}"
@@ -91,7 +91,7 @@ class _Harness:
         self._prose_answers = 0
 
     async def run(self) -> None:
-        while self._desk.finished is None:
+        while self._tools.finished is None:
             answer = await self._ask(Chat(self._system, self._conversation.turns, TOOLS))
             results = [await self._perform(call) for call in answer.calls]
             replies: list[Turn] = [
@@ -123,7 +123,7 @@ class _Harness:
         return answer
 
     async def _perform(self, call: ToolCall) -> Json:
-        result = await self._desk.perform(call)
+        result = await self._tools.perform(call)
         # The claim has taken effect and its lease is running, but the model is not told what it holds.
         if result.get("message") and self._fires("tool_error"):
             self._tool_errors += 1

@@ -12,11 +12,11 @@ from protocol import mailbox as m
 from protocol.operations import Nothing, runs
 from protocol.records import Json
 from protocol.refusals import Refused
-from town.agents.journal import Effects, Journal, Outcome, key_of
+from town.agents.journal import Effects, Journal, TurnResult, key_of
 from town.agents.llm.leases import LeaseKeeper
 from town.agents.models import Tool, ToolCall
 from town.agents.models.schemas import object_schema
-from town.base.shapes import Misfit, fit, spell_path
+from town.base.shapes import ShapeError, fit, format_path
 from town.base.text import unknown
 
 _FIRST_WAIT_S = 2.0
@@ -77,7 +77,7 @@ def failure(code: str, reason: str) -> Json:
     return {"error": code, "reason": reason}
 
 
-class Desk:
+class ToolRunner:
     """Carries out tool calls. `own_notes` gives what the harness adds to each acknowledgement."""
 
     def __init__(self, town: LeaseKeeper, journal: Journal, own_notes: Callable[[], Json]) -> None:
@@ -98,8 +98,8 @@ class Desk:
             return failure("invalid_request", "The arguments must be one JSON object.")
         try:
             return await self._perform(fit(call.arguments, _SHAPES[call.name]))
-        except Misfit as misfit:
-            return failure("invalid_request", f"{spell_path(misfit.path) or call.name}: {misfit}")
+        except ShapeError as error:
+            return failure("invalid_request", f"{format_path(error.path) or call.name}: {error}")
         except Refused as refusal:
             if refusal.code == "run_finished":
                 raise
@@ -154,7 +154,7 @@ class Desk:
         if (claim := self._held) is None:
             return failure("no_claim", "You hold no message. Claim one first.")
         if ack.status == "processed" and self._journal.outcome(key_of(claim)) is None:
-            effects = Effects(Outcome(ack.status, ack.note, list(self._sent.values())))
+            effects = Effects(TurnResult(ack.status, ack.note, list(self._sent.values())))
             await trio.to_thread.run_sync(
                 partial(self._journal.commit, key_of(claim), effects, redelivered_if_lost=True)
             )

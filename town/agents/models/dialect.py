@@ -23,4 +23,4 @@ class Dialect(ABC):
 
     @abstractmethod
     def answer(self, body: Json) -> tuple[Assistant, Tokens | None]:
-        """The model's turn, and its token counts if given. Raises `Misfit`."""
+        """The model's turn, and its token counts if given. Raises `ShapeError`."""

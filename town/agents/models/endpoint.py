@@ -17,7 +17,7 @@ from town.agents.models.client import Model, request_bound
 from town.agents.models.meter import Meter, Tokens
 from town.agents.models.openai import ChatCompletions
 from town.base.http import HttpFailure, Reply, exchange, status_failure
-from town.base.shapes import Misfit, spell_path
+from town.base.shapes import ShapeError, format_path
 from town.base.text import printable
 from town.base.urls import named_credentials_in
 from town.base.withholding import Withholder
@@ -143,8 +143,8 @@ class EndpointModel(Model):
             return self._dialect.answer(reply.json_object())
         except HttpFailure as failure:
             raise _bad_answer(failure) from None
-        except Misfit as misfit:
-            place = f" at {spell_path(misfit.path)}" if misfit.path else ""
+        except ShapeError as error:
+            place = f" at {format_path(error.path)}" if error.path else ""
             message = (
                 f"the model's endpoint gave JSON that does not fit its API{place}. Check TOWN_MODEL_URL."
             )

@@ -9,9 +9,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from town.agents.skills import SKILL_FILE, InvalidSkill, parse_skill
 from town.base.documents import parse_document
 from town.base.errors import InputError
-from town.catalog.skills import SKILL_FILE, InvalidSkill, parse_skill
 from town.lab.layers import STOCK_LAYERS
 
 Kind = Literal["plugin", "scenario", "skill", "test", "other"]

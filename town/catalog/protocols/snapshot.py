@@ -15,12 +15,12 @@ from town.base.errors import CheckFailed
 from town.base.http import new_client
 from town.base.text import counted
 from town.catalog.checks import check, on_record, secret_check, some
+from town.catalog.entries import Entries, Entry, Pinned, digests_of
 from town.catalog.plugin_text import scenario_using
 from town.catalog.protocols.classify import Kind, classify
 from town.catalog.protocols.download import download
 from town.catalog.protocols.github import GitHub, GitHubSettings, PullRequest, locate
 from town.catalog.secret_scan import Redactor, find_secrets
-from town.catalog.shelf import Entry, Pinned, Shelf, digests_of
 
 DEFAULT_REPO = "projnanda/nandatown"
 FILES_FOLDER = "files"
@@ -101,8 +101,8 @@ class Contribution(Entry, frozen=True, kw_only=True):
         ]
 
 
-def protocols(folder: Path) -> Shelf[Contribution]:
-    return Shelf(folder, Contribution, "protocol")
+def protocols(folder: Path) -> Entries[Contribution]:
+    return Entries(folder, Contribution, "protocol")
 
 
 async def import_pr(

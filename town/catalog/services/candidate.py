@@ -7,17 +7,17 @@ from pathlib import Path
 from msgspec import Struct
 
 from protocol.canonical import digest
+from town.agents.skills import NAME_CHARACTERS_MAX, SKILL_FILE, checked_name
 from town.base.errors import InputError
 from town.base.files import read_limited
 from town.catalog.checks import on_record, secret_check
+from town.catalog.entries import Entries, Entry, Pinned, digests_of
 from town.catalog.secret_scan import Redactor, find_secrets
 from town.catalog.services.api import PARTS_MAX, Api, Effect, TooLarge
 from town.catalog.services.document import DOCUMENT_BYTES_MAX, is_json, parse_openapi
 from town.catalog.services.review import open_questions, structural_checks
 from town.catalog.services.samples import only_samples
 from town.catalog.services.skill_text import render_skill
-from town.catalog.shelf import Entry, Pinned, Shelf, digests_of
-from town.catalog.skills import NAME_CHARACTERS_MAX, SKILL_FILE, checked_name
 
 
 class Call(Struct, frozen=True):
@@ -51,8 +51,8 @@ class Service(Entry, frozen=True, kw_only=True):
         ]
 
 
-def services(folder: Path) -> Shelf[Service]:
-    return Shelf(folder, Service, "service")
+def services(folder: Path) -> Entries[Service]:
+    return Entries(folder, Service, "service")
 
 
 def onramp(path: Path, out: Path, *, name: str | None = None, data: bytes | None = None) -> Pinned[Service]:

@@ -33,7 +33,7 @@ def serve_mcp(transport: str, port: int, **options: Any) -> None:
 
     from protocol.refusals import Refused
     from town.agents.clients import Unreachable
-    from town.server.hosting import listen
+    from town.base.serving.hosting import listen
     from town.server.mcp import serve_http, serve_stdio
     from town.server.task_tools import task_tools
 

@@ -5,7 +5,7 @@ import click
 
 from town.cli.options import Seconds, Section, host_option, json_option, port_option
 from town.cli.output import print_json, say
-from town.cli.path_run import ca_file_option, header_option
+from town.cli.path_options import ca_file_option, header_option
 
 SECTION = Section.TEST
 
@@ -51,8 +51,8 @@ def serve(host: str, port: int, defect: str | None) -> None:
     import trio
 
     from town.base.errors import CheckFailed
+    from town.base.serving.hosting import listen
     from town.server.a2a.defects import Died, serve_seller
-    from town.server.hosting import listen
 
     listener = listen(host, port)
     try:

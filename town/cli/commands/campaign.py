@@ -11,9 +11,9 @@ from town.base.errors import InputError
 from town.base.text import counted
 from town.cli.options import Section, complete_target, json_option, out_option
 from town.cli.output import plugins_aside, print_json, print_table, say
-from town.cli.path_run import ca_file_option, header_option
+from town.cli.path_options import ca_file_option, header_option
+from town.cli.progress import jobs_option, progress_bar, until_interrupted
 from town.cli.run_options import run_options
-from town.cli.subjects import build_subject, jobs_option, progress_bar, until_interrupted
 
 if TYPE_CHECKING:
     from town.explore.rates import Summary
@@ -56,15 +56,15 @@ def command(targets: tuple[str, ...], resume: Path | None, as_json: bool, **opti
 
     It has a cell for each NAME or FILE, each --faults, and each plugin in --layer LAYER=A,B.
     """
-    from town.cli.campaign_plan import access_of, commit_campaign
     from town.explore.campaign import PLOT, open_campaign
+    from town.explore.planning import access_of, commit_campaign
 
     if resume:
         _refuse_changes()
     with plugins_aside():
         access = access_of(options)
         folder = resume or commit_campaign(targets, access, options)
-        with open_campaign(build_subject, folder, access) as campaign:
+        with open_campaign(folder, access) as campaign:
             tally = campaign.tally
             with (
                 until_interrupted() as interruptions,

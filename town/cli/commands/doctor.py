@@ -17,7 +17,7 @@ def command(as_json: bool) -> None:
     """
     import trio
 
-    from town.cli.checkup import check_up
+    from town.doctor import check_up
     from town.evidence.verdicts import STATUS_LABELS
 
     checks = trio.run(check_up)

@@ -9,8 +9,8 @@ import click
 from town.base.text import counted
 from town.cli.options import Section, complete_target, json_option, out_option
 from town.cli.output import plugins_aside, print_json, say
-from town.cli.run_options import mode_of, run_options
-from town.cli.subjects import build_subject, jobs_option, progress_bar, spec_of, until_interrupted
+from town.cli.progress import jobs_option, progress_bar, until_interrupted
+from town.cli.run_options import run_options
 
 if TYPE_CHECKING:
     from town.explore.search import Counterexample, Oddity, Report
@@ -45,19 +45,22 @@ def command(
     It runs once with no faults, tries each fault that the run gave a place for, then combines them.
     --seed picks the combinations, and --timeout is for each trial.
     """
-    mode = mode_of(target, options)
+    from town.modes import mode_to_vary
+
+    mode = mode_to_vary(target, options).kind
     if mode == "track":
         options["wire"] = options["wire"] or "memory"
 
     import trio
 
     from town.explore.search import plan_search, search
+    from town.trials import Spec, build_subject
 
-    spec = spec_of(mode, target, options)
+    spec = Spec.from_options(mode, target, options)
     with plugins_aside():
         report = plan_search(build_subject(spec), out, trials, seed)
         with until_interrupted() as interruptions, progress_bar(report.trials_max) as advance:
-            arguments = build_subject, spec, report, jobs, advance
+            arguments = spec, report, jobs, advance
             trio.run(search, *arguments, restrict_keyboard_interrupt_to_checkpoints=True)
     if interruptions:
         say(f"{counted(report.trials, 'finished trial')} kept in {report.folder}.", err=True)

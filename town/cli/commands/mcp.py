@@ -80,10 +80,9 @@ def test(
 
     from town.agents.a2a.credentials import auth_headers
     from town.agents.connectors import Connector
-    from town.cli.agent_output import show_tail
-    from town.cli.output import conclude
+    from town.cli.output import conclude, show_tail
     from town.evidence.bundle import STATE
-    from town.path.mcp.checks import Call
+    from town.path.mcp.exercises import Call
     from town.path.mcp.http import HttpTransport
     from town.path.mcp.run import probe
     from town.path.mcp.stdio import LOG, StdioTransport
@@ -125,9 +124,9 @@ def serve(url: str, run_id: str, name: str, token: str | None, transport: str, p
     import trio
 
     from town.agents.ticket import Ticket
+    from town.base.serving.hosting import listen
     from town.base.urls import normalise_url
     from town.cli.output import say
-    from town.server.hosting import listen
     from town.server.mcp import PATH, serve_http, serve_stdio
     from town.server.mcp.participant import open_participant
 

@@ -60,8 +60,8 @@ def _record(mode: str, path: Path) -> Any:
     import msgspec
 
     from town.base.documents import load_document
-    from town.cli.pool_run import find_pool_profile
-    from town.track.profiles import find_profile
+    from town.pool.profile import find_profile as find_pool_profile
+    from town.track.loading import find_profile
 
     if mode == "track":
         return find_profile(path.stem).profile.record()

@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from town.base.errors import CheckFailed
+from town.base.files import write_output
 from town.cli.evidence_options import derived_file, signer_option, signing_identity
 from town.cli.options import Section, bundle_argument, json_option
-from town.cli.output import print_json, say, write_output
+from town.cli.output import print_json, say
 
 SECTION = Section.EVIDENCE
 
@@ -27,7 +28,7 @@ def command(bundle: Path, freshness_days: float, out: Path | None, signer: str |
 
     The badge rests on the bundle's receipt. If there is none, the operator signs one.
     """
-    from town.evidence.bundle import BADGE, RECEIPT, spell_record
+    from town.evidence.bundle import BADGE, RECEIPT, encode_record
     from town.evidence.proof import Badge, refusals
     from town.evidence.receipts import check_receipt, draft_receipt
     from town.evidence.signatures import sign
@@ -42,7 +43,7 @@ def command(bundle: Path, freshness_days: float, out: Path | None, signer: str |
             if not (receipt := derived_file(bundle, RECEIPT)).exists():
                 operator = signing_identity()
                 write_output(
-                    receipt, spell_record(sign(draft_receipt(verified, operator.agent_id), operator))
+                    receipt, encode_record(sign(draft_receipt(verified, operator.agent_id), operator))
                 )
             badge = Badge(check_receipt(receipt, verified), freshness_days)
     except CheckFailed as problem:

@@ -9,7 +9,7 @@ import click
 from town.cli.catalog_output import progress
 from town.cli.options import Seconds, Section, assignments, json_option, real_stdout
 from town.cli.output import print_json, print_table, say
-from town.cli.path_run import ca_file_option
+from town.cli.path_options import ca_file_option
 
 if TYPE_CHECKING:
     from town.catalog.pulse.history import Endpoint, Probe

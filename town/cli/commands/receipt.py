@@ -3,9 +3,10 @@ from pathlib import Path
 import click
 
 from town.base.errors import InputError
+from town.base.files import write_output
 from town.cli.evidence_options import derived_file, signing_identity
 from town.cli.options import Section, bundle_argument, json_option
-from town.cli.output import print_json, say, write_output
+from town.cli.output import print_json, say
 
 SECTION = Section.EVIDENCE
 
@@ -28,7 +29,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Sign a summary of a verified bundle, to share without it."""
-    from town.evidence.bundle import RECEIPT, spell_record
+    from town.evidence.bundle import RECEIPT, encode_record
     from town.evidence.receipts import check_receipt, describe, draft_receipt
     from town.evidence.signatures import sign
     from town.evidence.verify import verify
@@ -38,7 +39,7 @@ def command(
     path = derived_file(bundle, RECEIPT, out)
     if out is None and path.exists() and (earlier := check_receipt(path).observer) != observer.agent_id:
         raise InputError(f"{path} is the receipt of {earlier}. Write yours elsewhere, with --out.")
-    write_output(path, spell_record(sign(receipt, observer)))
+    write_output(path, encode_record(sign(receipt, observer)))
     if as_json:
         print_json({"file": path, "receipt": receipt})
     else:

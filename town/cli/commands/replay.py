@@ -32,7 +32,7 @@ def command(
     import msgspec
 
     from town.evidence.digests import open_unchanged
-    from town.evidence.timeline import Selection, spell_event
+    from town.evidence.timeline import Selection, format_event
 
     if not since_s <= until_s:
         raise click.BadParameter("it must not come after --until.", param_hint="--since")
@@ -43,7 +43,7 @@ def command(
         if as_json:
             out.write((b"[\n" if count == 1 else b",\n") + msgspec.json.encode(event))
         else:
-            out.write(f"{spell_event(offset_s, event)}\n".encode())
+            out.write(f"{format_event(offset_s, event)}\n".encode())
     if as_json:
         out.write(b"\n]\n" if count else b"[]\n")
     out.flush()

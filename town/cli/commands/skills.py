@@ -15,7 +15,7 @@ SECTION = Section.BUILD
 @json_option
 def command(name: str | None, file: Path | None, as_json: bool) -> None:
     """List the bundled skills, print one, or check your own."""
-    from town.catalog.skills import bundled_skills, load_skill
+    from town.agents.skills import bundled_skills, load_skill
 
     if file is not None:
         if name is not None:
@@ -32,7 +32,7 @@ def command(name: str | None, file: Path | None, as_json: bool) -> None:
 
 
 def _validate(file: Path, as_json: bool) -> None:
-    from town.catalog.skills import InvalidSkill, read_skill
+    from town.agents.skills import InvalidSkill, read_skill
 
     try:
         skill = read_skill(file)

@@ -1,3 +1,5 @@
+import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -5,14 +7,13 @@ import click
 
 from town.base.errors import InputError
 from town.cli.options import Section, completing, json_option, junit_option, out_option
-from town.cli.output import conclude
-from town.cli.path_run import PATH_OPTION_NAMES, path_options, run_path
+from town.cli.output import conclude, conclude_run, say, stage_watcher, watcher
+from town.cli.path_options import PATH_OPTION_NAMES, path_options
 from town.cli.run_options import identity_option, timeout_option
 
 SECTION = Section.TEST
 
 _TRACK_OPTION_NAMES = ("role", "cmd", "wait", "profile", "identity")
-_TRACK_TIMEOUT_S = 60.0
 
 
 @click.command("test-agent", epilog='Example: town test-agent --role seller --cmd "python my_seller.py"')
@@ -44,22 +45,24 @@ def command(out: Path, junit: Path | None, as_json: bool, timeout: float | None,
             f"{first} is for an agent that joins a run, and {second} for one that Town calls. Use one."
         )
     if path:
+        started = time.monotonic()
+        from town.path.command import run_path
+
         bundle, exit_code = run_path(
-            out=out, timeout_s=timeout, **{name: options[name] for name in PATH_OPTION_NAMES}
+            out=out,
+            timeout_s=timeout,
+            spent_s=time.monotonic() - started,
+            on_progress=stage_watcher(),
+            say=partial(say, err=True),
+            **{name: options[name] for name in PATH_OPTION_NAMES},
         )
         conclude(bundle, as_json=as_json, junit=junit, exit_code=exit_code)
     if bool(options["cmd"]) == options["wait"]:
         raise InputError("say how to reach your agent, with one of --cmd COMMAND, --wait or --url URL.")
 
-    from town.agents.connectors import Connector
-    from town.cli.track_run import run_plan
-    from town.track.plan import Plan
-    from town.track.profiles import find_profile
+    from town.track.command import run_with_agent
+    from town.trials import Spec
 
-    found = find_profile(options["profile"] or "quote-clean")
-    connector = Connector("external") if options["wait"] else Connector("cmd", options["cmd"])
-    agents = {found.participant(options["role"] or "seller"): connector}
-    plan = Plan(
-        found, agents, identity=options["identity"], timeout_s=timeout, default_timeout_s=_TRACK_TIMEOUT_S
-    )
-    conclude(run_plan(plan, out, as_json=as_json), as_json=as_json, junit=junit)
+    spec = Spec("track", options["profile"] or "quote-clean", identity=options["identity"], timeout_s=timeout)
+    finished = run_with_agent(spec, options["role"] or "seller", options["cmd"], out, watcher())
+    conclude_run(finished, as_json=as_json, junit=junit)

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import click
 
+from town.base.files import write_output
 from town.cli.evidence_options import derived_file, provenance_json
 from town.cli.options import Section, bundle_argument, json_option
-from town.cli.output import print_json, say, write_output
+from town.cli.output import print_json, say
 
 SECTION = Section.EVIDENCE
 

@@ -16,7 +16,7 @@ from protocol.records import Json
 from protocol.refusals import Refused
 from town.coordinator.machine import Machine, handles
 from town.coordinator.runs import facts, internal
-from town.coordinator.runs.state import RunState, Seat
+from town.coordinator.runs.state import Member, RunState
 
 
 def hash_secret(secret: str) -> str:
@@ -51,16 +51,18 @@ class Admission(Machine[RunState]):
     def join(self, _caller: str, request: m.Join) -> m.Joined:
         profile = self.profile
         self.require_unfinished()
-        seat = self.state.seats.get(request.name)
-        if seat is None:
+        member = self.state.seats.get(request.name)
+        if member is None:
             raise Refused("join_refused")
         secret = (
-            self._check_token(seat, request) if request.grant is None else self._check_grant(seat, request)
+            self._check_token(member, request)
+            if request.grant is None
+            else self._check_grant(member, request)
         )
         session = session_for(secret)
-        self.record(facts.Joined(seat.name, hash_secret(session)))
+        self.record(facts.Joined(member.name, hash_secret(session)))
         run = m.RunInfo(self.name, profile.task, profile.roles, profile.lease_seconds)
-        return m.Joined(session, seat.name, run)
+        return m.Joined(session, member.name, run)
 
     @handles(runs.PARTICIPANTS)
     def participants(self, caller: str, _request: Nothing) -> list[m.Participant]:
@@ -76,28 +78,28 @@ class Admission(Machine[RunState]):
         if name and refusal.code == "invalid_json_value" and not self.state.finished:
             self.observe("invalid_json_value_rejected", name, action=call.op, **refusal.fields)
 
-    def identify(self, caller: str) -> Seat:
+    def identify(self, caller: str) -> Member:
         name = self.state.sessions.get(caller)
         if name is None:
             raise Refused("unauthorized", "The session is missing, or is not one of this run's.")
         return self.state.seats[name]
 
-    def admit(self, caller: str, operation: Operation[Any, Any], request: Struct) -> Seat:
-        """The caller's seat, if the run is open and its grant allows the operation."""
-        seat = self.identify(caller)
+    def admit(self, caller: str, operation: Operation[Any, Any], request: Struct) -> Member:
+        """The caller's member, if the run is open and its grant allows the operation."""
+        member = self.identify(caller)
         if self.state.finished:
             self.require_unfinished()
-        if seat.grant is not None and (permission := operation.permission) is not None:
+        if member.grant is not None and (permission := operation.permission) is not None:
             try:
-                grants.check_action(seat.grant, permission, now=self.now)
+                grants.check_action(member.grant, permission, now=self.now)
             except grants.GrantRefused as denial:
-                self.attempted(seat, operation, request)
+                self.attempted(member, operation, request)
                 self.observe(
-                    "grant_permission_denied", seat.name, permission=permission, reason=denial.reason
+                    "grant_permission_denied", member.name, permission=permission, reason=denial.reason
                 )
                 expired: Json = {"expired": True} if denial.reason == "expired" else {}
                 raise Refused("grant_permission_denied", permission=permission, **expired) from None
-        return seat
+        return member
 
     def require_unfinished(self) -> None:
         if self.state.finished:
@@ -106,24 +108,24 @@ class Admission(Machine[RunState]):
     def observe(self, kind: str, subject: str, /, **detail: Any) -> None:
         self.record(facts.Observed("town", kind, subject, detail))
 
-    def attempted(self, seat: Seat, operation: Operation[Any, Any], request: Struct) -> None:
+    def attempted(self, member: Member, operation: Operation[Any, Any], request: Struct) -> None:
         action = "claim" if operation is internal.PULL else operation.name
-        self.record(facts.Attempted(seat.name, action, msgspec.to_builtins(request)))
+        self.record(facts.Attempted(member.name, action, msgspec.to_builtins(request)))
 
-    def _check_token(self, seat: Seat, request: m.Join) -> str:
+    def _check_token(self, member: Member, request: m.Join) -> str:
         token = request.token or ""
-        if not hmac.compare_digest(hash_secret(token), seat.token_hash):
+        if not hmac.compare_digest(hash_secret(token), member.token_hash):
             raise Refused("join_refused")
-        if seat.pinned is not None:
-            self._refuse_join(seat, Refused("grant_required"), "grant_required", attempted="token_join")
+        if member.pinned is not None:
+            self._refuse_join(member, Refused("grant_required"), "grant_required", attempted="token_join")
         return token
 
-    def _check_grant(self, seat: Seat, request: m.Join) -> str:
+    def _check_grant(self, member: Member, request: m.Join) -> str:
         try:
             grant = grants.check_join(
-                seat.pinned,
+                member.pinned,
                 run_id=self.name,
-                name=seat.name,
+                name=member.name,
                 grant=request.grant,
                 grant_signature=request.grant_signature,
                 session_proof=request.session_proof,
@@ -131,12 +133,12 @@ class Admission(Machine[RunState]):
             )
         except grants.GrantRefused as denial:
             self._refuse_join(
-                seat, Refused("join_refused", f"{denial}."), "grant_rejected", reason=str(denial)
+                member, Refused("join_refused", f"{denial}."), "grant_rejected", reason=str(denial)
             )
-        self.record(facts.Granted(seat.name, grant))
+        self.record(facts.Granted(member.name, grant))
         return request.session_proof
 
-    def _refuse_join(self, seat: Seat, refusal: Refused, kind: str, **detail: str) -> NoReturn:
-        self.record(facts.Attempted(seat.name, "join", {}))
-        self.observe(kind, seat.name, **detail)
+    def _refuse_join(self, member: Member, refusal: Refused, kind: str, **detail: str) -> NoReturn:
+        self.record(facts.Attempted(member.name, "join", {}))
+        self.observe(kind, member.name, **detail)
         raise refusal

@@ -13,7 +13,7 @@ from msgspec import Struct
 from protocol.grants import Grant, PinnedIdentity
 from protocol.mailbox import RunProfile
 from protocol.records import Json
-from town.coordinator.runs.state import Message, Receipt, RunState, Seat, content_of
+from town.coordinator.runs.state import Member, Message, Receipt, RunState, content_of
 
 FINAL_STATUSES = frozenset({"processed", "rejected", "failed"})
 
@@ -35,7 +35,7 @@ class Created(_Fact, frozen=True):
         state.event_count += 1
         profile = state.profile = msgspec.convert(self.profile, RunProfile)
         state.seats = {
-            name: Seat(name, self.token_hashes[name], self.identities.get(name)) for name in profile.roles
+            name: Member(name, self.token_hashes[name], self.identities.get(name)) for name in profile.roles
         }
         state.armed = {fault for fault in (profile.fault, *profile.faults) if isinstance(fault, str)}
         state.subject = self.subject
@@ -57,9 +57,9 @@ class Granted(_Fact, frozen=True):
 
     def apply(self, state: RunState, at: float) -> None:
         state.event_count += 1
-        seat = state.seats[self.name]
-        if seat.grant is None or self.grant.issued_at >= seat.grant.issued_at:
-            seat.grant = self.grant
+        member = state.seats[self.name]
+        if member.grant is None or self.grant.issued_at >= member.grant.issued_at:
+            member.grant = self.grant
 
 
 class Accepted(_Fact, frozen=True):
@@ -225,8 +225,8 @@ class Finished(_Fact, frozen=True):
         state.receipts = {}
         state.messages = {message_id: state.messages[message_id] for message_id in state.parked}
         state.leases = type(state.leases)()
-        for seat in state.seats.values():
-            seat.inbox = []
+        for member in state.seats.values():
+            member.inbox = []
 
 
 class Observed(_Fact, frozen=True):

@@ -10,7 +10,7 @@ from town.base.text import unknown
 from town.coordinator.machine import Wait, handles
 from town.coordinator.runs import facts, internal
 from town.coordinator.runs.admission import Admission
-from town.coordinator.runs.state import Seat, content_of
+from town.coordinator.runs.state import Member, content_of
 
 T = TypeVar("T")
 
@@ -30,11 +30,11 @@ class Mailboxes(Admission):
     def send_many(self, caller: str, request: m.SendMany) -> m.Refusals:
         return _each(self._accept, self.admit(caller, runs.SEND_MANY, request), request.items)
 
-    def _accept(self, seat: Seat, request: m.Send) -> m.Accepted:
+    def _accept(self, member: Member, request: m.Send) -> m.Accepted:
         state, message_id, to = self.state, request.message_id, request.to
         if message_id in state.receipts or to not in state.seats:
-            return self._replay_or_refuse(seat, request)
-        self.record(facts.Accepted(message_id, seat.name, to, request.kind, request.body))
+            return self._replay_or_refuse(member, request)
+        self.record(facts.Accepted(message_id, member.name, to, request.kind, request.body))
         if "drop_wakeup" in state.armed and (to == state.subject if state.subject else self._sells(to)):
             self.record(facts.WakeupDropped(message_id, to))
         else:
@@ -43,33 +43,33 @@ class Mailboxes(Admission):
 
     @handles(runs.NOTIFY)
     def notify(self, caller: str, request: m.Notify) -> m.Hint | Wait:
-        seat = self.admit(caller, runs.NOTIFY, request)
-        if seat.hints:
-            self.record(facts.HintTaken(seat.name))
+        member = self.admit(caller, runs.NOTIFY, request)
+        if member.hints:
+            self.record(facts.HintTaken(member.name))
             return m.Hint(True)
-        return Wait(seat.name) if request.wait > 0 else m.Hint(False)
+        return Wait(member.name) if request.wait > 0 else m.Hint(False)
 
     @handles(runs.CLAIM)
     def claim(self, caller: str, request: Nothing) -> m.Claim | None:
-        seat = self.admit(caller, runs.CLAIM, request)
-        self._rouse(seat)
-        if not seat.inbox:
-            self.attempted(seat, runs.CLAIM, request)
+        member = self.admit(caller, runs.CLAIM, request)
+        self._rouse(member)
+        if not member.inbox:
+            self.attempted(member, runs.CLAIM, request)
             return None
-        return self._lease_oldest(seat, seat.name)
+        return self._lease_oldest(member, member.name)
 
     @handles(internal.PULL)
     def pull(self, caller: str, request: internal.Pull) -> list[m.Claim] | Wait:
-        seat = self.admit(caller, internal.PULL, request)
-        holder = f"{len(seat.name)}:{seat.name}/{request.consumer}"
+        member = self.admit(caller, internal.PULL, request)
+        holder = f"{len(member.name)}:{member.name}/{request.consumer}"
         held = self.state.leases.held_by(holder)
         if request.resume:
             return [self._claim_of(message_id) for message_id in held]
         room, size, claims = request.window - len(held), 0, list[m.Claim]()
-        while seat.inbox and len(claims) < room and size < _PUSH_BYTES_MAX and not seat.unwoken:
-            size += self.state.messages[seat.inbox[0][1]].size
-            claims.append(self._lease_oldest(seat, holder))
-        return claims or Wait(seat.name)
+        while member.inbox and len(claims) < room and size < _PUSH_BYTES_MAX and not member.unwoken:
+            size += self.state.messages[member.inbox[0][1]].size
+            claims.append(self._lease_oldest(member, holder))
+        return claims or Wait(member.name)
 
     @handles(internal.ROUSE)
     def rouse(self, caller: str, request: Nothing) -> None:
@@ -77,11 +77,11 @@ class Mailboxes(Admission):
 
     @handles(runs.RENEW)
     def renew(self, caller: str, request: m.Renew) -> m.Renewed:
-        seat = self.admit(caller, runs.RENEW, request)
-        if not self._holds(seat, request):
-            self._refuse_fence(seat, runs.RENEW, request)
+        member = self.admit(caller, runs.RENEW, request)
+        if not self._holds(member, request):
+            self._refuse_fence(member, runs.RENEW, request)
         expires_at = self.now + self.profile.lease_seconds
-        self.record(facts.Renewed(request.message_id, seat.name, request.fence, expires_at))
+        self.record(facts.Renewed(request.message_id, member.name, request.fence, expires_at))
         return m.Renewed(expires_at)
 
     @handles(runs.ACK)
@@ -92,28 +92,34 @@ class Mailboxes(Admission):
     def ack_many(self, caller: str, request: m.AckMany) -> m.Refusals:
         return _each(self._settle, self.admit(caller, runs.ACK_MANY, request), request.items)
 
-    def _settle(self, seat: Seat, request: m.Ack) -> m.Recorded:
+    def _settle(self, member: Member, request: m.Ack) -> m.Recorded:
         state, message_id, status = self.state, request.message_id, request.status
         if status not in m.ACK_STATUSES:
-            self.attempted(seat, runs.ACK, request)
+            self.attempted(member, runs.ACK, request)
             raise Refused("unknown_status", unknown("status", status, m.ACK_STATUSES))
         last = state.receipts.get(message_id)
-        if last and last.acked_fence == request.fence and (last.acked_status, last.to) == (status, seat.name):
-            self.attempted(seat, runs.ACK, request)
+        if (
+            last
+            and last.acked_fence == request.fence
+            and (last.acked_status, last.to) == (status, member.name)
+        ):
+            self.attempted(member, runs.ACK, request)
             return _RECORDED
-        if not self._holds(seat, request):
-            self._refuse_fence(seat, runs.ACK, request)
-        if "lost_ack" in state.armed and status == "processed" and state.subject in (None, seat.name):
-            self.attempted(seat, runs.ACK, request)
-            self.record(facts.AckDropped(message_id, seat.name))
+        if not self._holds(member, request):
+            self._refuse_fence(member, runs.ACK, request)
+        if "lost_ack" in state.armed and status == "processed" and state.subject in (None, member.name):
+            self.attempted(member, runs.ACK, request)
+            self.record(facts.AckDropped(message_id, member.name))
             raise Refused("ack_lost")
         message = state.messages[message_id]
-        self.record(facts.Acked(message_id, seat.name, request.fence, message.attempts, status, request.note))
+        self.record(
+            facts.Acked(message_id, member.name, request.fence, message.attempts, status, request.note)
+        )
         if status == "retryable":
             self._return_or_park(message_id)
-        elif "duplicate_delivery" in state.armed and status == "processed" and self._sells(seat.name):
+        elif "duplicate_delivery" in state.armed and status == "processed" and self._sells(member.name):
             self.record(facts.Duplicated(message_id, message))
-        self.woken.add(seat.name)
+        self.woken.add(member.name)
         return _RECORDED
 
     def on_time(self) -> None:
@@ -129,26 +135,26 @@ class Mailboxes(Admission):
         self._return_or_park(message_id)
         self.woken.add(claimant)
 
-    def _replay_or_refuse(self, seat: Seat, request: m.Send) -> m.Accepted:
+    def _replay_or_refuse(self, member: Member, request: m.Send) -> m.Accepted:
         message_id = request.message_id
-        self.attempted(seat, runs.SEND, request)
+        self.attempted(member, runs.SEND, request)
         receipt = self.state.receipts.get(message_id)
         if receipt is None:
-            self.observe("unknown_recipient_rejected", message_id, sender=seat.name, to=request.to)
+            self.observe("unknown_recipient_rejected", message_id, sender=member.name, to=request.to)
             raise Refused(
                 "unknown_recipient", unknown("recipient", request.to, self.state.seats), to=request.to
             )
-        if receipt.content != content_of(seat.name, request.to, request.kind, request.body)[0]:
-            self.observe("identity_reuse_rejected", message_id, sender=seat.name)
+        if receipt.content != content_of(member.name, request.to, request.kind, request.body)[0]:
+            self.observe("identity_reuse_rejected", message_id, sender=member.name)
             raise Refused("identity_reuse", message_id=message_id)
-        self.observe("replay_returned", message_id, sender=seat.name)
+        self.observe("replay_returned", message_id, sender=member.name)
         return m.Accepted(message_id, receipt.accepted_at, True)
 
-    def _lease_oldest(self, seat: Seat, holder: str) -> m.Claim:
-        message_id = seat.inbox[0][1]
+    def _lease_oldest(self, member: Member, holder: str) -> m.Claim:
+        message_id = member.inbox[0][1]
         message, fence = self.state.messages[message_id], self.state.leases.next_fence()
         expires_at = self.now + self.profile.lease_seconds
-        self.record(facts.Claimed(message_id, seat.name, holder, fence, message.attempts + 1, expires_at))
+        self.record(facts.Claimed(message_id, member.name, holder, fence, message.attempts + 1, expires_at))
         if message.duplicate:
             self.observe("duplicate_offered", message_id, fault="duplicate_delivery", fence=fence)
         return self._claim_of(message_id)
@@ -167,14 +173,16 @@ class Mailboxes(Admission):
             message.duplicate,
         )
 
-    def _holds(self, seat: Seat, request: m.Ack | m.Renew) -> bool:
+    def _holds(self, member: Member, request: m.Ack | m.Renew) -> bool:
         state, message_id = self.state, request.message_id
         live = state.leases.holds(message_id, request.fence, self.now)
-        return live and state.messages[message_id].to == seat.name
+        return live and state.messages[message_id].to == member.name
 
-    def _refuse_fence(self, seat: Seat, operation: Operation[Any, Any], request: m.Ack | m.Renew) -> NoReturn:
-        self.attempted(seat, operation, request)
-        self.observe("stale_fence_rejected", request.message_id, participant=seat.name, fence=request.fence)
+    def _refuse_fence(
+        self, member: Member, operation: Operation[Any, Any], request: m.Ack | m.Renew
+    ) -> NoReturn:
+        self.attempted(member, operation, request)
+        self.observe("stale_fence_rejected", request.message_id, participant=member.name, fence=request.fence)
         raise Refused("stale_fence", message_id=request.message_id)
 
     def _return_or_park(self, message_id: str) -> None:
@@ -184,20 +192,20 @@ class Mailboxes(Admission):
         else:
             self.record(facts.Returned(message_id))
 
-    def _rouse(self, seat: Seat) -> None:
-        if seat.unwoken:
-            self.record(facts.Roused(seat.name))
-            self.woken.add(seat.name)
+    def _rouse(self, member: Member) -> None:
+        if member.unwoken:
+            self.record(facts.Roused(member.name))
+            self.woken.add(member.name)
 
     def _sells(self, name: str) -> bool:
         return self.profile.roles[name] == "seller"
 
 
-def _each(handle: Callable[[Seat, T], object], seat: Seat, items: list[T]) -> m.Refusals:
+def _each(handle: Callable[[Member, T], object], member: Member, items: list[T]) -> m.Refusals:
     refused = {}
     for position, item in enumerate(items):
         try:
-            handle(seat, item)
+            handle(member, item)
         except Refused as refusal:
             refused[position] = refusal.error()
     return m.Refusals(refused)

@@ -14,7 +14,7 @@ from town.coordinator.leases import Leases
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
-class Seat(Struct):
+class Member(Struct):
     """One participant. Secrets are kept only as hashes."""
 
     name: str
@@ -54,7 +54,7 @@ class Receipt(Struct, array_like=True, gc=False):
 
 class RunState(Struct):
     profile: RunProfile | None = None
-    seats: dict[str, Seat] = {}
+    seats: dict[str, Member] = {}
     sessions: dict[str, str] = {}
     """The hash of each session, to its participant."""
     messages: dict[str, Message] = {}
@@ -69,9 +69,9 @@ class RunState(Struct):
 
     def enqueue(self, message_id: str) -> None:
         message = self.messages[message_id]
-        seat = self.seats[message.to]
-        heapq.heappush(seat.inbox, (message.order, message_id))
-        seat.hints += 1
+        member = self.seats[message.to]
+        heapq.heappush(member.inbox, (message.order, message_id))
+        member.hints += 1
 
 
 def content_of(sender: str, to: str, kind: str, body: Json) -> tuple[bytes, int]:

@@ -12,7 +12,7 @@ import msgspec
 from protocol.records import Json
 from town.base.text import printable
 from town.evidence.bundle import Bundle
-from town.evidence.report import SCOPE, spell_time, stage_count, subject_of, summarise
+from town.evidence.report import SCOPE, format_time, stage_count, subject_of, summarise
 from town.evidence.verdicts import STATUS_LABELS
 from town.evidence.verify import Verification
 from town.evidence.viewer.chunks import Chunks, pack
@@ -46,7 +46,7 @@ def _heading(bundle: Bundle, verified: Verification) -> Json:
     summary, result = summarise(bundle), bundle.result
     facts = summary.figures | {
         "Run": result.run_id,
-        "Ended": spell_time(result.evaluated_at),
+        "Ended": format_time(result.evaluated_at),
         "Evaluator": result.evaluator_version,
         "Signed by": verified.signer or "nobody",
         "Fingerprint": bundle.manifest.bundle_fingerprint,

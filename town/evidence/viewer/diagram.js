@@ -11,7 +11,7 @@ function chooseLanes(shapes, focus) {
   let titles = [...new Set(names.map(laneFor))].filter((title) => title !== TOWN);
   titles.sort((a, b) => (b === focus) - (a === focus));
   if (titles.length > LANES_MAX) titles = [...titles.slice(0, LANES_MAX - 1), "others"];
-  if (names.includes(TOWN)) titles.splice(run.mode === "track" ? 1 : titles.length, 0, TOWN);
+  if (names.includes(TOWN)) titles.splice(["track", "pool"].includes(run.mode) ? 1 : titles.length, 0, TOWN);
   const indexOf = (name) => titles.indexOf(titles.includes(laneFor(name)) ? laneFor(name) : "others");
   return { titles, indexOf, centre: (index) => (100 * (index + 0.5)) / titles.length };
 }

@@ -80,6 +80,6 @@ function gist(event) {
   const entries = Object.entries(event.detail).filter(([key]) => !NOISE.test(key));
   const isWanted = ([key]) => ["failure", "parts", "body", "note", "arguments"].includes(key);
   const parts = [...entries.filter(isWanted), ...entries.filter((entry) => !isWanted(entry))];
-  const subject = run.mode === "path" || event.subject === event.run_id ? [] : [event.subject];
+  const subject = event.run_id.startsWith("path-") || event.subject === event.run_id ? [] : [event.subject];
   return [...subject, ...parts.map(([key, value]) => `${key}: ${text(value?.[0]?.text ?? value)}`)].join("  ·  ").slice(0, 300);
 }

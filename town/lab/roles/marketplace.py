@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from protocol.records import Json
 from town.agents.api import Message, Reject
-from town.evidence.evaluators.lab.trading import REFUSALS_MAX
+from town.lab.checks.trading import REFUSALS_MAX
 from town.lab.context import LabContext
 from town.lab.errors import Denied
 from town.lab.roles.base import OPENING_S, Cents, ReliableAgent, Settings, Text, Wait, read

@@ -13,8 +13,8 @@ import trio
 from actors import Link, ProcessGroup, open_background
 from town.agents.api import Agent
 from town.agents.connectors import Connector
-from town.agents.programs import Output, open_program, users_environment
 from town.base.errors import InputError
+from town.base.programs import Output, open_program, users_environment
 from town.evidence.writer import BundleWriter
 from town.lab.engine import Guests
 from town.lab.loading import Setup

@@ -9,7 +9,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from protocol.records import Json
-from town.base.shapes import spell_path
+from town.base.shapes import format_path
 from town.base.text import excerpt
 from town.path.mcp.http import network_failure
 from town.path.mcp.transport import Broken, Transport
@@ -44,7 +44,7 @@ class Client:
             return error
         except ValidationError as error:
             first = error.errors()[0]
-            place = self.quote(spell_path(first["loc"]))
+            place = self.quote(format_path(first["loc"]))
             raise Broken(f"a result that MCP does not allow at {place}", f"{first['msg']}.") from None
 
     async def require(self, request: Callable[[], Awaitable[T]]) -> T:

@@ -14,11 +14,11 @@ from town.base.errors import InputError
 from town.base.text import unknown
 from town.base.urls import withhold_credentials
 from town.evidence.bundle import Bundle
-from town.evidence.evaluators import mcp as evaluator
 from town.evidence.rerun import flags, rerun_config
 from town.evidence.writer import open_writer
-from town.path.mcp.checks import Call, Checks
+from town.path.mcp import checks as evaluator
 from town.path.mcp.client import CLIENT_INFO, Client
+from town.path.mcp.exercises import Call, Checks
 from town.path.mcp.http import HttpTransport
 from town.path.mcp.stdio import LOG, StdioTransport
 from town.path.mcp.transport import Broken, Transport
@@ -65,7 +65,7 @@ async def probe(
     if revision is not None and revision not in KNOWN_PROTOCOL_VERSIONS:
         raise InputError(unknown("MCP revision", revision, KNOWN_PROTOCOL_VERSIONS))
     profile = {"name": PROFILE, "transport": transport.name, "revision": revision}
-    with open_writer(out, "path") as writer:
+    with open_writer(out, "mcp") as writer:
         started, record = time.time(), _Record(writer.run_id)
         with trio.move_on_after(max(timeout_s - spent_s, timeout_s / 2)):
             await _run_checks(transport, record, calls, revision)
@@ -115,4 +115,4 @@ def _config(transport: Transport, calls: Sequence[Call], revision: str | None) -
     words = ["mcp", "test", *subject, *flags({"--revision": revision})]
     for call in calls:
         words += ["--call", f"{call.tool}=ARGUMENTS" if call.arguments else call.tool]
-    return {"mode": "path", **rerun_config(words, needed)}
+    return rerun_config(words, needed)

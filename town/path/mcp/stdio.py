@@ -13,8 +13,8 @@ from mcp.types import jsonrpc_message_adapter
 
 from actors import ProcessGroup, open_background
 from protocol.records import Json
-from town.agents.programs import STOP_GRACE_S, Output, require_program, users_environment
 from town.base.errors import InputError
+from town.base.programs import STOP_GRACE_S, Output, require_program, users_environment
 from town.base.urls import named_credentials_in
 from town.base.withholding import Withholder, names_a_credential, names_a_secret_variable
 from town.path.mcp.transport import MESSAGE_BYTES_MAX, Broken, Transport

@@ -14,10 +14,10 @@ from protocol.a2a.rpc import METHODS, Code, RpcError
 from protocol.a2a.values import Message, Status, Task
 from protocol.canonical import fingerprint
 from protocol.records import Json
+from town.base.serving.hosting import Listener, serve_app
 from town.server.a2a.endpoint import Endpoint
 from town.server.a2a.seller import Seller
 from town.server.a2a.tasks import Job, TaskBoard
-from town.server.hosting import Listener, serve_app
 
 
 class WrongTotal(Seller):

@@ -12,13 +12,13 @@ from protocol.operations import OPERATIONS, Access, Nothing, Operation
 from protocol.refusals import Refused
 from town.agents.clients import Keys, Unreachable, connect
 from town.agents.llm.leases import keeping_leases
+from town.agents.skills import skills_for
 from town.agents.ticket import Ticket
 from town.base.errors import InputError
-from town.catalog.skills import skills_for
 from town.server.mcp.tools import tool_server
 
 
-class Seat(Struct, frozen=True):
+class Briefing(Struct, frozen=True):
     name: str
     role: str
     run: m.RunInfo
@@ -26,11 +26,11 @@ class Seat(Struct, frozen=True):
 
 
 # Many hosts never show a server's instructions to the model, so the skills are a tool's result.
-_DESCRIBE = Operation[Nothing, Seat](
+_DESCRIBE = Operation[Nothing, Briefing](
     "describe",
     "Start here: your name, your role, the task and how to play.",
     Nothing,
-    Seat,
+    Briefing,
     tool="describe_run",
 )
 
@@ -45,7 +45,7 @@ async def open_participant(ticket: Ticket) -> AsyncIterator[Server[Any]]:
         except Refused as refusal:
             raise InputError(f"the town refused the join. {refusal.reason}") from None
         role = run.roles[ticket.name]
-        seat = Seat(ticket.name, role, run, "\n\n".join(skill.body for skill in skills_for(role)))
+        seat = Briefing(ticket.name, role, run, "\n\n".join(skill.body for skill in skills_for(role)))
         async with keeping_leases(client, run.lease_seconds) as town:
 
             async def call(operation: Operation[Any, Any], request: Any, _key: str) -> object:

@@ -15,9 +15,9 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 
 from actors import FRAME_BYTES_MAX
+from town.base.serving.hosting import Listener, serve_app
+from town.base.serving.origins import App
 from town.server.bearer import bearer_in
-from town.server.hosting import Listener, serve_app
-from town.server.origins import App
 
 PATH = "/mcp"
 

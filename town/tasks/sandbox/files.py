@@ -12,11 +12,11 @@ from protocol.atl.cases import Case, difference
 from town.base.errors import InputError
 from town.base.files import read_limited
 from town.base.json_values import JsonError, parse_json
-from town.base.shapes import Misfit, fit, spell_path
+from town.base.shapes import ShapeError, fit, format_path
 from town.tasks.sandbox.fetchers import table_fetcher
 from town.tasks.sandbox.messages import NULL
 from town.tasks.sandbox.pool import CALL_BYTES_MAX, Checked, open_sandbox
-from town.tasks.sandbox.run import FETCHED_BYTES_MAX, Fetch, Outcome
+from town.tasks.sandbox.run import FETCHED_BYTES_MAX, Fetch, SandboxResult
 from town.tasks.sandbox.state import AgentState
 
 
@@ -45,20 +45,20 @@ def read_case_file(path: Path) -> list[Case]:
         raise InputError(f"{path}: there are no cases, so nothing would be tested.")
     try:
         return fit(listed, list[Case])
-    except Misfit as misfit:
-        raise InputError(f"{path}: {spell_path(misfit.path)}: {misfit}") from None
+    except ShapeError as error:
+        raise InputError(f"{path}: {format_path(error.path)}: {error}") from None
 
 
 async def run_source(
     source: str, fn: str, args: list[Any], fetcher: AbstractAsyncContextManager[Fetch], timeout_s: float
-) -> tuple[Outcome, list[Advice]]:
+) -> tuple[SandboxResult, list[Advice]]:
     """The outcome on a new agent, and the source's warnings."""
     async with fetcher as fetch, open_sandbox(fetch, workers=1) as sandbox:
         began_s = monotonic()
         try:
             checked = await sandbox.check(source, timeout_s=timeout_s)
         except AtlError as error:
-            return Outcome(NULL, None, error, [], None, 0), []
+            return SandboxResult(NULL, None, error, [], None, 0), []
         outcome = await sandbox.run(
             AgentState.new(), fn, args, source=source, timeout_s=timeout_s, since_s=began_s
         )

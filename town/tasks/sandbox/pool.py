@@ -16,11 +16,11 @@ from actors import Killed, Notice, Policy, Restart, Supervisor, open_background,
 from protocol.atl import DEFAULT_LIMITS, Advice, AtlError, Limits
 from protocol.atl.errors import over_limit
 from town.base.errors import TownError
-from town.tasks.sandbox.desk import SLICE_S
+from town.tasks.sandbox.backlog import SLICE_S
 from town.tasks.sandbox.dispatch import Dispatcher, past_deadline
 from town.tasks.sandbox.fetchers import fetch_sample
 from town.tasks.sandbox.messages import NULL, Call, Need, Settings, encode
-from town.tasks.sandbox.run import Fetch, Outcome, Run
+from town.tasks.sandbox.run import Fetch, Run, SandboxResult
 from town.tasks.sandbox.state import AgentState
 from town.tasks.sandbox.template import Template
 from town.tasks.sandbox.worker import Worker
@@ -74,7 +74,7 @@ class Sandbox:
         timeout_s: float = TIMEOUT_S,
         since_s: float | None = None,
         fetch: Fetch | None = None,
-    ) -> Outcome:
+    ) -> SandboxResult:
         """Define the functions in `source`, if any, then call `fn` on JSON data. With no `fn`, only define.
 
         One agent's runs go in the order of these calls, and `timeout_s` includes waiting for that. It
@@ -93,7 +93,7 @@ class Sandbox:
             run = Run(agent, call, _encoded(call), timeout_s, since_s)
         except AtlError as error:
             run = Run(agent, call, b"", timeout_s, since_s)
-            run.outcome = Outcome(NULL, None, error, [], None, 0)
+            run.outcome = SandboxResult(NULL, None, error, [], None, 0)
             return run
         self._used = True
         if self._patrol_asleep:
@@ -101,7 +101,7 @@ class Sandbox:
         self._dispatcher.submit(run)
         return run
 
-    async def finish(self, run: Run, fetch: Fetch | None = None) -> Outcome:
+    async def finish(self, run: Run, fetch: Fetch | None = None) -> SandboxResult:
         try:
             while run.outcome is None:
                 if run.wanted:
@@ -155,9 +155,9 @@ class Sandbox:
             self._hiring += 1
             nursery.start_soon(self._hire_extra)
         for worker in self._workers()[wanted:]:
-            desk = worker.desk
-            if not (desk.sent or desk.suspended) and monotonic() > desk.until_s + _SURPLUS_IDLE_S:
-                self._dispatcher.lose(desk)
+            backlog = worker.backlog
+            if not (backlog.sent or backlog.suspended) and monotonic() > backlog.until_s + _SURPLUS_IDLE_S:
+                self._dispatcher.lose(backlog)
                 worker.ref.exit()
 
     async def _hire_extra(self) -> None:
@@ -178,7 +178,9 @@ class Sandbox:
         )
 
     def _workers(self) -> list[Worker]:
-        return [desk.channel for desk in self._dispatcher.desks if isinstance(desk.channel, Worker)]
+        return [
+            backlog.channel for backlog in self._dispatcher.backlogs if isinstance(backlog.channel, Worker)
+        ]
 
 
 @asynccontextmanager

@@ -37,7 +37,7 @@ class FetchError(Exception):
     """A uri cannot be loaded. The program sees this text and may catch it, so keep secrets out."""
 
 
-class Outcome(msgspec.Struct):
+class SandboxResult(msgspec.Struct):
     json: msgspec.Raw
     conf: Conf | None
     error: AtlError | None
@@ -55,7 +55,7 @@ class Outcome(msgspec.Struct):
 
 class Run:
     # Most runs learn nothing, so these stay on the class until they are set.
-    outcome: Outcome | None = None
+    outcome: SandboxResult | None = None
     cancelled = False
     strikes = 0
     """How many workers have died under it."""
@@ -176,7 +176,7 @@ class Run:
             done.trace.append(f"! {error}")
         change = self._change(done.trace, withdrawn=self.call.authored and error is not None)
         kept = change and self.agent.apply(change)
-        self.outcome = Outcome(done.value, done.conf, error, done.trace, kept or None, self._fetches)
+        self.outcome = SandboxResult(done.value, done.conf, error, done.trace, kept or None, self._fetches)
         self.wake()
 
     def _change(self, trace: list[str], *, withdrawn: bool) -> Change | None:

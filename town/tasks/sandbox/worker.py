@@ -11,7 +11,7 @@ import msgspec
 import trio
 
 from actors import Actor, ActorCrashed, open_background
-from town.tasks.sandbox.desk import Desk
+from town.tasks.sandbox.backlog import Backlog
 from town.tasks.sandbox.dispatch import Dispatcher
 from town.tasks.sandbox.messages import Reply, Settings
 from town.tasks.sandbox.template import Template
@@ -30,7 +30,7 @@ class Worker(Actor[None, None]):
         self._template = template
         self._dispatcher = dispatcher
         self._reply_bytes_max = settings.limits.result_bytes + _TRACE_BYTES_MAX
-        self.desk = Desk(self, settings.memory_bytes)
+        self.backlog = Backlog(self, settings.memory_bytes)
         self.pid: int | None = None
         self._alive = False
         self._unread = bytearray()
@@ -46,7 +46,7 @@ class Worker(Actor[None, None]):
         if not self._socket.recv(1):
             raise ConnectionError("a worker process could not confine itself")
         self._alive = True
-        self._dispatcher.desks.append(self.desk)
+        self._dispatcher.backlogs.append(self.backlog)
 
     async def run(self) -> None:
         self._dispatcher.feed()
@@ -60,7 +60,7 @@ class Worker(Actor[None, None]):
 
     async def on_stop(self) -> None:
         self._alive = False
-        self._dispatcher.lose(self.desk)
+        self._dispatcher.lose(self.backlog)
         self._socket.close()
         if self.pid:
             with suppress(OSError):  # A template that has died took its workers with it.
@@ -83,13 +83,13 @@ class Worker(Actor[None, None]):
             self._unread += chunk
             if not chunk or len(self._unread) > self._reply_bytes_max:
                 self._alive = False
-                self._dispatcher.lose(self.desk)
+                self._dispatcher.lose(self.backlog)
                 self.ref.kill()
             elif b"\n" in chunk:
                 *lines, self._unread = self._unread.split(b"\n")
                 for line in lines:
                     if self._alive:
-                        self._dispatcher.receive(self.desk, _decode(line), len(line))
+                        self._dispatcher.receive(self.backlog, _decode(line), len(line))
             if len(chunk) < _CHUNK_BYTES:
                 return
 

@@ -19,8 +19,8 @@ from textual.widgets import Button, Input, Label, Select, Static
 from town.base.errors import UserFacingError
 from town.base.text import printable
 from town.ui.actions import Action
-from town.ui.desk import Desk, Watcher
-from town.ui.outcome import Outcome, plain
+from town.ui.launcher import Launcher, Watcher
+from town.ui.result_panel import ResultPanel, plain
 from town.ui.views import View, view_of
 
 _SAID_LINES_MAX = 60
@@ -58,12 +58,12 @@ class Pane(Vertical):
         Binding("up", "app.focus_previous", show=False),
     ]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, launcher: Launcher) -> None:
         super().__init__()
-        self.desk = desk
+        self.launcher = launcher
         self.job: asyncio.Task[bytes] | None = None
         self.shown_command = self._last_run = ""
-        self.outcome = Outcome(self.INTRODUCTION)
+        self.outcome = ResultPanel(self.INTRODUCTION)
 
     def controls(self) -> ComposeResult:
         raise NotImplementedError
@@ -103,13 +103,13 @@ class Pane(Vertical):
 
     def allows(self, *kinds: str) -> bool:
         """False in a kiosk that would refuse every value of these kinds."""
-        return self.desk.rules is None or any(map(self.desk.rules.values, kinds))
+        return self.launcher.rules is None or any(map(self.launcher.rules.values, kinds))
 
     def hint(self, kind: str, example: str) -> str:
         """A field's example or, in a kiosk, what it will take."""
-        if self.desk.rules is None:
+        if self.launcher.rules is None:
             return example
-        return " or ".join(self.desk.rules.values(kind)) or "switched off in this kiosk"
+        return " or ".join(self.launcher.rules.values(kind)) or "switched off in this kiosk"
 
     def offer(self, **shown: bool) -> None:
         for name, is_shown in shown.items():
@@ -154,7 +154,7 @@ class Pane(Vertical):
         self.app.clear_notifications()
         said: deque[str] = deque(maxlen=_SAID_LINES_MAX)
         watcher = Watcher(partial(self.outcome.show_stages, final=False), said.append)
-        self.job = asyncio.create_task(self.desk.perform(action, watcher))
+        self.job = asyncio.create_task(self.launcher.perform(action, watcher))
         self._last_run = str(action)
         self.show_command(action)
         self.outcome.show(View("plain", "Running"))
@@ -188,7 +188,7 @@ class Pane(Vertical):
                 *before, last = said or ["the command was killed."]
                 usage = ("Usage: ", "Try 'town ")
                 return _not_done(last, [line for line in before if not line.startswith(usage)])
-            view = await asyncio.to_thread(view_of, action, answer, self.desk.folder)
+            view = await asyncio.to_thread(view_of, action, answer, self.launcher.folder)
         except (UserFacingError, OSError, ValueError) as error:
             return _not_done(str(error), said)
         return replace(view, lines=[*view.lines, *said])

@@ -8,10 +8,10 @@ from textual.containers import Horizontal
 from textual.widgets import Static
 
 from town.base.places import bundled
-from town.cli.options import MODES
+from town.modes import RUNNABLE
 from town.ui.actions import Action
-from town.ui.desk import Desk
-from town.ui.outcome import plain
+from town.ui.launcher import Launcher
+from town.ui.result_panel import plain
 from town.ui.tabs.pane import Pane, choice, field
 from town.ui.views import descriptions
 
@@ -32,9 +32,9 @@ Choose what to run, and who plays each role. A role that is left blank is played
 
 In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b]."""
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
-        self._modes = {name: mode for folder, mode in MODES.items() for name in bundled(folder)}
+    def __init__(self, launcher: Launcher) -> None:
+        super().__init__(launcher)
+        self._modes = {name: mode.kind.capitalize() for mode in RUNNABLE for name in mode.bundled()}
         self._descriptions: dict[str, str] = {}
 
     def controls(self) -> ComposeResult:
@@ -50,7 +50,7 @@ In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b].""
         yield field("File", "file", self.hint("file", "my-town.yaml"))
         yield field("Command", "cmd", self.hint("command", "python my_agent.py"))
         connectors = (
-            "scripted or llm" if self.desk.rules else "scripted, cmd:COMMAND, a2a:URL, llm or external"
+            "scripted or llm" if self.launcher.rules else "scripted, cmd:COMMAND, a2a:URL, llm or external"
         )
         yield field("Seller", "seller", connectors)
         yield field("Buyer", "buyer", connectors)

@@ -14,7 +14,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, DataTable, Static, TextArea
 
 from town.ui.actions import PASTED, Action
-from town.ui.outcome import COLOURS, plain
+from town.ui.result_panel import COLOURS, plain
 from town.ui.tabs.pane import Pane, field
 from town.ui.views import Row, bundle_rows, entry_rows
 
@@ -27,7 +27,7 @@ class _Listing(Pane):
     _listed: tuple[Row, ...] = ()
 
     def rows(self) -> list[Row]:
-        return entry_rows(self.SHOW, self.desk.folder)
+        return entry_rows(self.SHOW, self.launcher.folder)
 
     def controls(self) -> ComposeResult:
         table = DataTable[Any](cursor_type="row")
@@ -69,7 +69,7 @@ secrets and says what it skipped. [b]Nothing in it is run.[/b] You get the comma
 when you have read it."""
 
     def controls(self) -> ComposeResult:
-        yield field("Number", "pull", "220" if self.desk.rules else "220, or the pull request's address")
+        yield field("Number", "pull", "220" if self.launcher.rules else "220, or the pull request's address")
         yield field("Repo", "repo", self.hint("repo", "projnanda/nandatown"))
         yield from super().controls()
 
@@ -157,7 +157,7 @@ Every run leaves a signed bundle in [b]runs/[/b], and is listed here.
   [b $accent]Visualize[/]  a page that shows every message and fault, in your browser"""
 
     def rows(self) -> list[Row]:
-        return bundle_rows(self.desk.folder)
+        return bundle_rows(self.launcher.folder)
 
     def listed(self, table: DataTable[Any]) -> None:
         if self.has_focus_within and self.job is None:

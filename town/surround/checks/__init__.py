@@ -1,0 +1,1 @@
+"""Surround's evaluators."""

@@ -1,0 +1,210 @@
+"""What the commands ask of a mode: one run, or a subject that plays many trials."""
+
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from protocol.records import Kind, Stage, Status, Verdict
+from town import modes
+from town.agents.connectors import Connector, parse_connector
+from town.base.errors import InputError
+from town.evidence.bundle import Bundle
+from town.evidence.rerun import flags, town_command
+
+ENDING_S = 30.0
+"""Past its own timeout, how long a run of real processes gets to stop them and write its bundle."""
+
+Keep = Literal["none", "failed", "all"]
+Pairs = tuple[tuple[str, str], ...]
+Faults = list[Any]
+"""Faults as JSON, spelled as in the subject's own kind of file."""
+
+
+class Spec(Struct, frozen=True, omit_defaults=True):
+    """What to run, as a command's options give it. Any process can build the subject from this."""
+
+    mode: Kind
+    target: str
+    wire: str | None = None
+    layers: Pairs = ()
+    plugins: tuple[str, ...] = ()
+    model: str | None = None
+    identity: bool = False
+    timeout_s: float | None = None
+    ca_file: str | None = None
+    agents: Pairs = ()
+    url: str | None = None
+    headers: Pairs = ()
+
+    @classmethod
+    def from_options(cls, mode: Kind, target: str, options: Mapping[str, Any]) -> "Spec":
+        """`options` are those of `town run`, by name."""
+        return cls(
+            mode,
+            target,
+            wire=options["wire"],
+            layers=tuple(options["layer"].items()),
+            plugins=tuple(str(plugin.absolute()) for plugin in options["plugin"]),
+            model=options["model"],
+            identity=options["identity"],
+            timeout_s=options["timeout"],
+            agents=tuple(options["agent"].items()),
+        )
+
+    @property
+    def connectors(self) -> dict[str, Connector]:
+        """Raises `InputError`."""
+        connectors = {name: parse_connector(text) for name, text in self.agents}
+        for name, connector in connectors.items():
+            if connector.kind == "external":
+                raise InputError(
+                    f"--agent {name}: Town must start the agent for each trial. Use cmd:COMMAND."
+                )
+        return connectors
+
+    def public(self) -> "Spec":
+        """Without what may hold a secret."""
+        return msgspec.structs.replace(self, agents=(), url=None, headers=())
+
+    def of_file(self, file: Path) -> "Spec":
+        """For a file from `Subject.as_yaml`, which names its own layers and plugins."""
+        return msgspec.structs.replace(self, target=str(file), layers=(), plugins=())
+
+    def run_command(self) -> str:
+        words = ["run", self.target]
+        for name, connector in self.connectors.items():
+            words += ["--agent", f"{name}={connector.public}"]
+        given = {"--wire": self.wire, "--model": self.model, "--timeout": self.timeout_s}
+        return town_command([*words, *flags(given | {"--identity": self.identity})])
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """Whoever waits for a single run."""
+
+    on_progress: Callable[[list[Stage]], object] | None = None
+    """Given the stages as they stand. A later step can still change one."""
+    on_waiting: Callable[[str], object] = lambda instructions: None
+    """Told how to start an agent that joins from outside."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    bundle: Bundle
+    extra: Mapping[str, object] = field(default_factory=dict)
+    """What `--json` adds to the result."""
+    outputs: Mapping[str, Path] = field(default_factory=dict)
+    """By an agent's name, the file of what it printed, where that may explain the verdict."""
+
+
+class Trial(Struct, frozen=True, omit_defaults=True):
+    spec: Spec
+    seed: int | None = None
+    faults: Faults | None = None
+    """In place of the subject's own."""
+    file: str | None = None
+    """Where the subject is spelled out with those faults, for a bundle's rerun command."""
+    keep: Keep = "none"
+    observe: bool = False
+    """Whether the outcome should have `openings` and `pace_s`."""
+    pace_s: float | None = None
+    """Set in a search, from the clean run. The subject then fits its time limits to the faults."""
+    place: tuple[int, int] = (0, 0)
+    """In a campaign, its cell and its number there."""
+
+    def keeps(self, verdict: Verdict) -> bool:
+        return self.keep == "all" or (self.keep == "failed" and verdict != "passed")
+
+    def settle(self, bundle: Bundle | None) -> str | None:
+        """The bundle's name if it is to be kept. If not, it is removed."""
+        if bundle is None or self.keeps(bundle.result.verdict):
+            return bundle.path.name if bundle else None
+        shutil.rmtree(bundle.path)
+        return None
+
+
+class TrialResult(Struct, frozen=True, omit_defaults=True):
+    verdict: Verdict
+    stages: dict[str, Status] = {}
+    note: str = ""
+    """What went wrong first."""
+    broken: list[Stage] = []
+    """The stages that show a bug, as opposed to a fault that never fired."""
+    trace_digest: str | None = None
+    bundle: str | None = None
+    """Its name, in the runner's folder."""
+    openings: Faults = []
+    """The single faults that this run gave a place for."""
+    pace_s: float = 0.0
+    """The longest wait between two events."""
+
+    @classmethod
+    def of(cls, verdict: Verdict, stages: Sequence[Stage], broken: list[Stage], **more: Any) -> "TrialResult":
+        amiss = [stage for stage in (*broken, *stages) if stage.status not in ("passed", "not_tested")]
+        amiss.sort(key=lambda stage: stage.status != verdict)
+        note = f"{amiss[0].name}: {amiss[0].note}" if amiss else ""
+        statuses = {stage.name: stage.status for stage in stages}
+        return cls(verdict, statuses, note, [] if verdict == "error" else broken, **more)
+
+
+class Subject(ABC):
+    """Building one checks its spec, and raises `InputError`."""
+
+    name: str
+    fingerprint: str
+    """Of the profile and plugins, so that a change to them is noticed."""
+    limit_s: float
+    """A trial that takes longer has hung."""
+    seed: int | None = None
+    simulated = False
+    """Whether a trial is deterministic and starts no process. Users' code may then run inside it."""
+    search_trials = 200
+
+    @abstractmethod
+    async def play(self, trial: Trial, out: Path) -> TrialResult:
+        """If cancelled, it leaves no process."""
+
+    @abstractmethod
+    def as_yaml(self, trial: Trial, folder: Path) -> bytes:
+        """A file for `folder` that `town run` runs as this trial. Raises `InputError` for a bad fault."""
+
+    @abstractmethod
+    def tell(self, faults: Faults, bundle: Bundle) -> list[str]:
+        """A line for each fault of a run."""
+
+    def combine(
+        self, singles: Faults, followers: Sequence[Faults], random: Random
+    ) -> Iterator[tuple[int | None, Faults]]:
+        """Seeds and schedules to try after the single faults. `followers` has each one's openings.
+
+        Here, every pair. Those that strike while the subject recovers from the first fault come first.
+        """
+        pairs = {
+            frozenset(map(msgspec.json.encode, (first, second))): [first, second]
+            for first, openings in zip(singles, followers, strict=True)
+            for second in openings
+            if self.place_of(first) != self.place_of(second)
+        }
+        shuffled = random.sample(list(pairs.values()), len(pairs))
+        return ((self.seed, pair) for pair in sorted(shuffled, key=lambda pair: pair[1] in singles))
+
+    def place_of(self, fault: Any) -> object:
+        """Only one fault can strike in one place."""
+        return (
+            fault
+            if isinstance(fault, str)
+            else (fault.get("participant"), fault.get("at"), fault.get("nth", 1))
+        )
+
+
+def build_subject(spec: Spec) -> Subject:
+    """Raises `InputError`."""
+    subject: Subject = modes.load(modes.MODES[spec.mode].trials)(spec)
+    return subject
