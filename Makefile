@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check
 # Runs and tests start Python hundreds of times, and each start would compile Town afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint bench schemas
+.PHONY: run test corpus lint bench schemas
 
 run: .venv/.runs
 	$(BIN)/town run
@@ -14,6 +14,11 @@ run: .venv/.runs
 # Tests that need a program that is not installed are skipped, unless CI is set.
 test: .venv/.tests
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal -q
+
+# Slow runs on other people's packages, which it installs first.
+corpus: .venv/.tests
+	for script in tests/*/install*.sh; do $$script || exit 1; done
+	$(BIN)/pytest -m corpus -q
 
 lint: .venv/.tests
 	$(BIN)/ruff check .
