@@ -1,9 +1,11 @@
 """Anthropic's Messages API."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from types import MappingProxyType
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from protocol.records import Json
 from town.agents.models.chat import Assistant, Chat, ToolCall, ToolResult, Turn, User
@@ -15,7 +17,7 @@ _OUT_OF_TOKENS = ("max_tokens", "model_context_window_exceeded")
 _REASONING = ("thinking", "redacted_thinking")
 
 
-class _Block(Struct):
+class Block(Struct):
     type: str
     text: str = ""
     id: str = ""
@@ -31,7 +33,7 @@ class _Usage(Struct):
 
 
 class _Message(Struct):
-    content: list[_Block]
+    content: list[Block]
     usage: _Usage
     stop_reason: str | None = None
 
@@ -42,7 +44,7 @@ class Messages(Dialect):
 
     def request(self, model: str, chat: Chat) -> Json:
         # The results of one turn's calls must share a message, and no message may be empty.
-        blocks = [(_role(turn), block) for turn in chat.turns for block in _blocks(turn)]
+        blocks = [(_role(turn), block) for turn in chat.turns for block in blocks_of(turn)]
         messages = [
             {"role": role, "content": [block for _, block in group]}
             for role, group in groupby(blocks, key=lambda pair: pair[0])
@@ -62,13 +64,8 @@ class Messages(Dialect):
 
     def answer(self, body: Json) -> tuple[Assistant, Tokens | None]:
         message = fit(body, _Message)
-        turn = Assistant(
-            "".join(block.text for block in message.content if block.type == "text"),
-            tuple(
-                ToolCall(block.id, block.name, block.input if isinstance(block.input, dict) else None)
-                for block in message.content
-                if block.type == "tool_use"
-            ),
+        turn = replace(
+            assistant_in(message.content),
             cut_short=message.stop_reason in _OUT_OF_TOKENS,
             reasoning=tuple(block for block in body["content"] if block["type"] in _REASONING),
         )
@@ -78,11 +75,20 @@ class Messages(Dialect):
         return turn, Tokens(usage.input_tokens + cached, usage.output_tokens)
 
 
+def assistant_in(blocks: Sequence[Block]) -> Assistant:
+    calls = tuple(
+        ToolCall(block.id, block.name, block.input if isinstance(block.input, dict) else None)
+        for block in blocks
+        if block.type == "tool_use"
+    )
+    return Assistant("".join(block.text for block in blocks if block.type == "text"), calls)
+
+
 def _role(turn: Turn) -> str:
     return "assistant" if isinstance(turn, Assistant) else "user"
 
 
-def _blocks(turn: Turn) -> list[Json]:
+def blocks_of(turn: Turn) -> list[Json]:
     if isinstance(turn, ToolResult):
         return [
             {

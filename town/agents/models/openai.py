@@ -13,25 +13,40 @@ from town.agents.models.meter import Tokens
 from town.base.json_values import JsonError, parse_json
 from town.base.shapes import fit
 
+Content = str | list[Json | str] | None
 
-class _Function(Struct):
+
+class Function(Struct):
     name: str
     arguments: Any = None
 
+    def call(self, call_id: str) -> ToolCall:
+        """The format says JSON text. Some servers send the object itself, or nothing for no arguments."""
+        written = self.arguments
+        try:
+            value = parse_json(written) if written and isinstance(written, str) else written or {}
+        except JsonError:
+            value = None
+        return ToolCall(call_id, self.name, value if isinstance(value, dict) else None)
+
 
 class _Call(Struct):
-    function: _Function
+    function: Function
     id: str | None = None
 
 
-class _Message(Struct):
-    content: str | None = None
+class Message(Struct):
+    content: Content = None
     refusal: str | None = None
     tool_calls: list[_Call] | None = None
 
+    def assistant(self, cut_short: bool = False) -> Assistant:
+        calls = tuple(call.function.call(call.id or uuid4().hex[:9]) for call in self.tool_calls or ())
+        return Assistant(text_in(self.content) or self.refusal or "", calls, cut_short)
+
 
 class _Choice(Struct):
-    message: _Message
+    message: Message
     finish_reason: str | None = None
 
 
@@ -52,7 +67,7 @@ class ChatCompletions(Dialect):
         self._limit_field = limit_field
 
     def request(self, model: str, chat: Chat) -> Json:
-        messages = [{"role": "system", "content": chat.system}, *map(_message, chat.turns)]
+        messages = [{"role": "system", "content": chat.system}, *map(message_of, chat.turns)]
         body: Json = {"model": model, "messages": messages, self._limit_field: chat.output_tokens_max}
         if chat.tools:
             body["tools"] = [
@@ -71,16 +86,24 @@ class ChatCompletions(Dialect):
     def answer(self, body: Json) -> tuple[Assistant, Tokens | None]:
         completion = fit(body, _Completion)
         choice, usage = completion.choices[0], completion.usage
-        calls = tuple(
-            ToolCall(call.id or uuid4().hex[:9], call.function.name, _arguments(call.function.arguments))
-            for call in choice.message.tool_calls or ()
-        )
-        text = choice.message.content or choice.message.refusal or ""
         tokens = None if usage is None else Tokens(usage.prompt_tokens, usage.completion_tokens)
-        return Assistant(text, calls, cut_short=choice.finish_reason == "length"), tokens
+        return choice.message.assistant(cut_short=choice.finish_reason == "length"), tokens
 
 
-def _message(turn: Turn) -> Json:
+def text_in(content: Content) -> str:
+    """Images, files and sound are left out."""
+    if not isinstance(content, list):
+        return content or ""
+    texts = (part if isinstance(part, str) else part.get("text") or part.get("refusal") for part in content)
+    return "".join(text for text in texts if isinstance(text, str))
+
+
+def function_of(call: ToolCall, broken: str = "{}") -> Json:
+    """`broken` stands for arguments that were not a JSON object."""
+    return {"name": call.name, "arguments": broken if call.arguments is None else json.dumps(call.arguments)}
+
+
+def message_of(turn: Turn, broken: str = "{}") -> Json:
     match turn:
         case User():
             return {"role": "user", "content": turn.text}
@@ -88,20 +111,6 @@ def _message(turn: Turn) -> Json:
             return {"role": "tool", "tool_call_id": turn.call_id, "content": turn.text}
         case Assistant():
             calls = [
-                {
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": json.dumps(call.arguments or {})},
-                }
-                for call in turn.calls
+                {"id": it.id, "type": "function", "function": function_of(it, broken)} for it in turn.calls
             ]
             return {"role": "assistant", "content": turn.text} | ({"tool_calls": calls} if calls else {})
-
-
-def _arguments(written: Any) -> Json | None:
-    """The format says JSON text. Some servers send the object itself, or nothing for no arguments."""
-    try:
-        value = parse_json(written) if written and isinstance(written, str) else written or {}
-    except JsonError:
-        return None
-    return value if isinstance(value, dict) else None
