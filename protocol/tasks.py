@@ -41,6 +41,8 @@ class TaskResult(Struct, frozen=True):
     input_tokens: int = 0
     output_tokens: int = 0
     fetches: int = 0
+    reused: list[str] = []
+    """The stipulations that it took as they stood, with their expressions left unevaluated."""
 
 
 class AgentName(Struct, frozen=True):

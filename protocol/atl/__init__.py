@@ -31,11 +31,10 @@ from protocol.atl.programs import check
 from protocol.atl.runtime.packing import Packed
 from protocol.atl.runtime.state import Fetch, FetchFailed, Finished
 from protocol.atl.runtime.tags import Conf
-from protocol.atl.syntax.tree import Advice, Program
+from protocol.atl.syntax.tree import Program
 
 __all__ = [
     "DEFAULT_LIMITS",
-    "Advice",
     "AtlError",
     "Checkpoint",
     "Conf",

@@ -25,6 +25,8 @@ class Result(msgspec.Struct, gc=False):
     conf: Conf
     trace: list[str]
     """This call's lines for the transcript."""
+    reused: Sequence[str] = ()
+    """The stipulations that were taken as they stood, with their expressions left unevaluated."""
 
 
 class Checkpoint(NamedTuple):
@@ -49,9 +51,9 @@ class Interpreter:
         """By function name. It is replaced, never changed, so that a checkpoint costs nothing."""
         self._entries: dict[str, Compiled] = {}
 
-    def define(self, source: str, *, authored: bool = False) -> Program:
+    def define(self, source: str) -> Program:
         """Add the functions in `source`, replacing any of the same name. On `AtlError`, nothing changes."""
-        program = programs.parse(source, self._state.limits, authored=authored)
+        program = programs.parse(source, self._state.limits)
         self.restore(dict.fromkeys(program.functions, source))
         return program
 
@@ -89,7 +91,8 @@ class Interpreter:
             state.finish_call()
             raise carrier.error from None
         else:
-            return Result(data, conf, state.finish_call())
+            reused = [*state.reused]
+            return Result(data, conf, state.finish_call(), reused)
         # A new error, raised out here, lets go of the program's frames and all that they hold.
         failure = AtlError(failure.error_class, failure.message, failure.hint, failure.line)
         failure.trace = state.finish_call()

@@ -5,11 +5,12 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping
 from functools import cache, lru_cache
+from weakref import WeakSet
 
 from protocol.atl.compiler.unit import Link, compile_unit
-from protocol.atl.errors import AtlError
 from protocol.atl.limits import DEFAULT_LIMITS, Limits
 from protocol.atl.syntax.parser import parse_program
+from protocol.atl.syntax.stipulations import check_stipulations
 from protocol.atl.syntax.tree import Definition, Program
 
 # A tree takes a hundred times the memory of its source, so of large programs only the latest is kept.
@@ -21,21 +22,20 @@ _HOST_FRAMES_PER_LEVEL = 12
 _parse_cached = lru_cache(_CACHED_PROGRAMS)(parse_program)
 _parse_latest = lru_cache(1)(parse_program)
 _compile_cached = lru_cache(_CACHED_PROGRAMS)(compile_unit)
+_checked = WeakSet[Definition]()
 
 
-def parse(source: str, limits: Limits = DEFAULT_LIMITS, *, authored: bool = False) -> Program:
-    """Raises `AtlError`. In `authored` source, which a model wrote and can repair, a warning is an error."""
-    _reserve_stack(limits)
-    program = (_parse_cached if len(source) <= _CACHED_SOURCE_CHARS else _parse_latest)(source, limits)
-    if authored and program.warnings:
-        first = program.warnings[0]
-        raise AtlError("syntax", first.message, first.hint, first.line)
+def parse(source: str, limits: Limits = DEFAULT_LIMITS) -> Program:
+    """Raises `AtlError`."""
+    program = _syntax_tree(source, limits)
+    for function in program.functions.values():
+        _check_once(function)
     return program
 
 
-def check(source: str, limits: Limits = DEFAULT_LIMITS, *, authored: bool = False) -> Program:
-    """Parse and compile without running. Raises `AtlError`; the result has `functions` and `warnings`."""
-    program = parse(source, limits, authored=authored)
+def check(source: str, limits: Limits = DEFAULT_LIMITS) -> Program:
+    """Parse and compile without running. Raises `AtlError`."""
+    program = parse(source, limits)
     if program.functions:
         compile_unit(list(program.functions.values()), limits, shared=False)
     return program
@@ -49,14 +49,27 @@ def compiled(entry: str, sources: Mapping[str, str], limits: Limits) -> Link:
 
 
 def _reachable(entry: str, sources: Mapping[str, str], limits: Limits) -> tuple[Definition, ...]:
-    program_of = cache(lambda source: parse(source, limits))
+    program_of = cache(lambda source: _syntax_tree(source, limits))
     names, seen, unit = [entry], {entry}, []
     for name in names:
         unit.append(program_of(sources[name]).functions[name])
+        # One function at a time, so that a stored source with a refused `S` keeps its other functions.
+        _check_once(unit[-1])
         found = [each for each in unit[-1].mentioned_names if each in sources and each not in seen]
         names += found
         seen.update(found)
     return tuple(unit)
+
+
+def _syntax_tree(source: str, limits: Limits) -> Program:
+    _reserve_stack(limits)
+    return (_parse_cached if len(source) <= _CACHED_SOURCE_CHARS else _parse_latest)(source, limits)
+
+
+def _check_once(function: Definition) -> None:
+    if function not in _checked:
+        check_stipulations(function)
+        _checked.add(function)
 
 
 def _reserve_stack(limits: Limits) -> None:

@@ -247,7 +247,10 @@ class Evaluator:
         owner = self.value(node.value, scope)
         if node.attr in ("conf", "kind", "source"):
             tag = getattr(own_tags(owner), node.attr)
-            return Tagged("x" if tag == EXACT else tag)
+            tag = "x" if tag == EXACT else tag
+            if isinstance(owner.data, dict) and owner.data.get(node.attr, tag) != tag:
+                raise TypeError
+            return Tagged(tag)
         return lowest(owner.data[node.attr], owner)
 
     def elements(self, node, clauses, scope, seen):

@@ -28,6 +28,7 @@ FORMS = {
     "B": """$N < $N; $N == $N; $N <= $N < $N; $N in $L; not $B; $B and $B; $B or $B; $B and $B and $B;
         any($B for i in $L); all($B for i in $L); $A.conf == 'x'; $A.source == 'a'; $S != $S""",
 }
+STIPULATED = {"N": "load('b').n", "L": "[4, 1]", "S": "'c d'", "R": "load('b')"}
 VARIABLES = {"n": "N", "m": "N", "xs": "L", "ys": "L", "s": "S", "r": "R"}
 OPENING = ["Q n = p", "A xs = [p, 4]", "Q ys = xs", "Q s = 'a c'", "Q r = load('a')", "Q i = 1"]
 REPORT = "D [n, m, xs, ys, s, r, n.conf, m.conf, xs.conf, ys.conf, s.conf, r.conf, r.source, n.kind]"
@@ -91,6 +92,8 @@ class Author:
     def binding(self):
         name = self.pick(VARIABLES)
         letter = self.random.choice(["Q", "Q", "X", "A", "Ax"] + ["A4", "A9", "S"] * (not self.exact))
+        if letter == "S":  # It may not depend on `p`, and nearly every variable does.
+            return f"S {name} = {STIPULATED[VARIABLES[name]]}"
         adds = letter[0] == "A" and name != "r" and self.random.random() < 0.5
         return self.fill(f"{letter} {name} {'+=' if adds else '='} ${VARIABLES[name]}")
 

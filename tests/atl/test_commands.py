@@ -36,8 +36,9 @@ def test_run_is_killed_at_its_timeout(tmp_path):
 def test_run_prints_the_value_and_conf(atl):
     facts = '\ufeff{"a": {"revenue": 4, "conf": 3}}'
     done = atl("run", "p", "--args", '["a", 2]', "--facts", "f", "--json", p=VALUE, f=facts)
-    assert (done.exit_code, json.loads(done.stdout)) == (0, {"value": 8, "conf": 3})
+    assert (done.exit_code, json.loads(done.stdout)) == (0, {"value": 8, "conf": 3, "reused": []})
     assert atl("run", "p", "--args", '["Acme Corp"]').stdout == "1080 (conf 8)\n"
+    assert atl("run", "p", p="fn main():\n  S k = 1\n  S k = 2\n  D k").stdout == "1 (conf x; reused k)\n"
 
 
 def test_unknown_uri_is_an_error_with_its_line(atl):
@@ -46,10 +47,12 @@ def test_unknown_uri_is_an_error_with_its_line(atl):
     assert done.stderr.startswith("p: runtime error on line 2: cannot load 'Globex'")
 
 
-def test_check_lists_functions_warnings_and_faults(atl):
-    done = atl("check", "p", p="fn main(n):\n  S k = n\n  D 1 / 0")
+def test_check_lists_functions_and_faults(atl):
+    done = atl("check", "p", p="fn main(n):\n  S k = 2\n  D 1 / 0")
     assert (done.exit_code, done.stdout) == (0, "p is valid. It defines main(n).\n")
-    assert "warning on line 2" in done.stderr
+    done = atl("check", "p", p="fn main(n):\n  S k = n\n  D k")
+    assert (done.exit_code, done.stdout) == (1, "")
+    assert done.stderr.startswith("p: syntax error on line 2: S k depends on 'n'")
     done = atl("check", "p", "--json", p="fn main():\n\tD 1")
     assert (done.exit_code, json.loads(done.stdout)["error"]["line"]) == (1, 2)
 

@@ -59,7 +59,7 @@ def instructions(code):
 
 def test_no_name_in_a_program_becomes_a_name_in_its_code():
     source = """fn secret_fn(secret_a, secret_b=secret_c):
-  S secret_d = secret_a.secret_e.secret_f(secret_g=lambda secret_h: [secret_i for secret_i in secret_h])
+  S secret_d = secret_t.secret_e.secret_f(secret_g=lambda secret_h: [secret_i for secret_i in secret_h])
   O:secret_j secret_a.upper(secret_k="'); secret_l(); ('")
   R secret_m = secret_fn(secret_a=secret_n("\\n secret_o"))
   try:
@@ -74,9 +74,11 @@ def test_no_name_in_a_program_becomes_a_name_in_its_code():
 
 
 def test_a_program_too_large_to_cache_keeps_each_agents_facts_apart():
-    source = "".join(f"fn f{n}(x):\n  D x + {n}\n" for n in range(800)) + "fn main(x):\n  S first = x\n"
+    source = (
+        "".join(f"fn f{n}(x):\n  D x + {n}\n" for n in range(800)) + "fn main(x):\n  S first = load('n')\n"
+    )
     source += "".join(f"  Q x = f{n}(x)\n" for n in range(800)) + "  D [first, x]\n"
-    one, other = Interpreter(), Interpreter()
+    one, other = Interpreter(lambda uris: {"n": 1}), Interpreter(lambda uris: {"n": 2})
     one.define(source), other.define(source)
     calls = [agent.call("main", [x]).value for agent, x in ((one, 1), (other, 2), (one, 3))]
     assert calls == [[first, x + sum(range(800))] for first, x in ((1, 1), (2, 2), (1, 3))]

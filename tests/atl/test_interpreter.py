@@ -150,9 +150,10 @@ def test_stipulation_is_the_same_after_a_move(expression, exported):
 
 
 def test_stipulated_function_lasts_for_one_call():
-    interpreter = Interpreter()
-    interpreter.define("fn main(n):\n  S f = lambda: n\n  S f = 0\n  D f()")
-    assert [interpreter.call("main", [n]).value for n in (1, 2)] == [1, 2]
+    counts = iter([1, 2])
+    interpreter = Interpreter(lambda uris: {"n": next(counts)})
+    interpreter.define(main("Q n = refetch('n')", "S f = lambda: n", "S f = 0", "D f()"))
+    assert [interpreter.call("main").value for _ in range(2)] == [1, 2]
 
 
 def test_redefining_a_function_reaches_its_callers():

@@ -138,10 +138,3 @@ def test_each_function_holds_a_limited_number_of_closures(closure):
     with pytest.raises(AtlError, match="b holds more than 1,000 lambdas") as caught:
         check(function("a", 1) + function("b", most + 1))
     assert (caught.value.error_class, caught.value.line) == ("limit", 3)
-
-
-def test_stipulation_that_varies_is_a_warning_and_for_a_model_an_error():
-    source = "fn main(n):\n  Q m = n + 1\n  S twice = m * 2\n  S rate = [n for n in [1]]\n  D twice"
-    assert [(advice.line, "'n'" in advice.message) for advice in check(source).warnings] == [(3, True)]
-    with pytest.raises(AtlError, match="first result"):
-        check(source, authored=True)

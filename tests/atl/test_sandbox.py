@@ -29,7 +29,7 @@ fn value(uri):
 fn echo(n):
   D n
 fn first(n):
-  S earliest = (n,)
+  S earliest = (refetch("count").n,)
   D (earliest + (n,))[0]
 fn both(uri):
   D [load(uri).n, refetch(uri).n, load("gate").n]
@@ -127,8 +127,8 @@ async def test_agent_is_rebuilt_from_its_changes_or_a_snapshot(sandbox, world):
         assert copy == agent
     assert [
         await value_of(sandbox, replayed, *call) for call in [("value", "a"), ("first", 6), ("echo",)]
-    ] == [4, 5, 9]
-    assert world.asked == ["a", "a", "gate"]
+    ] == [4, 1, 9]
+    assert world.asked == ["a", "a", "gate", "count"]
     assert agent.seed not in repr(agent)
 
 
@@ -252,7 +252,7 @@ async def test_import_reaches_a_warm_worker_and_wins_only_if_first(sandbox):
 
 async def test_check_runs_nothing_and_reports_faults(sandbox, world):
     checked = await sandbox.check(SOURCE)
-    assert (checked.functions["value"], len(checked.warnings), world.asked) == (["uri"], 1, [])
+    assert (checked.functions["value"], world.asked) == (["uri"], [])
     with pytest.raises(AtlError, match="security error on line 2"):
         await sandbox.check("fn main():\n  D open('x')")
     assert "JSON data" in (await sandbox.run(AgentState.new(), "f", ["\ud800"])).error.message
@@ -296,7 +296,7 @@ async def test_results_are_right_under_kills_deadlines_and_cancellations(seed):
     async def fetch(uri, fresh):
         await trio.sleep(chance.random() / 200)
         fetched.append(uri)
-        return {"n": int(uri)}
+        return {"n": len(fetched) if uri == "count" else int(uri)}
 
     async def caller(agent):
         for _ in range(12):

@@ -23,7 +23,7 @@ def trying(name, *args):
     async def trial(source):
         mark = agent.checkpoint()
         try:
-            agent.define(source, authored=True)
+            agent.define(source)
             agent.results.append(agent.call(name, args).value)
         except AtlError:
             agent.rollback(mark)
@@ -159,7 +159,7 @@ async def test_a_hung_model_is_a_limit_and_a_broken_one_is_not_the_programs_faul
 
 def test_the_instructions_teach_real_atl():
     text = authoring._instructions()
-    assert list(check(authoring._source_in(text), authored=True).functions) == ["order_total"]
+    assert list(check(authoring._source_in(text)).functions) == ["order_total"]
     agent = Interpreter()
     for name in re.search(r"Functions: ([^.]+)", text)[1].split():
         agent.define(f"fn f():\n  D str({name})")

@@ -66,7 +66,7 @@ async def test_an_agent_follows_its_caller_between_nodes():
 async def test_two_nodes_that_race_on_a_stipulation_agree_on_it():
     fetch = Fetcher()
     fetch.gate = trio.Event()
-    source = "fn pick(uri):\n  X found = load(uri)\n  S choice = uri\n  D choice"
+    source = "fn pick():\n  X found = load({0!r})\n  S choice = {0!r}\n  D choice"
     async with open_node(fetch) as first, open_node(fetch) as second:
         here = await first.tenant()
         there = await second.tenant(here.client.key)
@@ -75,9 +75,13 @@ async def test_two_nodes_that_race_on_a_stipulation_agree_on_it():
             await until(lambda: len(fetch.calls) == 2)
             fetch.gate.set()
 
-        runs = [town.run("scout", "pick", [uri], source=source) for town, uri in ((here, "a"), (there, "b"))]
+        runs = [
+            town.run("scout", "pick", [], source=source.format(uri))
+            for town, uri in ((here, "a"), (there, "b"))
+        ]
         one, other, _ = await gather([*runs, release()])
         assert one.value == other.value == (await here.export("scout")).stipulations["choice"]["data"]
+        assert sorted([one.reused, other.reused]) == [[], ["choice"]]
         assert (await here.usage()).tasks == 2
 
 

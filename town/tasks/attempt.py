@@ -164,7 +164,14 @@ class Attempt:
             return failure(outcome.error, task)
         assert outcome.conf is not None
         return TaskResult(
-            task.task_id, outcome.json, outcome.conf, llm_calls, used.input, used.output, fetches
+            task.task_id,
+            outcome.json,
+            outcome.conf,
+            llm_calls,
+            used.input,
+            used.output,
+            fetches,
+            list(outcome.reused),
         )
 
     async def _fetch(self, agent: WorkingCopy, uri: str, fresh: bool) -> Any:

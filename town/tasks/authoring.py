@@ -159,7 +159,7 @@ def _check_draft(source: str, wanted: Wanted, known: Collection[str], *, cut_sho
     if cut_short:
         # Half a function can be valid ATL, and would quietly return None.
         raise AtlError("limit", f"the answer was cut off at {OUTPUT_TOKENS_MAX:,} tokens", "Write less.")
-    functions = check(source, _LIMITS, authored=True).functions
+    functions = check(source, _LIMITS).functions
     function = functions.get(wanted.fn_name)
     if function is None or list(function.parameters) != list(wanted.arg_names):
         raise AtlError("syntax", f"the source has no line '{wanted.header}'")

@@ -25,6 +25,7 @@ def stipulation(builder: Builder, statement: tree.Stipulation) -> None:
     value, tag, shown = out.fresh(), out.fresh("c"), out.fresh()
     with out.block(f"if {name} in rt.stipulations or rt.recalls({name})"):
         out.emit(f"{value}, {tag}, {shown} = rt.stipulations[{name}]")
+        out.emit(f"rt.reused[{name}] = None")
         builder.note(f"{label} + {shown}")
     with out.block("else"):
         first = builder.operand(statement.value)

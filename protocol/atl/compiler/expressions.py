@@ -74,7 +74,9 @@ def _slice(builder: Builder, node: ast.Slice) -> Value:
 
 def _attribute(builder: Builder, node: ast.Attribute) -> Value:
     if node.attr == "data":
-        return builder.value(node.value)
+        owner = builder.operand(node.value)
+        builder.out.emit(f"unless_key_differs({owner.code}, 'data', {owner.code})")
+        return owner
     if node.attr in TAG_NAMES:
         return _tag(builder.argument(node.value), node.attr)
     owner, result = builder.operand(node.value), builder.out.fresh()
@@ -85,11 +87,23 @@ def _attribute(builder: Builder, node: ast.Attribute) -> Value:
 
 
 def _tag(owner: Value, name: str) -> Value:
-    code = f"read_tag({owner.code}, {owner.tag}, {name!a})"
+    value = owner.code
+    code = f"unless_key_differs({value}, {name!a}, read_tag({value}, {owner.tag}, {name!a}))"
     if name == "conf":
-        own_tag = f" and {owner.tag} is {owner.code}.tag" if owner.keeps_origin else ""
-        code = f"{owner.code}.conf if type({owner.code}) is Fetched{own_tag} else {code}"
+        own_tag = f" and {owner.tag} is {value}.tag" if owner.keeps_origin else ""
+        code = f"{value}.conf if type({value}) is Fetched{own_tag} and {value}.conf is not None else {code}"
     return Value(code)
+
+
+def _call(builder: Builder, node: ast.Call) -> Value:
+    """A tag is also a method, which is how to read it past a key of the same name."""
+    match node:
+        case ast.Call(ast.Attribute(value=receiver, attr="data"), [], []):
+            return builder.value(receiver)
+        case ast.Call(ast.Attribute(value=receiver, attr=name), [], []) if name in TAG_NAMES:
+            owner = builder.argument(receiver)
+            return Value(f"read_tag({owner.code}, {owner.tag}, {name!a})")
+    return calls.call(builder, node)
 
 
 def _lambda(builder: Builder, node: ast.Lambda) -> Value:
@@ -123,7 +137,7 @@ RULES: dict[type, Callable[[Builder, Any], Value]] = {
     ast.Slice: _slice,
     ast.Attribute: _attribute,
     ast.Lambda: _lambda,
-    ast.Call: calls.call,
+    ast.Call: _call,
     ast.BinOp: operators.binary,
     ast.UnaryOp: operators.unary,
     ast.Compare: operators.comparison,

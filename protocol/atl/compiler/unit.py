@@ -17,7 +17,7 @@ from protocol.atl.runtime.calls import OMITTED, Compiled, Fetching, Signature, c
 from protocol.atl.runtime.failures import PROGRAM_FAILURES, Place, explain, is_catchable
 from protocol.atl.runtime.library import library_for
 from protocol.atl.runtime.state import State, describe
-from protocol.atl.runtime.tags import EXACT, TAG_NAMES, Fetched, read_tag, recorded_as
+from protocol.atl.runtime.tags import EXACT, TAG_NAMES, Fetched, read_tag, recorded_as, unless_key_differs
 from protocol.atl.runtime.values import Set, preview
 from protocol.atl.syntax import tree
 from protocol.atl.syntax.whitelist import FETCHING_NAMES
@@ -122,7 +122,7 @@ def _helpers(limits: Limits) -> dict[str, Any]:
         *(type, len, min, int, float, str, list, dict, set, slice),
         *(AtlError, LoopCapReached, explain, is_catchable),
         *(call, library.attribute),
-        *(read_tag, recorded_as, describe, preview),
+        *(read_tag, unless_key_differs, recorded_as, describe, preview),
         *(guards.fits, guards.check_items, guards.capped),
         *(guards.multiply, guards.power, guards.shift_left, guards.percent),
     )

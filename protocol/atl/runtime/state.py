@@ -70,6 +70,8 @@ class State:
         """Each with its tag, and how the trace shows its reuse."""
         self.fleeting: list[str] = []
         """Stipulations that cannot be kept outside this process, and so end with the call."""
+        self.reused: dict[str, None] = {}
+        """Stipulations that this call found ready, in order."""
         self.tag = EXACT
         """The tag of the value that the last call returned."""
         self.trace: list[str] = []
@@ -156,6 +158,7 @@ class State:
     def stipulate(self, label: str, name: str, value: Any, tag: Tag) -> tuple[Any, Tag]:
         if name in self.stipulations:  # A deeper call finished first.
             value, tag, shown = self.stipulations[name]
+            self.reused[name] = None
             self.note(label + shown)
             return value, tag
         tag = recorded_as("stipulation", value, tag, tag)
@@ -191,6 +194,7 @@ class State:
         if self.room < 0:
             trace.append(f"... and {-self.room:,} more lines")
         self.trace = []
+        self.reused.clear()
         self.room = self.limits.trace_lines
         return trace
 

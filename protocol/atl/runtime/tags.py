@@ -13,7 +13,8 @@ import sys
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias, cast
 
-from protocol.atl.runtime.values import rename
+from protocol.atl.errors import AtlError
+from protocol.atl.runtime.values import preview, rename
 
 Tag: TypeAlias = float
 Conf: TypeAlias = int | Literal["x"]
@@ -45,6 +46,7 @@ class Fetched(dict[str, Any]):
 
     __slots__ = ("conf", "tag")
     conf: object
+    """What `.conf` gives while the object has its own tag, or `None` if its key says otherwise."""
     tag: Tag
 
 
@@ -109,12 +111,12 @@ def tag_exhibit(uri: str, raw: Any) -> tuple[Any, Tag]:
     # A program's field names are interned, so looking one up then takes no comparison of text.
     value = Fetched(zip(map(sys.intern, raw), raw.values(), strict=True))
     value.tag = with_origin(level, "exhibit", uri)
-    value.conf = EXACT_CONF if level == EXACT else level
+    value.conf = EXACT_CONF if level == EXACT else level if type(stated) is int else None
     return value, value.tag
 
 
 def read_tag(value: object, tag: Tag, name: str) -> object:
-    """`value.conf`, `value.source` or `value.kind`."""
+    """`value.conf()`, `value.source()` or `value.kind()`."""
     if type(value) is Fetched and not isinstance(tag, Origin):
         tag = value.tag
     if name == "conf":
@@ -122,3 +124,11 @@ def read_tag(value: object, tag: Tag, name: str) -> object:
     if name == "source":
         return tag.source if isinstance(tag, Origin) else None
     return tag.kind if isinstance(tag, Origin) else "derived"
+
+
+def unless_key_differs(value: object, name: str, tagged: object) -> object:
+    """`tagged`, which is what `value.name` means as a tag, unless it could as well mean a key."""
+    if isinstance(value, dict) and name in value and value[name] != tagged:
+        message = f"'.{name}' could be the key ({preview(value[name])}) or the tag ({preview(tagged)})"
+        raise AtlError("runtime", message, f'Write ["{name}"] for the key, or .{name}() for the tag.')
+    return tagged

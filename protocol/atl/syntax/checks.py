@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
-from collections.abc import Iterator
 
 from protocol.atl.errors import AtlError
 from protocol.atl.limits import Limits
@@ -79,52 +77,3 @@ def _reads_as_divisor(text: str, bound: set[str], limits: Limits) -> bool:
         node.id in bound if isinstance(node, ast.Name) else type(node.value) in (int, float)
         for node in operands
     )
-
-
-def varying_stipulations(function: tree.Definition) -> Iterator[tree.Advice]:
-    """Warn of each `S` whose first result would be reused for other arguments or iterations."""
-    causes = _varying_names(function)
-    for statement in function.statements:
-        if isinstance(statement, tree.Stipulation):
-            cause = next((causes[name] for name in _free_names(statement.value) if name in causes), None)
-            if cause is not None:
-                message = f"S {statement.name} depends on {cause!r}, but keeps its first result for good"
-                yield tree.Advice(message, statement.line, "Use Q or A for a value that varies.")
-
-
-def _varying_names(function: tree.Definition) -> dict[str, str]:
-    """Each name that can differ between calls or iterations, with the parameter or loop name behind it."""
-    causes = {name: name for name in function.parameters}
-    feeds = defaultdict(list)
-    for statement in function.statements:
-        if isinstance(statement, tree.For):
-            causes.update((name, name) for name in statement.binds())
-        elif isinstance(statement, tree.Binding) and not isinstance(statement, tree.Stipulation):
-            for name in _free_names(statement.value):
-                feeds[name].append(statement.name)
-    pending = list(causes)
-    while pending:
-        source = pending.pop()
-        for name in feeds[source]:
-            if name not in causes:
-                causes[name] = causes[source]
-                pending.append(name)
-    return causes
-
-
-def _free_names(node: ast.AST, hidden: frozenset[str] = frozenset()) -> Iterator[str]:
-    match node:
-        case ast.Name(id=name) if name not in hidden:
-            yield name
-        case ast.Lambda(args=args, body=body):
-            yield from _free_names(args, hidden)
-            yield from _free_names(body, hidden | {arg.arg for arg in args.posonlyargs + args.args})
-        case _:
-            for clause in getattr(node, "generators", ()):
-                yield from _free_names(clause.iter, hidden)
-                hidden |= set(tree.names_in(clause.target))
-                for test in clause.ifs:
-                    yield from _free_names(test, hidden)
-            for child in ast.iter_child_nodes(node):
-                if not isinstance(child, ast.comprehension):
-                    yield from _free_names(child, hidden)

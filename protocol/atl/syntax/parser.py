@@ -23,10 +23,7 @@ def parse_program(source: str, limits: Limits) -> tree.Program:
     """Raises `AtlError` for the first fault in `source`."""
     if len(source.encode(errors="replace")) > limits.source_bytes:
         raise over_limit("the source", limits.source_bytes, "bytes")
-    parser = _Parser(deque(read_lines(source)), limits)
-    functions = parser.functions()
-    warnings = [advice for function in functions.values() for advice in checks.varying_stipulations(function)]
-    return tree.Program(source, functions, tuple(warnings))
+    return tree.Program(source, _Parser(deque(read_lines(source)), limits).functions())
 
 
 class _Parser:

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-import msgspec
-
 
 @dataclass
 class Statement:
@@ -149,19 +147,10 @@ class Definition:
         return sorted({node.id for node in self.nodes if isinstance(node, ast.Name)})
 
 
-class Advice(msgspec.Struct, frozen=True):
-    """A warning: legal code that probably does not do what its author meant."""
-
-    message: str
-    line: int
-    hint: str
-
-
 @dataclass(frozen=True, eq=False)
 class Program:
     source: str
     functions: dict[str, Definition]
-    warnings: tuple[Advice, ...]
 
 
 def walk(block: Block) -> Iterator[Statement]:

@@ -426,6 +426,7 @@ export interface TaskResult {
   input_tokens: number;
   output_tokens: number;
   fetches: number;
+  reused: Array<string>;
 }
 
 export interface TaskStatus {

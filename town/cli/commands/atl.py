@@ -1,6 +1,5 @@
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -60,11 +59,11 @@ def run(
     source, args = files.read_source(file), files.read_arguments(arguments)
     table = files.read_facts(facts) if facts else None
     fetcher = open_fetcher(table=table, folder=fetch_folder, origins=fetch_origin, plugin=fetch_plugin)
-    outcome, warnings = trio.run(files.run_source, source, fn, args, fetcher, timeout)
-    _warn(file, warnings)
+    outcome = trio.run(files.run_source, source, fn, args, fetcher, timeout)
     if as_json:
         error = outcome.error
-        result = {"error": error.to_json()} if error else {"value": outcome.value, "conf": outcome.conf}
+        answer = {"value": outcome.value, "conf": outcome.conf, "reused": outcome.reused}
+        result = {"error": error.to_json()} if error else answer
         print_json(result | ({"trace": outcome.trace} if trace else {}))
     else:
         for line in outcome.trace if trace else ():
@@ -72,7 +71,8 @@ def run(
         if outcome.error:
             say(f"{file}: {outcome.error}", err=True)
         else:
-            say(f"{json.dumps(outcome.value, ensure_ascii=False)} (conf {outcome.conf})")
+            reused = f"; reused {', '.join(outcome.reused)}" if outcome.reused else ""
+            say(f"{json.dumps(outcome.value, ensure_ascii=False)} (conf {outcome.conf}{reused})")
     sys.exit(1 if outcome.error else 0)
 
 
@@ -98,7 +98,6 @@ def check(file: Path, timeout: float, as_json: bool) -> None:
     if as_json:
         print_json(checked)
     else:
-        _warn(file, checked.warnings)
         headers = [f"{name}({', '.join(parameters)})" for name, parameters in checked.functions.items()]
         say(f"{file} is valid. It defines {', '.join(headers) or 'nothing'}.")
 
@@ -124,8 +123,3 @@ def test(file: Path, timeout: float, as_json: bool) -> None:
             say(f"FAIL {name}: {difference}")
         say(f"{passed} passed, {len(failures)} failed")
     sys.exit(1 if failures else 0)
-
-
-def _warn(file: Path, warnings: list[Any]) -> None:
-    for advice in warnings:
-        say(f"{file}: warning on line {advice.line}: {advice.message}. {advice.hint}", err=True)

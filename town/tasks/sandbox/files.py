@@ -7,7 +7,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from protocol.atl import Advice, AtlError, Result
+from protocol.atl import AtlError, Result
 from protocol.atl.cases import Case, difference
 from town.base.errors import InputError
 from town.base.files import read_limited
@@ -51,18 +51,17 @@ def read_case_file(path: Path) -> list[Case]:
 
 async def run_source(
     source: str, fn: str, args: list[Any], fetcher: AbstractAsyncContextManager[Fetch], timeout_s: float
-) -> tuple[SandboxResult, list[Advice]]:
-    """The outcome on a new agent, and the source's warnings."""
+) -> SandboxResult:
+    """The outcome on a new agent."""
     async with fetcher as fetch, open_sandbox(fetch, workers=1) as sandbox:
         began_s = monotonic()
         try:
-            checked = await sandbox.check(source, timeout_s=timeout_s)
+            await sandbox.check(source, timeout_s=timeout_s)
         except AtlError as error:
-            return SandboxResult(NULL, None, error, [], None, 0), []
-        outcome = await sandbox.run(
+            return SandboxResult(NULL, None, error, [], None, 0)
+        return await sandbox.run(
             AgentState.new(), fn, args, source=source, timeout_s=timeout_s, since_s=began_s
         )
-        return outcome, checked.warnings
 
 
 async def check_source(source: str, timeout_s: float) -> Checked:

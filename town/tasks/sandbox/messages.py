@@ -7,6 +7,7 @@ reply is the one that is running. After a `Need`, it passes over that agent's ot
 Values travel as `Raw`, so that what a program makes costs the sandbox's own process little more than a copy.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import msgspec
@@ -94,6 +95,7 @@ class Done(_Message):
     trace: list[str]
     error: tuple[ErrorClass, str, str | None, int | None] | None = None
     """The arguments of an `AtlError`."""
+    reused: Sequence[str] = ()
 
     @classmethod
     def failed(cls, error: AtlError) -> Self:

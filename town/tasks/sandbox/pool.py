@@ -13,7 +13,7 @@ import msgspec
 import trio
 
 from actors import Killed, Notice, Policy, Restart, Supervisor, open_background, open_supervisor
-from protocol.atl import DEFAULT_LIMITS, Advice, AtlError, Limits
+from protocol.atl import DEFAULT_LIMITS, AtlError, Limits
 from protocol.atl.errors import over_limit
 from town.base.errors import TownError
 from town.tasks.sandbox.backlog import SLICE_S
@@ -41,7 +41,6 @@ logger = logging.getLogger("town.sandbox")
 class Checked(msgspec.Struct, frozen=True):
     functions: dict[str, list[str]]
     """The parameters of each."""
-    warnings: list[Advice]
 
 
 class Sandbox:
@@ -80,9 +79,9 @@ class Sandbox:
         One agent's runs go in the order of these calls, and `timeout_s` includes waiting for that. It
         counts from `since_s` on the monotonic clock, if the caller's work began earlier.
 
-        A program's failure is in the outcome. If `authored`, a warning is a failure too, and a failure
-        leaves the agent only the exhibits. If this is cancelled, or `fetch` raises anything but `FetchError`
-        or `AtlError`, the program is stopped and the agent is unchanged.
+        A program's failure is in the outcome. If `authored`, it leaves the agent only the exhibits.
+        If this is cancelled, or `fetch` raises anything but `FetchError` or `AtlError`, the program is
+        stopped and the agent is unchanged.
         """
         run = self.start(agent, Call(fn, args, source, authored), timeout_s, since_s or monotonic())
         return await self.finish(run, fetch)
@@ -117,10 +116,10 @@ class Sandbox:
         if run.outcome is None:
             self._dispatcher.stop(run)
 
-    async def check(self, source: str, *, authored: bool = False, timeout_s: float = TIMEOUT_S) -> Checked:
+    async def check(self, source: str, *, timeout_s: float = TIMEOUT_S) -> Checked:
         """Parse and compile in a worker, running nothing. Raises `AtlError`."""
         nobody = AgentState(seed="")
-        outcome = await self.run(nobody, None, source=source, authored=authored, timeout_s=timeout_s)
+        outcome = await self.run(nobody, None, source=source, timeout_s=timeout_s)
         if outcome.error:
             raise outcome.error
         return msgspec.json.decode(outcome.json, type=Checked)

@@ -6,7 +6,7 @@ lost or held up can start again on another, be given the same answers, and fetch
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -47,6 +47,8 @@ class SandboxResult(msgspec.Struct):
     """What the agent gained, after a failure too. It has been applied already."""
     fetches: int
     """How many times the fetch function was called."""
+    reused: Sequence[str] = ()
+    """The stipulations that it took as they stood."""
 
     @property
     def value(self) -> Any:
@@ -176,7 +178,9 @@ class Run:
             done.trace.append(f"! {error}")
         change = self._change(done.trace, withdrawn=self.call.authored and error is not None)
         kept = change and self.agent.apply(change)
-        self.outcome = SandboxResult(done.value, done.conf, error, done.trace, kept or None, self._fetches)
+        self.outcome = SandboxResult(
+            done.value, done.conf, error, done.trace, kept or None, self._fetches, done.reused
+        )
         self.wake()
 
     def _change(self, trace: list[str], *, withdrawn: bool) -> Change | None:

@@ -64,16 +64,16 @@ class Replica:
     def _run(self, call: Call) -> Done:
         if call.source is not None:
             if call.fn is None:
-                check(call.source, self._limits, authored=call.authored)
+                check(call.source, self._limits)
             before = self.interpreter.checkpoint()
-            program = self.interpreter.define(call.source, authored=call.authored)
+            program = self.interpreter.define(call.source)
             if self.interpreter.checkpoint() != before:
                 self._send(Defined(tuple(program.functions)))
             if call.fn is None:
                 functions = {name: list(each.parameters) for name, each in program.functions.items()}
-                return Done(_raw({"functions": functions, "warnings": program.warnings}), "x", [])
+                return Done(_raw({"functions": functions}), "x", [])
         result = self.interpreter.call(call.fn or "", call.args)
-        return Done(_raw(result.value), result.conf, result.trace)
+        return Done(_raw(result.value), result.conf, result.trace, reused=result.reused)
 
     def _fetch(self, uris: list[str], how: Literal["load", "refetch"] = "load") -> dict[str, Any]:
         answer = self._ask(Need(how, uris))
