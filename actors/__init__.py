@@ -34,6 +34,7 @@ from actors._links import FRAME_BYTES_MAX, Link, StreamLink, channel_pair, pack_
 from actors._policy import Notice, Policy, Restart, Strategy
 from actors._process import ProcessActor
 from actors._process_group import ProcessGroup
+from actors._process_tree import ProcessTree
 from actors._ref import Ref
 from actors._remote import Remote, expose, open_remote
 from actors._scheduler import take_turns
@@ -63,6 +64,7 @@ __all__ = [
     "Policy",
     "ProcessActor",
     "ProcessGroup",
+    "ProcessTree",
     "Ref",
     "Remote",
     "Restart",

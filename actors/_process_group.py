@@ -6,13 +6,31 @@ import os
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import trio
 
 
+class Leader(Protocol):
+    """The first process of a group."""
+
+    @property
+    def pid(self) -> int: ...
+
+    @property
+    def returncode(self) -> int | None: ...
+
+    @property
+    def stdin(self) -> trio.abc.SendStream | None: ...
+
+    @property
+    def stdout(self) -> trio.abc.ReceiveStream | None: ...
+
+    async def wait(self) -> int: ...
+
+
 class ProcessGroup:
-    def __init__(self, leader: trio.Process) -> None:
+    def __init__(self, leader: Leader) -> None:
         self.leader = leader
         self._ended = False
 

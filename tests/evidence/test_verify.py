@@ -216,7 +216,7 @@ def test_a_broken_keystore_costs_the_signature_and_not_the_bundle(tmp_path, town
 
 def test_an_unpublished_bundle_leaves_nothing_and_secrets_are_withheld(tmp_path):
     with open_writer(tmp_path, "track") as writer:
-        writer.withhold('se"cret-token')
+        writer.redactor.add("token", 'se"cret-token')
         writer.add_events(
             [Event("ev-1", writer.run_id, 0, "town", "said", "", {"text": 'a se"cret-token b'})]
         )

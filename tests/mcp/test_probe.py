@@ -309,7 +309,7 @@ async def test_keys_given_to_a_started_server_reach_no_file(tmp_path, monkeypatc
     argv = [sys.executable, "-c", says_all, "--token", "an-option", "postgres://me:in-a-url@db/shop"]
     bundle = await probe(StdioTransport(argv), [], revision=None, timeout_s=100, out=tmp_path)
     log = (bundle.path / "state/server.log").read_text()
-    assert log == "[redacted] ['-c', '--token', '[redacted]', 'postgres://me:[redacted]@db/shop']\n"
+    assert log == "[redacted] ['-c', '--token', '[redacted]', '[redacted]']\n"
 
 
 async def test_time_spent_before_the_probe_counts(tmp_path, autojump_clock):

@@ -151,5 +151,5 @@ async def test_the_a2a_bridge_gets_the_headers_and_no_file_does(tmp_path, monkey
         await nursery.start(serve_app, echoing, listener)
         bundle = await run_track(seating, tmp_path)
     assert set(shown) == {KEY.encode()}
-    assert set(cast(seating, "seller").secrets) == {KEY, "a-long-url-secret"}
+    assert {value for _, value in cast(seating, "seller").secrets} == {KEY, "a-long-url-secret"}
     assert KEY.encode() not in everything_in(bundle)

@@ -2,23 +2,26 @@
 
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
 from pathlib import Path
 
 import trio
+from trio.lowlevel import FdStream
 
-from actors import ProcessGroup, open_background
+from actors import ProcessTree, open_background
 from town.base.errors import InputError
+from town.base.redaction import PLACEHOLDER, is_secret
 from town.base.text import excerpt
 
 OUTPUT_BYTES_MAX = 1 << 20
 STOP_GRACE_S = 0.5
+PASS_VARIABLE = "TOWN_PASS_ENV"
 
 _PASSED_ON = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "SYSTEMROOT", "SSL_CERT_FILE")
-_OPERATOR_SECRETS = ("TOWN_ADMIN_TOKEN", "TOWN_METRICS_TOKEN", "TOWN_STORE_PASSWORD")
+# Their password opens only the way out, and a placeholder would break every call.
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 _DRAIN_S = 0.2
 
 
@@ -41,10 +44,31 @@ class Output:
 
 
 def users_environment() -> dict[str, str]:
-    """What a user's own command inherits: everything but the daemon's secrets."""
-    inherited = {name: value for name, value in os.environ.items() if name not in _OPERATOR_SECRETS}
+    """The user's variables, less Town's own secrets unless `TOWN_PASS_ENV` names them."""
+    asked = _asked_for()
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name in asked or not (name.startswith("TOWN_") and is_secret(name, value))
+    }
     # Python buffers what it prints to a pipe, and a killed program would lose it.
     return {"PYTHONUNBUFFERED": "1"} | inherited
+
+
+def agents_environment() -> dict[str, str]:
+    """As `users_environment`, with a placeholder for each secret that `TOWN_PASS_ENV` does not name.
+
+    Town provokes repeated effects, which an agent that held real keys could repeat for real.
+    """
+    asked = [*_asked_for(), *_PROXIES, *map(str.upper, _PROXIES)]
+    return {
+        name: PLACEHOLDER if name not in asked and is_secret(name, value) else value
+        for name, value in users_environment().items()
+    }
+
+
+def _asked_for() -> list[str]:
+    return os.environ.get(PASS_VARIABLE, "").replace(",", " ").split()
 
 
 def bare_environment() -> dict[str, str]:
@@ -65,29 +89,54 @@ def require_program(argv: Sequence[str]) -> None:
 
 @asynccontextmanager
 async def open_program(
-    argv: Sequence[str], env: Mapping[str, str], output: Output, cwd: Path | None = None, stdin: bytes = b""
-) -> AsyncIterator[ProcessGroup]:
-    """Run a program in a process group of its own, which ends with the block. Raises `OSError`."""
-    with tempfile.TemporaryFile() as given:
-        given.write(stdin)
-        given.seek(0)
-        group = await ProcessGroup.start(
-            argv, env=env, cwd=cwd, stdin=given, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        )
-    reading = trio.CancelScope(shield=True)
-    async with open_background() as nursery:
-        nursery.start_soon(_keep_output, group, output, reading)
-        try:
-            yield group
-        finally:
-            await group.end(STOP_GRACE_S)
-            # A process that left the group may hold the pipe open for ever.
-            reading.deadline = trio.current_time() + _DRAIN_S
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    output: Output,
+    cwd: Path | None = None,
+    stdin: bytes | int = b"",
+    *,
+    stdout: Output | int | None = None,
+    pass_fds: Sequence[int] = (),
+) -> AsyncIterator[ProcessTree]:
+    """Run a program. It ends with the block, or with Town, and so does all that it starts. Raises `OSError`.
+
+    `output` gets its stderr, and its stdout too unless `stdout` is given. A number is a file descriptor,
+    which stays the caller's to close. Outputs are complete once the block has ended.
+    """
+    reading: list[trio.CancelScope] = []
+    with ExitStack() as ours:
+        with ExitStack() as theirs:
+            files = {0: stdin if isinstance(stdin, int) else _file_holding(stdin, theirs)}
+            pipes = []
+            for number, target in {2: output, 1: stdout}.items():
+                if isinstance(target, Output):
+                    read_end, files[number] = os.pipe()
+                    theirs.callback(os.close, files[number])
+                    pipes.append((ours.enter_context(closing(FdStream(read_end))), target))
+                else:
+                    files[number] = files[2] if target is None else target
+            tree = await ProcessTree.spawn(argv, env, files | {fd: fd for fd in pass_fds}, cwd)
+        async with open_background() as nursery:
+            try:
+                for pipe, target in pipes:
+                    reading.append(trio.CancelScope(shield=True))
+                    nursery.start_soon(_keep_output, pipe, target, reading[-1])
+                yield tree
+            finally:
+                await tree.end(STOP_GRACE_S)
+                # A process that cannot be ended, or was handed the pipe, may hold it open for ever.
+                for scope in reading:
+                    scope.deadline = trio.current_time() + _DRAIN_S
 
 
-async def _keep_output(group: ProcessGroup, output: Output, reading: trio.CancelScope) -> None:
-    assert group.leader.stdout is not None
+def _file_holding(data: bytes, closes: ExitStack) -> int:
+    file = closes.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    file.write(data)
+    file.seek(0)
+    return file.fileno()
+
+
+async def _keep_output(pipe: FdStream, output: Output, reading: trio.CancelScope) -> None:
     with reading:
-        async with group.leader.stdout as pipe:
-            async for chunk in pipe:
-                output.add(chunk)
+        async for chunk in pipe:
+            output.add(chunk)

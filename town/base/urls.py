@@ -96,18 +96,14 @@ def withhold_in_text(text: str) -> str:
     return _URL_IN_TEXT.sub(lambda found: withhold_credentials(found[0], keep_path=True), text)
 
 
-def credentials_in(url: str) -> set[str]:
+def named_credentials_in(url: str, *, in_path: bool = True) -> set[tuple[str, str]]:
     """What `withhold_credentials` hides, as typed and as a server would decode it."""
-    return {value for _, value in named_credentials_in(url)}
-
-
-def named_credentials_in(url: str) -> set[tuple[str, str]]:
     _, userinfo, address, query, fragment = _split(url)
     user, _, password = userinfo.partition(":")
     pairs = (pair.partition("=") for pair in query.split("&"))
     typed = [("user" if password else "token", user), ("password", password), ("fragment", fragment)]
     typed += [(name, value) if value else ("", name) for name, _, value in pairs]
-    typed += [("token", segment) for segment in _LONG_SEGMENT.findall(address) if _is_token(segment)]
+    typed += [("token", part) for part in _LONG_SEGMENT.findall(address) if in_path and _is_token(part)]
     return {(name, spell(text)) for name, text in typed if text for spell in (str, unquote, unquote_plus)}
 
 

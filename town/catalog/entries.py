@@ -14,7 +14,7 @@ from town.base.files import GITIGNORE, IGNORE_ALL
 from town.base.text import unknown
 from town.catalog.checks import EvidenceRecord, some
 from town.evidence.bundle import encode_record
-from town.evidence.staging import make_staging, moved_into_place
+from town.evidence.staging import Staging, moved_into_place
 from town.evidence.verdicts import verdict_of
 
 ENTRY_FILE = "entry.json"
@@ -115,8 +115,7 @@ def _digest(folder: Path, path: str) -> str | None:
 
 
 def _publish(folder: Path, files: Mapping[str, bytes], private: Collection[str]) -> None:
-    staged = make_staging(folder.parent)
-    with moved_into_place(staged, folder):
+    with moved_into_place(Staging(folder.parent), folder) as staged:
         for name, data in files.items():
             path = staged / name
             assert path.resolve().is_relative_to(staged.resolve()), "callers vet every path"

@@ -29,10 +29,11 @@ def command(
 
     from protocol.records import Json
     from town.agents.a2a.client import Connection
-    from town.agents.a2a.credentials import Redactor, auth_headers
+    from town.agents.a2a.credentials import auth_headers
     from town.agents.a2a.discovery import discover
     from town.base.errors import CheckFailed, InputError
     from town.base.http import HttpFailure, new_client
+    from town.base.redaction import Redactor
     from town.base.urls import bare_url, normalise_url
     from town.path.draft import draft_name, draft_profile
     from town.path.probe import as_failure
@@ -44,7 +45,7 @@ def command(
             return (await discover(Connection(http, trio.current_time() + timeout, auth), url)).card
 
     try:
-        card = Redactor(url, auth)(trio.run(fetch))
+        card = Redactor.for_address(url, auth)(trio.run(fetch))
     except HttpFailure as failure:
         seen = as_failure(failure)
         raise CheckFailed(f"{shown}: expected an agent card; saw {seen}. {seen.fix}") from None

@@ -14,7 +14,7 @@ from town.evidence import bundle as files
 from town.evidence.bundle import BadRecord
 from town.evidence.receipts import check_receipt
 from town.evidence.report import render_markdown
-from town.evidence.staging import make_staging, moved_into_place
+from town.evidence.staging import Staging, moved_into_place
 from town.evidence.verify import Verification, verify
 
 _SIGNED = (files.ATTESTATION, files.RECEIPT)
@@ -90,8 +90,7 @@ def _check(folder: Path, fingerprint: str | None = None, signer: str | None = No
 
 
 def _copy(source: Path, destination: Path, fingerprint: str) -> Verification:
-    staging = _staging_for(destination)
-    with moved_into_place(staging, destination):
+    with moved_into_place(_staging_for(destination), destination) as staging:
         for name in _COPIED:
             if files.is_present(source / name):
                 files.require_regular(source / name)
@@ -105,12 +104,12 @@ def _copy(source: Path, destination: Path, fingerprint: str) -> Verification:
     return verified
 
 
-def _staging_for(destination: Path) -> Path:
+def _staging_for(destination: Path) -> Staging:
     if files.is_present(destination):
         raise CheckFailed(
             f"{destination} exists, and Town overwrites nothing. Move it, or choose another --out."
         )
     try:
-        return make_staging(destination.parent)
+        return Staging(destination.parent)
     except OSError as error:
         raise InputError(f"{destination.parent}: cannot be written to: {error.strerror}.") from None

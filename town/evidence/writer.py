@@ -4,24 +4,26 @@ import hashlib
 import os
 import platform
 import secrets
-import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from protocol.canonical import digest, fingerprint
 from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Kind, Manifest, Result, RunRecord, Stage
 from town.base.errors import InputError
 from town.base.files import GITIGNORE, IGNORE_ALL, sync_folder
-from town.base.text import REDACTED
+from town.base.redaction import Redactor
 from town.evidence import bundle
 from town.evidence.bundle import Bundle
 from town.evidence.identity import OPERATOR, ensure_identity
 from town.evidence.report import render_markdown
 from town.evidence.signatures import attest
+from town.evidence.staging import Staging
 from town.evidence.verdicts import verdict_of
 from town.modes import MODES
 from town.version import __version__
@@ -52,11 +54,12 @@ class _HashedFile:
 class BundleWriter:
     """Get one from `open_writer`. Events and intents stream to disk as they are added."""
 
-    def __init__(self, folder: Path, mode: Kind, run_id: str) -> None:
+    def __init__(self, folder: Path, mode: Kind, run_id: str, redactor: Redactor | None = None) -> None:
         self.run_id = run_id
+        self.redactor = Redactor() if redactor is None else redactor
+        """What is added to it is removed from all that is written afterwards."""
         self._folder = folder
         self._mode = mode
-        self._secrets: list[bytes] = []
         self._events = _HashedFile(folder / bundle.EVENTS)
         self._intents = _HashedFile(folder / bundle.INTENTS)
 
@@ -68,24 +71,27 @@ class BundleWriter:
             (folder / GITIGNORE).write_bytes(IGNORE_ALL)
         return folder
 
-    def withhold(self, *secret_texts: str) -> None:
-        """Redact these in everything written from now on. Each must be too long to occur by chance."""
-        for text in filter(None, secret_texts):
-            self._secrets += {text.encode(), msgspec.json.encode(text)[1:-1]}
-        self._secrets.sort(key=len, reverse=True)
-
-    def scrub(self, data: bytes) -> bytes:
-        for secret in self._secrets:
-            data = data.replace(secret, REDACTED.encode())
-        return data
-
     def add_events(self, events: Iterable[Event]) -> None:
         """Append events, whose ids count up from `ev-1`."""
-        self._events.write(self.scrub(_encode_lines(events)))
+        self._events.write(self._lines(events, "subject", "detail"))
 
     def add_intents(self, intents: Iterable[Intent]) -> None:
         """Append intents, whose ids count up from `in-1`."""
-        self._intents.write(self.scrub(_encode_lines(intents)))
+        self._intents.write(self._lines(intents, "payload"))
+
+    def _lines(self, records: Iterable[Event | Intent], *free_fields: str) -> bytes:
+        """Only the fields that can hold an agent's words are redacted, so no secret can spoil the others."""
+        records = list(records)
+        lines = _encode_lines(records)
+        if not self.redactor.occurs_in(lines):
+            return lines
+        return _encode_lines(
+            replace(record, **{name: self._redacted(getattr(record, name)) for name in free_fields})
+            for record in records
+        )
+
+    def _redacted(self, value: Any) -> Any:
+        return self.redactor(msgspec.json.decode(msgspec.json.encode(value))) if self.redactor else value
 
     def events(self) -> Iterator[Event]:
         """The events so far, as a verifier will read them."""
@@ -114,9 +120,11 @@ class BundleWriter:
             # The run is over and its evidence is sound, so a bad keystore must not cost the bundle.
             operator, config = None, config | {"notes": [*config.get("notes", ()), _UNSIGNED]}
         files = {bundle.EVENTS: self._events.seal(), bundle.INTENTS: self._intents.seal()}
-        files[bundle.PROFILE] = self._write(bundle.PROFILE, bundle.encode_record(profile))
+        files[bundle.PROFILE] = self._write(bundle.PROFILE, bundle.encode_record(self._redacted(profile)))
         profile = bundle.read_record(self._folder / bundle.PROFILE, Json)
-        config = {"mode": self._mode} | config
+        config = {"mode": self._mode} | {key: self._redacted(value) for key, value in config.items()}
+        profile_name, participants = self._redacted([profile_name, participants])
+        stages = [replace(stage, note=self.redactor.text(stage.note)) for stage in stages]
         releases = {"town": __version__, "evaluator": evaluator_version, "python": platform.python_version()}
         run = RunRecord(
             self.run_id, profile_name, fingerprint(profile), created_at, participants, releases, config
@@ -151,7 +159,6 @@ class BundleWriter:
         return published
 
     def _write(self, name: str, data: bytes) -> str:
-        data = self.scrub(data)
         with (self._folder / name).open("wb") as file:
             file.write(data)
             file.flush()
@@ -159,23 +166,19 @@ class BundleWriter:
         return digest(data)
 
     def close(self) -> None:
-        with self._events.file, self._intents.file:
-            shutil.rmtree(self._folder, ignore_errors=True)
+        with self._events.file:
+            self._intents.file.close()
 
 
 @contextmanager
-def open_writer(out: Path, mode: Kind) -> Iterator[BundleWriter]:
+def open_writer(out: Path, mode: Kind, redactor: Redactor | None = None) -> Iterator[BundleWriter]:
     """Start a bundle under `out`. Unless the block publishes it, nothing of it is left."""
     run_id = new_run_id(mode)
-    folder = out.absolute() / f".{run_id}.partial"
     try:
-        folder.mkdir(parents=True)
+        staging = Staging(out.absolute(), run_id)
     except OSError as error:
         raise InputError(
             f"{out}: bundles cannot be written here: {error.strerror}. Choose another --out."
         ) from None
-    writer = BundleWriter(folder, mode, run_id)
-    try:
+    with staging as folder, closing(BundleWriter(folder, mode, run_id, redactor)) as writer:
         yield writer
-    finally:
-        writer.close()

@@ -2,7 +2,6 @@
 
 import math
 import os
-import shutil
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
@@ -16,7 +15,7 @@ import trio
 
 from actors import Actor, ActorError, ProcessActor, Ref, Restart, Supervisor, open_supervisor
 from town.base.errors import TownError, UserFacingError
-from town.base.programs import users_environment
+from town.evidence.staging import clear_abandoned
 from town.trials import Spec, Subject, Trial, TrialResult, build_subject
 
 # Long enough to hide the trip to a worker, and short enough that an interruption loses little.
@@ -123,7 +122,7 @@ class Runner:
             with trio.fail_after(_START_S):
                 return await self._supervisor.spawn(
                     "the worker",
-                    partial(ProcessActor, Worker, args, env=users_environment()),
+                    partial(ProcessActor, Worker, args, env=os.environ),
                     restart=Restart.TEMPORARY,
                     deadline_s=math.inf,
                     shutdown_s=0,
@@ -140,13 +139,7 @@ async def open_runner(out: Path, width: int) -> AsyncIterator[Runner]:
         async with open_supervisor(name="trials", observer=lambda _: None) as supervisor:
             yield Runner(out, width, supervisor)
     finally:
-        _remove_half_bundles(out)
-
-
-def _remove_half_bundles(out: Path) -> None:
-    """A worker that is killed cannot remove its own."""
-    for folder in out.glob(".*.partial"):
-        shutil.rmtree(folder, ignore_errors=True)
+        clear_abandoned(out)  # A worker that is killed cannot remove its own.
 
 
 def run_trials(trials: Iterable[Trial], out: Path, width: int, take: Take) -> None:

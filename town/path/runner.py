@@ -9,10 +9,10 @@ import trio
 from protocol.a2a.values import Answer
 from protocol.records import Json
 from town.agents.a2a.client import Client, Connection
-from town.agents.a2a.credentials import Redactor
 from town.agents.a2a.discovery import Discovered, discover, first_answer
 from town.base.errors import InputError
 from town.base.http import HttpFailure, new_client
+from town.base.redaction import Redactor
 from town.base.urls import bare_url, normalise_url, withhold_credentials
 from town.evidence.bundle import Bundle
 from town.evidence.expectations import Runaway
@@ -89,7 +89,7 @@ def _resolve(options: PathOptions, probe: Probe) -> Entry | None:
         except InputError as error:
             probe.record("resolution_failed", Failure("index_unusable", "no usable entry", str(error)))
             return None
-    probe.redact = Redactor(entry.url, options.headers, public=msgspec.to_builtins(probe.profile))
+    probe.redact = Redactor.for_address(entry.url, options.headers, public=msgspec.to_builtins(probe.profile))
     probe.record(
         "resolution_hop", {"source": "index" if options.index else "url", "url": bare_url(entry.url)}
     )

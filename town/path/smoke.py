@@ -9,9 +9,9 @@ from msgspec import Struct
 from protocol.a2a.cards import card_problems
 from protocol.a2a.values import Task, output_of
 from town.agents.a2a.client import Connection, new_message
-from town.agents.a2a.credentials import Redactor
 from town.agents.a2a.discovery import discover, first_answer
 from town.base.http import HttpFailure, new_client
+from town.base.redaction import Redactor
 from town.base.urls import bare_url
 from town.evidence.answers import value_of
 from town.path.probe import as_failure
@@ -32,7 +32,7 @@ class Findings(Struct):
 async def smoke_test(
     url: str, text: str, headers: Mapping[str, str], ca_file: Path | None, timeout_s: float
 ) -> Findings:
-    found, redact, message = Findings(), Redactor(url, headers), new_message(text)
+    found, redact, message = Findings(), Redactor.for_address(url, headers), new_message(text)
     async with new_client(ca_file) as http:
         try:
             agent = await discover(Connection(http, trio.current_time() + timeout_s, headers), url)

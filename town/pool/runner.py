@@ -97,7 +97,7 @@ class _Run:
         await self._check_source()
         operator = Caller(principal=Principal("town", "admin"))
         key = (await self._services.dispatcher.call(operator, admin.ISSUE_KEY, IssueKey("workers"))).key
-        self._writer.withhold(key)
+        self._writer.redactor.add("key", key)
         (self._scratch / "profile.json").write_bytes(msgspec.json.encode(self._profile))
         listener = listen("127.0.0.1", 0)
         async with open_background() as server:

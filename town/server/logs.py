@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
+from town.base.redaction import secrets_in
 from town.base.text import REDACTED, printable
-from town.base.withholding import names_a_secret_variable
 
 _SECRET_CHARACTERS_MIN = 6
 # Nothing logs a secret on purpose. These are for what an exception or a provider may repeat.
@@ -51,7 +51,7 @@ class LogFormat(logging.Formatter):
 
 def start_logging(level: str, form: str | None) -> None:
     """With no `form`, a terminal gets text and anything else gets JSON."""
-    secrets = [value.strip() for name, value in os.environ.items() if names_a_secret_variable(name)]
+    secrets = [value.strip() for _, value in secrets_in(os.environ)]
     handler = logging.StreamHandler()
     handler.setFormatter(
         LogFormat(as_json=form == "json" if form else not sys.stderr.isatty(), secrets=secrets)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from town.base.programs import users_environment
-from town.base.withholding import names_a_secret_variable
+from town.base.redaction import is_secret
 from town.surround.plan import fill
 
 DUMMY_KEY = "withheld-by-town"
@@ -16,7 +16,7 @@ def agent_environment(declared: Mapping[str, object], places: Mapping[str, str])
     for real. The agent gets one only if the profile asks for it, as `NAME: $NAME`.
     """
     own = users_environment()
-    env = {name: DUMMY_KEY if text and names_a_secret_variable(name) else text for name, text in own.items()}
+    env = {name: DUMMY_KEY if is_secret(name, text) else text for name, text in own.items()}
     # A proxy that the user has set must not get the calls that are meant for Town.
     direct = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1"]))
     if not direct.startswith("*"):

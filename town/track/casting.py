@@ -1,7 +1,7 @@
 """Turning each participant's connector into a player."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,8 +11,9 @@ from protocol.records import Json
 from town.agents.bundled import bundled_agent, bundled_command
 from town.agents.host import host_agent
 from town.base.errors import InputError
-from town.base.programs import bare_environment, require_program, users_environment
-from town.base.urls import credentials_in, normalise_url
+from town.base.programs import agents_environment, bare_environment, require_program
+from town.base.redaction import Named, secrets_in, sent_to
+from town.base.urls import normalise_url
 from town.track.plan import Plan
 from town.track.players import Hosted, Player, Program
 from town.version import __version__
@@ -20,7 +21,7 @@ from town.version import __version__
 # A user's own environment may hold a ticket from an earlier `--wait`.
 _TICKET_VARIABLES = ("TOKEN", "TOWN_GRANT")
 _UNRECORDED = {"recorded": False, "note": "The agent's own release was not recorded."}
-# Local servers take dummy keys such as "none", and blanking that word would spoil the record.
+# Local servers take dummy keys such as "ollama", and blanking that word would spoil the record.
 _SECRET_CHARACTERS_MIN = 12
 
 
@@ -31,7 +32,7 @@ class Part:
     """None for an agent that joins from outside."""
     release: Json
     """What the record can say of the code that plays it."""
-    secrets: tuple[str, ...] = ()
+    secrets: Collection[Named] = ()
     notes: tuple[str, ...] = ()
     """For the report."""
 
@@ -46,10 +47,10 @@ def cast(plan: Plan, name: str) -> Part:
         case "cmd":
             require_program(connector.argv)
             inherited = {
-                key: value for key, value in users_environment().items() if key not in _TICKET_VARIABLES
+                key: value for key, value in agents_environment().items() if key not in _TICKET_VARIABLES
             }
             env = inherited | {"FAULT": profile.fault} | ({"TOWN_MODEL": plan.model} if plan.model else {})
-            return Part(name, Program(connector.argv, env), _UNRECORDED)
+            return Part(name, Program(connector.argv, env), _UNRECORDED, secrets_in(env, connector.argv))
         case "a2a":
             if role != "seller":
                 raise InputError(f"an A2A agent only answers, so it cannot play {name}. Make it the seller.")
@@ -70,7 +71,7 @@ def _bridge(plan: Plan, name: str, url: str) -> Part:
 
     headers = auth_headers()
     env = {HEADERS_VARIABLE: "\n".join(f"{header}: {value}" for header, value in headers.items())}
-    secrets = _withheld(url, (word for value in headers.values() for word in value.split()))
+    secrets = _long(sent_to(url, headers))
     return Part(name, _bundled(plan, "a2a", {"a2a_url": url}, env), _UNRECORDED, secrets)
 
 
@@ -96,11 +97,17 @@ def _model(plan: Plan, name: str, model: str | None) -> Part:
     release = {"recorded": not dependency["mutable"], "town": __version__, **dependency}
     release["skills"] = {skill.name: skill.fingerprint for skill in skills}
     note = f"The model {choice.name} is a mutable dependency: its endpoint can change what that name means."
-    return Part(name, player, release, _withheld(choice.url, [choice.key]), (note,) * dependency["mutable"])
+    return Part(
+        name,
+        player,
+        release,
+        _long(sent_to(choice.url, {"key": choice.key})),
+        (note,) * dependency["mutable"],
+    )
 
 
-def _withheld(url: str, keys: Iterable[str]) -> tuple[str, ...]:
-    return tuple(text for text in {*credentials_in(url), *keys} if len(text) >= _SECRET_CHARACTERS_MIN)
+def _long(secrets: Iterable[Named]) -> list[Named]:
+    return [(name, value) for name, value in secrets if len(value) >= _SECRET_CHARACTERS_MIN]
 
 
 def _bundled(plan: Plan, agent: str, extra: Json, env: Mapping[str, str] = {}) -> Player:

@@ -17,6 +17,7 @@ from protocol.records import Json, Stage
 from protocol.refusals import Refused
 from town.agents.ticket import Ticket
 from town.base.errors import TownError
+from town.base.redaction import Redactor
 from town.coordinator.runs.admission import session_for
 from town.coordinator.runs.evidence import Evidence
 from town.coordinator.runs.machine import RunMachine
@@ -56,8 +57,8 @@ async def run_track(plan: Plan, out: Path, hooks: Hooks = Hooks()) -> Bundle:
     profile, created_at = plan.found.profile, time.time()
     deadline = trio.current_time() + plan.total_s
     parts = [cast(plan, name) for name in profile.roles]
-    with open_writer(out, "track") as writer:
-        writer.withhold(*(secret for part in parts for secret in part.secrets))
+    redactor = Redactor((secret for part in parts for secret in part.secrets), public=profile.record())
+    with open_writer(out, "track", redactor) as writer:
         with tempfile.TemporaryDirectory(dir=writer.state_folder()) as scratch:
             killers = {part.name: part.player.kill for part in parts if part.player}
             network = not all(isinstance(part.player, Hosted) for part in parts)
@@ -70,7 +71,7 @@ async def run_track(plan: Plan, out: Path, hooks: Hooks = Hooks()) -> Bundle:
         for part in parts:
             if part.player and part.player.output.size:
                 output_file(writer.state_folder(), part.name).write_bytes(
-                    writer.scrub(part.player.output.kept)
+                    redactor.bytes(part.player.output.kept)
                 )
         notes = sorted({note for part in parts for note in part.notes})
         return writer.publish(
@@ -145,9 +146,11 @@ class _Run:
             controller, identities[name] = await pin_identity(name)
             credentials = issue_grant(controller, run_id, now=time.time(), lifetime_s=plan.total_s + 60)
             grants[name] = credentials.to_text()
-            self._writer.withhold(credentials.session_private)
+            self._writer.redactor.add("key", credentials.session_private)
         created = await self._daemon.create_run(m.CreateRun(profile.record(), identities, plan.subject))
-        self._writer.withhold(*created.join_tokens.values(), *map(session_for, created.join_tokens.values()))
+        for token in created.join_tokens.values():
+            self._writer.redactor.add("token", token)
+            self._writer.redactor.add("token", session_for(token))
         tickets = []
         for name, role in profile.roles.items():
             state_dir = self._writer.state_folder() / name

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from protocol.a2a.values import Answer, Task, output_of
 from town.agents.a2a.client import Connection, new_message
-from town.agents.a2a.credentials import Redactor, auth_headers
+from town.agents.a2a.credentials import auth_headers
 from town.agents.a2a.discovery import discover, first_answer
 from town.agents.api import Agent, Context, Message, Reject
 from town.base.http import HttpFailure, new_client
+from town.base.redaction import Redactor
 from town.base.text import excerpt
 from town.evidence.answers import record_in
 
@@ -33,7 +34,8 @@ class Bridge(Agent):
             answer = await self._ask(ctx, message, headers)
         except HttpFailure as failure:
             raise Reject(f"a2a_{failure.category}: Town saw {failure}. {failure.fix}") from None
-        body = Redactor(ctx.config["a2a_url"], headers, public=message.body)(record_in(output_of(answer)))
+        redact = Redactor.for_address(ctx.config["a2a_url"], headers, public=message.body)
+        body = redact(record_in(output_of(answer)))
         if isinstance(answer, Task) and answer.status.state != "completed":
             raise Reject(f"the A2A agent's task ended as {answer.status.state}, saying {excerpt(body)}")
         if not isinstance(body, dict):

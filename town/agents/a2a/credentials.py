@@ -1,16 +1,10 @@
-"""What authenticates Town to an agent, and keeping it out of whatever Town records."""
+"""What authenticates Town to an agent."""
 
-import base64
 import os
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from collections.abc import Iterable
 
 from town.base.errors import InputError
-from town.base.urls import bare_url, named_credentials_in, normalise_url
-from town.base.withholding import Withholder
 
 HEADERS_VARIABLE = "TOWN_A2A_HEADERS"
 
@@ -37,20 +31,3 @@ def auth_headers(typed: Iterable[str] = (), variable: str = HEADERS_VARIABLE) ->
             raise InputError(f"{source}: Town sets {name} itself. Leave it out.")
         headers[name] = found[2]
     return headers
-
-
-class Redactor(Withholder):
-    """Removes the credentials that Town sends to one address from the JSON that comes back."""
-
-    def __init__(self, url: str, headers: Mapping[str, str], *, public: Any = None) -> None:
-        parts = urlsplit(normalise_url(url))
-        named = named_credentials_in(parts.geturl()) | set(headers.items())
-        named |= {(name, word) for name, value in headers.items() for word in re.split("[ ;=]+", value)[1:]}
-        if parts.username or parts.password:
-            pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
-            named.add(("authorization", base64.b64encode(pair.encode()).decode()))
-        for value in headers.values():
-            if value.lower().startswith("basic "):
-                with suppress(ValueError):
-                    named.add(("password", base64.b64decode(value[6:]).decode().partition(":")[2]))
-        super().__init__(named, public=[public, bare_url(parts.geturl())])

@@ -17,10 +17,10 @@ from town.agents.models.client import Model, request_bound
 from town.agents.models.meter import Meter, Tokens
 from town.agents.models.openai import ChatCompletions
 from town.base.http import HttpFailure, Reply, exchange, status_failure
+from town.base.redaction import Redactor
 from town.base.shapes import ShapeError, format_path
 from town.base.text import printable
 from town.base.urls import named_credentials_in
-from town.base.withholding import Withholder
 
 _DIALECTS = {
     # OpenAI's newer models refuse `max_tokens`, and Ollama ignores its successor.
@@ -168,7 +168,7 @@ class EndpointModel(Model):
         except HttpFailure:
             return ""
         text = str((error.get("message") if isinstance(error, dict) else error) or "")
-        text = Withholder([("key", self._choice.key), *named_credentials_in(self._url)])(text)
+        text = Redactor([("key", self._choice.key), *named_credentials_in(self._url)])(text)
         return printable(" ".join(text.split())[:_EXPLANATION_CHARACTERS])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,7 +15,7 @@ from actors import Link, ProcessGroup, open_background
 from town.agents.api import Agent
 from town.agents.connectors import Connector
 from town.base.errors import InputError
-from town.base.programs import Output, open_program, users_environment
+from town.base.programs import Output, agents_environment, open_program
 from town.evidence.writer import BundleWriter
 from town.lab.engine import Guests
 from town.lab.loading import Setup
@@ -57,16 +58,16 @@ async def open_guests(
         waits = []
         for names, argv in parties:
             invitation, program = door.invite(), None
-            writer.withhold(invitation.token)
+            writer.redactor.add("token", invitation.token)
+            # Town's own worker may play a role that calls a model, and needs its key.
+            env = agents_environment() if names[0] in connectors else dict(os.environ)
             variables = {URL_VARIABLE: door.url, "TOKEN": invitation.token, "NAME": names[0]}
             outputs.append(output := Output())
             if argv is None:
                 announce(variables)
             else:
                 try:
-                    program = await programs.enter_async_context(
-                        open_program(argv, users_environment() | variables, output)
-                    )
+                    program = await programs.enter_async_context(open_program(argv, env | variables, output))
                 except OSError as error:
                     raise InputError(
                         f"the program of {names[0]} cannot be started: {error.strerror}."
@@ -85,7 +86,7 @@ async def open_guests(
 def keep_outputs(outputs: list[Output], writer: BundleWriter, redact: Callable[[Any], Any] | None) -> None:
     for number, output in enumerate(outputs, 1):
         if output.size:
-            text = writer.scrub(output.kept).decode(errors="replace")
+            text = writer.redactor.bytes(output.kept).decode(errors="replace")
             (writer.state_folder() / f"program-{number}.log").write_bytes(
                 (redact(text) if redact else text).encode()
             )

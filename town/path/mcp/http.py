@@ -8,8 +8,8 @@ from typing import Any
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
-from town.agents.a2a.credentials import Redactor
 from town.base.http import HttpFailure, Reply, counted_chunks, new_client, status_failure, transport_failure
+from town.base.redaction import Redactor
 from town.base.urls import normalise_url
 from town.path.mcp.transport import MESSAGE_BYTES_MAX, Broken, Transport
 
@@ -28,7 +28,7 @@ class HttpTransport(Transport):
         self.url = normalise_url(url)
         self.has_headers = bool(headers)
         self._headers = headers
-        self._redactor = Redactor(self.url, headers, public=list(tools))
+        self._redactor = Redactor.for_address(self.url, headers, public=list(tools))
 
     def watch(self) -> list[Broken]:
         _failures.set([])

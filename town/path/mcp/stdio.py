@@ -1,22 +1,21 @@
 """A server that Town starts. Unlike the SDK's transport, this one bounds its output and says how it ended."""
 
 import math
-import subprocess
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
-from itertools import pairwise
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 import trio
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
+from trio.lowlevel import FdStream
 
-from actors import ProcessGroup, open_background
+from actors import ProcessTree, open_background
 from protocol.records import Json
 from town.base.errors import InputError
-from town.base.programs import STOP_GRACE_S, Output, require_program, users_environment
-from town.base.urls import named_credentials_in
-from town.base.withholding import Withholder, names_a_credential, names_a_secret_variable
+from town.base.programs import Output, open_program, require_program, users_environment
+from town.base.redaction import Redactor, secrets_in
 from town.path.mcp.transport import MESSAGE_BYTES_MAX, Broken, Transport
 
 LOG = "server.log"
@@ -34,10 +33,10 @@ class StdioTransport(Transport):
         self._argv = argv
         self._stray_lines = 0
         self._ending: list[Broken] = []
-        self._withhold = Withholder(_credentials_given(argv))
+        self._redactor = Redactor(secrets_in(os.environ, argv))
 
     def redact(self, value: Any) -> Any:
-        return self._withhold(value)
+        return self._redactor(value)
 
     def kept_log(self) -> str:
         return str(self.redact(self.log.kept.decode(errors="replace")))
@@ -50,35 +49,35 @@ class StdioTransport(Transport):
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[tuple[Any, Any]]:
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        try:
-            group = await ProcessGroup.start(self._argv, env=users_environment(), **pipes)
-        except OSError as error:
-            raise InputError(f"the server's command cannot be run: {error.strerror}.") from None
-        server = group.leader
-        assert server.stdin is not None
-        assert server.stdout is not None
-        assert server.stderr is not None
+        (their_stdin, our_stdin), (our_stdout, their_stdout) = os.pipe(), os.pipe()
         to_session, from_server = trio.open_memory_channel[SessionMessage](0)
         # Never full, so that a server which has stopped reading cannot hold up the session's cleanup.
         to_server, from_session = trio.open_memory_channel[SessionMessage](math.inf)
-        async with server.stdin, server.stdout, server.stderr, open_background() as nursery:
-            nursery.start_soon(self._read, server, to_session)
-            nursery.start_soon(self._keep_log, server.stderr)
-            nursery.start_soon(_write, from_session, server.stdin)
+        async with FdStream(our_stdin) as stdin, FdStream(our_stdout) as stdout, AsyncExitStack() as stack:
+            nursery = await stack.enter_async_context(open_background())
+            program = open_program(
+                self._argv, users_environment(), self.log, stdin=their_stdin, stdout=their_stdout
+            )
             try:
-                yield from_server, to_server
-                await server.stdin.aclose()
-                with trio.move_on_after(_EXIT_WAIT_S):
-                    await server.wait()
+                server = await stack.enter_async_context(program)
+            except OSError as error:
+                raise InputError(f"the server's command cannot be run: {error.strerror}.") from None
             finally:
-                await group.end(STOP_GRACE_S)
+                os.close(their_stdin)
+                os.close(their_stdout)
+            nursery.start_soon(self._read, server, stdout, to_session)
+            nursery.start_soon(_write, from_session, stdin)
+            yield from_server, to_server
+            await stdin.aclose()
+            with trio.move_on_after(_EXIT_WAIT_S):
+                await server.leader.wait()
 
-    async def _read(self, server: trio.Process, to_session: trio.MemorySendChannel[SessionMessage]) -> None:
-        assert server.stdout is not None
+    async def _read(
+        self, server: ProcessTree, stdout: FdStream, to_session: trio.MemorySendChannel[SessionMessage]
+    ) -> None:
         pending = bytearray()
         with to_session, suppress(trio.BrokenResourceError):
-            async for chunk in server.stdout:
+            async for chunk in stdout:
                 pending += chunk
                 if b"\n" in chunk:
                     *lines, pending = pending.split(b"\n")
@@ -90,8 +89,9 @@ class StdioTransport(Transport):
                     return
             self.log.add(pending)
             with trio.move_on_after(_EXIT_WAIT_S):
-                await server.wait()
-            how = "close its stdout" if server.returncode is None else f"exit with {server.returncode}"
+                await server.leader.wait()
+            status = server.leader.returncode
+            how = "close its stdout" if status is None else f"exit with {status}"
             self._ending.append(Broken(f"the server {how}", f"Its output is in the bundle's state/{LOG}."))
 
     async def _deliver(self, line: bytearray, to_session: trio.MemorySendChannel[SessionMessage]) -> None:
@@ -103,23 +103,6 @@ class StdioTransport(Transport):
             await trio.lowlevel.checkpoint()
         else:
             await to_session.send(SessionMessage(message))
-
-    async def _keep_log(self, stderr: trio.abc.ReceiveStream) -> None:
-        async for chunk in stderr:
-            self.log.add(chunk)
-
-
-def _credentials_given(argv: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """What the server could quote in an error: its keys, from variables, options and URLs."""
-    options = [word.partition("=")[::2] for word in argv]
-    options += [(flag, word) for flag, word in pairwise(argv) if flag[:1] == "-" and "=" not in flag]
-    for name, value in [*users_environment().items(), *options, *(("", word) for word in argv)]:
-        if not value.isprintable():
-            continue
-        if "://" in value:
-            yield from (pair for pair in named_credentials_in(value) if names_a_credential(pair[0]))
-        elif names_a_secret_variable(name):
-            yield name, value
 
 
 async def _write(messages: trio.MemoryReceiveChannel[SessionMessage], stdin: trio.abc.SendStream) -> None:
