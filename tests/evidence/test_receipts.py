@@ -110,6 +110,9 @@ def test_an_evaluator_that_town_lacks_is_a_signed_limitation_or_a_refusal(cli, c
     known, unknown = as_nanda_town(copy_of("track")), as_nanda_town(copy_of("track", "other"), "9.9.9")
     assert "evaluator replay not checked" in cli("receipt", known, "--json")["receipt"]["limitations"]
     assert "evaluator replay not checked" in cli("proof", known, exits=1)
+    for check in (["verify-receipt", known / "receipt.json", *more] for more in ([], ["--bundle", known])):
+        assert "NOT VERIFIED" in cli(*check, exits=1)
+        assert "NOT REPLAYED (its record claims passed)" in cli(*check, "--integrity-only")
     assert 'names the evaluator "9.9.9"' in cli("receipt", unknown, exits=1)
 
 

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import tracemalloc
 
@@ -174,7 +175,7 @@ def test_a_swapped_edited_or_misnamed_attestation_is_refused(bundle, original):
 
 def test_nanda_towns_bundle_is_intact_but_not_called_verified(cli, bundle):
     edit(bundle / "events.jsonl", lambda lines: lines.pop(5))  # Its ids need only rise.
-    output = cli("verify", as_nanda_town(bundle))
+    output = cli("verify", as_nanda_town(bundle), "--integrity-only")
     assert "evaluator replay not checked" in output
     assert "VERIFIED" not in output
     edit(bundle / "events.jsonl", lambda lines: lines.append(lines[-1]))
@@ -186,6 +187,25 @@ def test_towns_own_bundle_cannot_dodge_the_replay_by_renaming_its_evaluator(cli,
     for name in ("result.json", "manifest.json"):
         edit(bundle / name, lambda it: it.update(evaluator_version="other-1"))
     assert 'names the evaluator "other-1", which this Town lacks' in cli("verify", reseal(bundle), exits=1)
+
+
+@pytest.mark.parametrize("evaluator", ["town-path-1", "path-0.3", "other-9"])
+def test_no_command_takes_a_forged_verdict_for_good(cli, copy_of, tmp_path, evaluator):
+    forged = copy_of("path")
+    edit(forged / "result.json", lambda it: [stage.update(status="passed") for stage in it["stages"]])
+    edit(forged / "result.json", lambda it: it.update(verdict="passed"))
+    as_nanda_town(forged, evaluator)
+    commands = [("verify", forged), ("report", forged), ("visualize", forged), ("mirror", forged, "mirror")]
+    for command in [*commands, ("proof", forged)]:
+        assert "PASSED" not in cli(*command, exits=1)
+    assert not (tmp_path / "mirror").exists()
+    for command in commands:
+        said = cli(*command, "--integrity-only", exits=int(evaluator == "town-path-1"))
+        assert not re.search("PASSED|(?<!NOT )VERIFIED", said)
+    for copy in tmp_path.glob("mirror/*"):
+        assert "**NOT REPLAYED (its record claims passed)" in (copy / "report.md").read_text()
+        cli("recover", copy.name, "--mirror", "mirror", "--out", "back", exits=1)
+        cli("recover", copy.name, "--mirror", "mirror", "--out", "back", "--integrity-only")
 
 
 def test_a_folder_that_is_no_bundle_is_bad_usage(cli, bundle):

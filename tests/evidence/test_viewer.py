@@ -46,8 +46,8 @@ def view(browser, cli, tmp_path):
         page.on(happening, lambda what: trouble.append(str(what)))
     page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
 
-    def open_page(bundle, exits=0):
-        cli("visualize", bundle, "--out", "page.html", exits=exits)
+    def open_page(bundle, *options, exits=0):
+        cli("visualize", bundle, "--out", "page.html", *options, exits=exits)
         page.goto((tmp_path / "page.html").as_uri())
         expect(page.locator("#rows")).to_have_attribute("aria-busy", "false")
         return page
@@ -123,7 +123,9 @@ def test_a_surrounded_agents_tools_and_model_get_lanes(view):
 
 
 def test_the_page_says_how_far_its_bundle_verified(view, copy_of):
-    expect(view(as_nanda_town(copy_of("track"))).locator("#checked")).to_contain_text("replay not checked")
+    page = view(as_nanda_town(copy_of("track")), "--integrity-only")
+    expect(page.locator("#checked")).to_contain_text("replay not checked")
+    expect(page.locator("#verdict")).to_have_text("claims passed")
     edit((forged := copy_of("path")) / "result.json", lambda it: it.update(verdict="passed"))
     page = view(forged, exits=1)
     expect(page.locator("#verdict")).to_have_text("claims passed")

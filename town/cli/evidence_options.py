@@ -28,6 +28,13 @@ signer_option = click.option(
 )
 
 
+integrity_option = click.option(
+    "--integrity-only",
+    is_flag=True,
+    help="Accept a verdict that cannot be replayed, such as NANDA Town's. It is shown as a claim.",
+)
+
+
 def signing_identity(name: str = "operator") -> Signer:
     from town.evidence.identity import OPERATOR, ensure_identity, load_identity
 
@@ -66,5 +73,5 @@ def provenance_json(verified: Verification) -> dict[str, object]:
         "replayed": verified.ok and verified.replayed,
         "signer": verified.signer,
         "fingerprint": bundle and bundle.manifest.bundle_fingerprint,
-        "verdict": bundle and bundle.result.verdict,
+        "verdict": bundle.result.verdict if bundle and verified.replayed else None,
     }

@@ -71,7 +71,7 @@ def print_report(bundle: Bundle) -> None:
     facts = summary.figures | {"Bundle": short_path(bundle.path), "Rerun": summary.rerun}
     for line in (*(f"Note: {note}" for note in summary.notes), *(f"{k}: {v}" for k, v in facts.items())):
         say(line)
-    _print_trimmed(summary.verdict, f"bold {verdict_colour(bundle.result)}")
+    _print_trimmed(summary.verdict, f"bold {verdict_colour(bundle)}")
 
 
 def watcher() -> Watcher:

@@ -48,7 +48,7 @@ def build_board(folders: Iterable[Path]) -> Board:
     left_out: dict[Path, str] = {}
     counted_runs: set[str] = set()
     for path in _bundles_in(folders):
-        verified = verify(path)
+        verified = verify(path, integrity_only=True)
         if not (verified.ok and verified.replayed):
             left_out[path] = verified.problems[0] if verified.problems else NOT_REPLAYED
             continue

@@ -33,26 +33,33 @@ class Copy:
     """Why each earlier mirror was of no use."""
 
 
-def mirror(source: Path, mirror_folder: Path) -> Copy:
+def mirror(source: Path, mirror_folder: Path, *, integrity_only: bool = False) -> Copy:
     """Raises `CheckFailed` or `InputError`. A sound copy already there gains any signed file it lacks."""
     if mirror_folder.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{mirror_folder}: a mirror cannot lie inside the bundle. Choose another folder.")
-    verified = _check(source)
+    verified = _check(source, integrity_only)
     fingerprint = verified.require().manifest.bundle_fingerprint
     destination = mirror_folder / _address(fingerprint)
     if not files.is_present(destination):
-        return Copy(destination, _copy(source, destination, fingerprint))
+        return Copy(destination, _copy(source, destination, verified))
     try:
-        _check(destination, fingerprint)
+        _check(destination, integrity_only, fingerprint)
     except UserFacingError as problem:
         raise CheckFailed(f"{destination} is there already, and damaged. Move it away. {problem}") from None
     for name in _SIGNED:
         if (source / name).exists() and not (destination / name).exists():
             write_atomically(destination / name, (source / name).read_bytes())
-    return Copy(destination, _check(destination, fingerprint), is_new=False)
+    return Copy(destination, _check(destination, integrity_only, fingerprint), is_new=False)
 
 
-def recover(typed_fingerprint: str, mirrors: Iterable[Path], out: Path, *, signer: str | None = None) -> Copy:
+def recover(
+    typed_fingerprint: str,
+    mirrors: Iterable[Path],
+    out: Path,
+    *,
+    signer: str | None = None,
+    integrity_only: bool = False,
+) -> Copy:
     """Restore the first sound copy under `out`. Raises `CheckFailed` or `InputError`."""
     address = _address(typed_fingerprint)
     fingerprint, passed_over = f"sha256:{address}", []
@@ -61,11 +68,12 @@ def recover(typed_fingerprint: str, mirrors: Iterable[Path], out: Path, *, signe
             passed_over.append(f"{folder}: {'has no copy' if folder.is_dir() else 'is not a folder'}.")
             continue
         try:
-            run_id = _check(source, fingerprint, signer).require().run.run_id
+            verified = _check(source, integrity_only, fingerprint, signer)
         except (UserFacingError, OSError) as problem:
             passed_over.append(f"{folder}: {problem}")
             continue
-        return Copy(out / run_id, _copy(source, out / run_id, fingerprint), passed_over=tuple(passed_over))
+        destination = out / verified.require().run.run_id
+        return Copy(destination, _copy(source, destination, verified), passed_over=tuple(passed_over))
     raise CheckFailed("\n".join([f"no mirror has a sound copy of {fingerprint}.", *passed_over]))
 
 
@@ -76,8 +84,10 @@ def _address(fingerprint: str) -> str:
     return address
 
 
-def _check(folder: Path, fingerprint: str | None = None, signer: str | None = None) -> Verification:
-    verified = verify(folder, signer=signer)
+def _check(
+    folder: Path, integrity_only: bool, fingerprint: str | None = None, signer: str | None = None
+) -> Verification:
+    verified = verify(folder, signer=signer, integrity_only=integrity_only)
     found = verified.require().manifest.bundle_fingerprint
     if fingerprint not in (None, found):
         raise CheckFailed(f"it holds another bundle, {found}.")
@@ -89,17 +99,18 @@ def _check(folder: Path, fingerprint: str | None = None, signer: str | None = No
     return verified
 
 
-def _copy(source: Path, destination: Path, fingerprint: str) -> Verification:
+def _copy(source: Path, destination: Path, original: Verification) -> Verification:
+    fingerprint = original.require().manifest.bundle_fingerprint
     with moved_into_place(_staging_for(destination), destination) as staging:
         for name in _COPIED:
             if files.is_present(source / name):
                 files.require_regular(source / name)
-                with (source / name).open("rb") as original, (staging / name).open("xb") as copy:
-                    shutil.copyfileobj(original, copy)
+                with (source / name).open("rb") as file, (staging / name).open("xb") as copy:
+                    shutil.copyfileobj(file, copy)
                     copy.flush()
                     os.fsync(copy.fileno())
         # The source may have changed since it was checked, so the copy is what counts.
-        verified = _check(staging, fingerprint)
+        verified = _check(staging, not original.replayed, fingerprint)
         write_atomically(staging / files.REPORT, render_markdown(verified.require()).encode())
     return verified
 

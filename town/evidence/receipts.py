@@ -11,7 +11,7 @@ from town.base.errors import CheckFailed
 from town.base.text import excerpt, printable
 from town.base.urls import withhold_in_text
 from town.evidence.bundle import BadRecord, Bundle
-from town.evidence.report import SCOPE, format_time, subject_of, summarise
+from town.evidence.report import SCOPE, format_time, subject_of, summarise, unreplayed
 from town.evidence.signatures import read_signed
 from town.evidence.verdicts import STATUS_LABELS
 from town.evidence.verify import NOT_REPLAYED, Verification
@@ -55,9 +55,18 @@ def check_receipt(path: Path, verified: Verification | None = None, *, signer: s
     return receipt
 
 
+def require_replayed(receipt: Receipt) -> None:
+    """Raises `CheckFailed` if its observer did not replay the verdict."""
+    if NOT_REPLAYED in receipt.limitations:
+        raise CheckFailed(
+            f"the receipt says: {NOT_REPLAYED}. To check all but the verdict, add --integrity-only."
+        )
+
+
 def describe(receipt: Receipt) -> Iterator[str]:
     claim = receipt.claim
-    yield f"Claim: {claim.profile} on {claim.subject}: {claim.verdict.upper()}"
+    verdict = unreplayed(claim.verdict) if NOT_REPLAYED in receipt.limitations else claim.verdict.upper()
+    yield f"Claim: {claim.profile} on {claim.subject}: {verdict}"
     if receipt.release:
         yield f"Release: {receipt.release}"
     yield f"Observer: {receipt.observer}"
@@ -72,7 +81,7 @@ def _fit_for_receipt(verified: Verification) -> Bundle:
     bundle = verified.require()
     version = bundle.result.evaluator_version
     foreign = MODES[bundle.manifest.mode].foreign_evaluators
-    if not (verified.replayed or (foreign and re.fullmatch(foreign, version))):
+    if not (verified.replayed or (bundle.is_foreign and foreign and re.fullmatch(foreign, version))):
         raise CheckFailed(
             f"the bundle names the evaluator {excerpt(version)}, "
             "which is neither this Town's nor NANDA Town's. If a newer Town made it, upgrade."

@@ -12,7 +12,7 @@ from town.base.text import counted, printable
 from town.base.urls import withhold_in_text
 from town.evidence.bundle import Bundle
 from town.evidence.verdicts import STATUS_LABELS
-from town.modes import MODES
+from town.modes import MODES, find_evaluator
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -47,13 +47,22 @@ def summarise(bundle: Bundle) -> Summary:
     notes = [str(note) for note in _list(config, "notes")]
     if inputs := _list(config, "rerun_required_inputs"):
         notes.append(f"To rerun, supply again: {', '.join(map(str, inputs))}.")
+    verdict = result.verdict.upper() if _can_replay(bundle) else unreplayed(result.verdict)
     return Summary(
         title=f"{bundle.run.profile_name} ({bundle.manifest.mode} run {result.run_id})",
-        verdict=f"{result.verdict.upper()}: {stage_count(result)}",
+        verdict=f"{verdict}: {stage_count(result)}",
         figures={label: str(text) for label, text in figures.items()} if isinstance(figures, dict) else {},
         notes=notes,
         rerun=str(config.get("rerun_command", "")),
     )
+
+
+def unreplayed(verdict: str) -> str:
+    return f"NOT REPLAYED (its record claims {verdict})"
+
+
+def _can_replay(bundle: Bundle) -> bool:
+    return find_evaluator(bundle.manifest.mode, bundle.result.evaluator_version) is not None
 
 
 def subject_of(bundle: Bundle) -> str:
@@ -120,13 +129,13 @@ def render_terminal(bundle: Bundle) -> RenderableType:
     table.add_column("Status", no_wrap=True)
     table.add_column("Note", overflow="fold")
     for stage in bundle.result.stages:
-        status = Text(STATUS_LABELS[stage.status], _COLOURS[stage.status])
+        status = Text(STATUS_LABELS[stage.status], _COLOURS[stage.status] if _can_replay(bundle) else "")
         table.add_row(Text(printable(stage.name)), status, Text(printable(stage.note)))
     return table
 
 
-def verdict_colour(result: Result) -> str:
-    return _COLOURS[result.verdict]
+def verdict_colour(bundle: Bundle) -> str:
+    return _COLOURS[bundle.result.verdict if _can_replay(bundle) else "incomplete"]
 
 
 def markdown_text(text: str) -> str:

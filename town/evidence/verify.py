@@ -46,10 +46,11 @@ class Verification:
         return self.bundle
 
 
-def verify(path: Path, *, signer: str | None = None) -> Verification:
+def verify(path: Path, *, signer: str | None = None, integrity_only: bool = False) -> Verification:
     """Read each record twice, in bounded memory. Raises `InputError` if `path` is no bundle.
 
-    With `signer`, an identifier, that key must attest the bundle.
+    With `signer`, an identifier, that key must attest the bundle. With `integrity_only`, one whose evaluator
+    this Town lacks can be `ok`, though not `replayed`.
     """
     found = Verification()
     try:
@@ -60,9 +61,8 @@ def verify(path: Path, *, signer: str | None = None) -> Verification:
             deque(_in_order(bundle, files.INTENTS, Intent, "intent_id", "in"), maxlen=0)
             found.replayed = _replay(bundle)
             # Otherwise a failed run could be called passed, given only a new name for its evaluator.
-            if found.ok and not (found.replayed or bundle.is_foreign):
-                named = f"names the evaluator {excerpt(bundle.result.evaluator_version)}"
-                raise BadRecord(files.RESULT, f"{named}, which this Town lacks. Upgrade Town.")
+            if found.ok and not (found.replayed or integrity_only):
+                raise BadRecord(files.RESULT, _lacking(bundle))
             found.signer = attester_of(bundle)
             if signer is not None and found.signer != signer:
                 state = f"is signed by {found.signer}" if found.signer else "is missing"
@@ -72,6 +72,14 @@ def verify(path: Path, *, signer: str | None = None) -> Verification:
     except OSError as error:
         found.problems.append(f"{Path(error.filename or path).name}: cannot be read: {error.strerror}.")
     return found
+
+
+def _lacking(bundle: Bundle) -> str:
+    return (
+        f"names the evaluator {excerpt(bundle.result.evaluator_version)}, which this Town lacks, "
+        f"so its verdict cannot be replayed.{'' if bundle.is_foreign else ' Upgrade Town.'} "
+        "To check all but the verdict, add --integrity-only."
+    )
 
 
 def _binding_problems(bundle: Bundle) -> Iterator[str]:

@@ -37,7 +37,7 @@ def command(bundle: Path, freshness_days: float, out: Path | None, signer: str |
     if not 0 <= freshness_days <= _FRESHNESS_DAYS_MAX:
         raise click.BadParameter(f"give 0 to {_FRESHNESS_DAYS_MAX:,} days.", param_hint="--freshness-days")
     path = derived_file(bundle, BADGE, out)
-    verified = verify(bundle, signer=signer)
+    verified = verify(bundle, signer=signer, integrity_only=True)  # `refusals` asks for the replay.
     try:
         if not (reasons := list(refusals(verified, freshness_days=freshness_days, now=time.time()))):
             if not (receipt := derived_file(bundle, RECEIPT)).exists():

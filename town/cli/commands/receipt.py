@@ -35,7 +35,8 @@ def command(
     from town.evidence.verify import verify
 
     observer = signing_identity(identity)
-    receipt = draft_receipt(verify(bundle), observer.agent_id, release=release, limitations=limitations)
+    verified = verify(bundle, integrity_only=True)  # `draft_receipt` says whose replay may be left out.
+    receipt = draft_receipt(verified, observer.agent_id, release=release, limitations=limitations)
     path = derived_file(bundle, RECEIPT, out)
     if out is None and path.exists() and (earlier := check_receipt(path).observer) != observer.agent_id:
         raise InputError(f"{path} is the receipt of {earlier}. Write yours elsewhere, with --out.")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from town.cli.evidence_options import provenance, provenance_json, signer_option
+from town.cli.evidence_options import integrity_option, provenance, provenance_json, signer_option
 from town.cli.options import Section, json_option, out_option
 from town.cli.output import print_json, say
 
@@ -21,14 +21,20 @@ SECTION = Section.EVIDENCE
 )
 @out_option
 @signer_option
+@integrity_option
 @json_option
 def command(
-    fingerprint: str, mirrors: tuple[Path, ...], out: Path, signer: str | None, as_json: bool
+    fingerprint: str,
+    mirrors: tuple[Path, ...],
+    out: Path,
+    signer: str | None,
+    integrity_only: bool,
+    as_json: bool,
 ) -> None:
     """Restore a bundle from the first mirror that has a sound copy."""
     from town.evidence.mirrors import recover
 
-    copy = recover(fingerprint, mirrors, out, signer=signer)
+    copy = recover(fingerprint, mirrors, out, signer=signer, integrity_only=integrity_only)
     if as_json:
         print_json({"bundle": copy.path, "passed_over": copy.passed_over, **provenance_json(copy.verified)})
     else:

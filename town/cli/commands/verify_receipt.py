@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from town.base.errors import CheckFailed
-from town.cli.evidence_options import provenance, signer_option
+from town.cli.evidence_options import integrity_option, provenance, signer_option
 from town.cli.options import Section, json_option
 from town.cli.output import print_json, say
 
@@ -19,15 +19,20 @@ SECTION = Section.EVIDENCE
     help="Also verify this bundle, and check the receipt against it.",
 )
 @signer_option
+@integrity_option
 @json_option
-def command(receipt: Path, bundle: Path | None, signer: str | None, as_json: bool) -> None:
+def command(
+    receipt: Path, bundle: Path | None, signer: str | None, integrity_only: bool, as_json: bool
+) -> None:
     """Check a receipt's signature and, with its bundle, its claims."""
-    from town.evidence.receipts import check_receipt, describe
+    from town.evidence.receipts import check_receipt, describe, require_replayed
     from town.evidence.verify import verify
 
-    verified = verify(bundle) if bundle else None
+    verified = verify(bundle, integrity_only=integrity_only) if bundle else None
     try:
         checked = check_receipt(receipt, verified, signer=signer)
+        if not integrity_only:
+            require_replayed(checked)
     except CheckFailed as problem:
         if as_json:
             print_json({"ok": False, "problems": [str(problem)]})

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from town.base.files import write_output
-from town.cli.evidence_options import derived_file, provenance_json
+from town.cli.evidence_options import derived_file, integrity_option, provenance_json
 from town.cli.options import Section, bundle_argument, json_option
 from town.cli.output import print_json, say
 
@@ -17,15 +17,16 @@ SECTION = Section.EVIDENCE
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="[default: town.html in the bundle]"
 )
 @click.option("--open", "open_it", is_flag=True, help="Open the page in your browser.")
+@integrity_option
 @json_option
-def command(bundle: Path, out: Path | None, open_it: bool, as_json: bool) -> None:
+def command(bundle: Path, out: Path | None, open_it: bool, integrity_only: bool, as_json: bool) -> None:
     """Draw a run as one HTML file that needs no network."""
     from town.evidence.bundle import VIEWER, open_bundle
     from town.evidence.verify import verify
     from town.evidence.viewer import render_viewer
 
     page = derived_file(bundle, VIEWER, out)
-    verified = verify(bundle)
+    verified = verify(bundle, integrity_only=integrity_only)
     write_output(page, render_viewer(verified.bundle or open_bundle(bundle), verified))
     if as_json:
         print_json(

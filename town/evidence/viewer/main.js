@@ -88,9 +88,10 @@ function drawHeading() {
       ? ["✓ Verified when this page was made", "passed"]
       : ["Intact; evaluator replay not checked", "incomplete"];
   Object.assign(byId("checked"), { textContent: checked, className: look });
-  Object.assign(byId("verdict"), refused
+  Object.assign(byId("verdict"), refused || !run.replayed
     ? { textContent: `claims ${run.verdict}`, className: "not_tested" }
     : { textContent: run.verdict, className: run.verdict });
+  byId("stages").classList.toggle("claimed", refused || !run.replayed);
   byId("profile").textContent = run.profile;
   byId("subtitle").textContent = `${run.stageCount} · ${run.mode} run of ${run.subject}`;
   byId("problems").hidden = !refused;
