@@ -1,0 +1,33 @@
+# For install scripts to source: other people's packages, in environments of their own under .venv-peers/.
+# An environment whose packages have not changed is left alone, so a second run takes no time.
+
+peers="$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)/.venv-peers"
+python="${PYTHON:-python3}"
+mkdir -p "$peers"
+
+python_peer() {
+    "$python" -m venv --without-pip "$1"
+    "$python" -m pip --python "$1/bin/python" install -qq --disable-pip-version-check --no-compile "${@:2}"
+}
+
+node_peer() {
+    npm install --prefix "$1" --silent --no-audit --no-fund --no-package-lock --ignore-scripts "${@:2}"
+}
+
+# ensure INSTALLER NAME PACKAGE...
+ensure() {
+    local folder="$peers/$2" packages="${*:3}"
+    [[ -f "$folder/installed" && "$(<"$folder/installed")" == "$packages" ]] && return
+    rm -rf "$folder"
+    "$1" "$folder" "${@:3}"
+    echo "$packages" >"$folder/installed"
+    echo "installed $packages"
+}
+
+# Wait for every `ensure ... & jobs+=($!)`, and fail if one did.
+jobs=()
+await_jobs() {
+    local status=0
+    for job in "${jobs[@]}"; do wait "$job" || status=1; done
+    return "$status"
+}
