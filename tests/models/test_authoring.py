@@ -87,7 +87,7 @@ async def test_a_draft_is_repaired_over_http_and_every_token_is_counted():
         ("fn double(n):\n  D eval('n')", "security error"),
         ("fn double(n):\n  S k = 3\n  D n / 0", "runtime error on line 3"),
         ("fn tax(n):\n  D 0\n" + GOOD, "tax is already defined"),
-        (Assistant(GOOD, cut_short=True), "cut off"),
+        (Assistant(GOOD + "\n" * 3000, cut_short=True), "cut off"),
     ],
 )
 async def test_the_model_is_told_what_is_wrong(draft, told):
@@ -117,6 +117,13 @@ async def test_three_repairs_of_the_longest_drafts_are_the_most():
         await author(model, DOUBLE, meter := Meter(), timeout_s=60)
     assert meter.llm_calls == 4
     assert model.bound(chats[-1]).input < 30_000, "a long draft was sent back whole"
+
+
+@pytest.mark.parametrize("text", ["", "fn double(n):\n  D n", "<think>" + "hm " * 2000])
+async def test_a_model_that_reasons_its_tokens_away_is_given_more_and_keeps_them(text):
+    model, chats = writing(Assistant(text, cut_short=True), "no", GOOD)
+    assert (await author(model, DOUBLE, Meter(), timeout_s=60)).llm_calls == 3
+    assert [(len(chat.turns), chat.output_tokens_max) for chat in chats] == [(1, 1024), (1, 5120), (3, 5120)]
 
 
 async def test_a_model_that_repeats_itself_is_not_asked_again():

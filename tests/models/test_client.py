@@ -33,7 +33,7 @@ WITH_TOOLS = Chat(
     "Be brief.",
     [
         User("Add"),
-        Assistant("", [ToolCall("c1", "add", {"a": 1}), ToolCall("c2", "add", None)], reasoning=[THOUGHT]),
+        Assistant("", [ToolCall("c1", "add", {"a": 1}), ToolCall("c2", "add", None)]),
         ToolResult("c1", "2"),
         ToolResult("c2", "not JSON", is_error=True),
         Assistant(""),
@@ -68,28 +68,73 @@ async def test_an_openai_compatible_exchange_with_tools():
     assert sent["messages"][3] == {"role": "tool", "tool_call_id": "c1", "content": "2"}
 
 
-async def test_openai_itself_gets_the_newer_limit_field():
-    async with model_answering(completion("Hi", finish="length"), name="openai:big") as (model, provider):
+async def test_gemini_gets_its_signatures_back_and_its_listed_error_is_read():
+    signed, signature = completion(None, [("add", "{}")] * 2), {"google": {"thought_signature": "c2ln"}}
+    signed["choices"][0]["message"]["tool_calls"][0]["extra_content"] = signature
+    async with model_answering(signed, (400, [failure(400, "unsigned")[1]], {})) as (model, provider):
+        answer = await model.complete(HELLO, Meter(), timeout_s=60)
+        with pytest.raises(ModelError) as caught:
+            await model.complete(Chat("", [answer]), Meter(), timeout_s=60)
+    assert (
+        provider.requests[1]["json"]["messages"][1]["tool_calls"]
+        == signed["choices"][0]["message"]["tool_calls"]
+    )
+    assert caught.value.provider_said == "unsigned"
+
+
+@pytest.mark.parametrize("encrypted", ["c2ln", None])
+async def test_openai_is_asked_through_responses_stores_nothing_and_gets_its_reasoning_back(encrypted):
+    call = {"type": "function_call", "call_id": "c9", "name": "add", "arguments": '{"a": 2}'}
+    output = [{"type": "reasoning", "id": "rs_1", "encrypted_content": encrypted}, call | {"id": "fc_1"}]
+    reply = {"status": "completed", "output": output, "usage": {"input_tokens": 5, "output_tokens": 9}}
+    async with model_answering(reply, name="openai:big") as (model, provider):
+        answer = await model.complete(WITH_TOOLS, meter := Meter(), timeout_s=60)
+        await model.complete(Chat("", [answer]), Meter(), timeout_s=60)
+    assert (answer.calls, meter) == ((ToolCall("c9", "add", {"a": 2}),), Meter(1, Tokens(5, 9)))
+    first, second = (request["json"] for request in provider.requests)
+    assert (provider.requests[0]["path"], first["store"], first["max_output_tokens"]) == (
+        "/v1/responses",
+        False,
+        50,
+    )
+    assert first["tools"] == [
+        {"type": "function", "name": "add", "description": "Adds one.", "parameters": SCHEMA, "strict": False}
+    ]
+    assert second["input"] == (output if encrypted else [call])
+
+
+async def test_a_response_that_failed_is_no_answer():
+    reply = {"status": "failed", "output": [], "error": {"message": "it broke"}}
+    async with model_answering(reply, name="openai:big") as (model, _):
+        error = await refusal(model)
+    assert (error.category, error.provider_said) == ("bad_answer", "it broke")
+
+
+async def test_openais_chat_completions_are_chosen_by_their_route_and_get_the_newer_limit_field():
+    reply, route = completion("Hi", finish="length"), "/v1/chat/completions"
+    async with model_answering(reply, name="openai:big", path=route) as (model, provider):
         answer = await model.complete(HELLO, Meter(), timeout_s=60)
     assert answer == Assistant("Hi", cut_short=True)
     assert provider.requests[0]["json"].keys() == {"model", "messages", "max_completion_tokens"}
 
 
 async def test_an_anthropic_exchange_with_tools():
-    content = [THOUGHT, {"type": "text", "text": "On it."}]
+    content = [THOUGHT, {"type": "text", "text": "On it."}, THOUGHT]
     content.append({"type": "tool_use", "id": "t1", "name": "add", "input": {"a": 2}})
     usage = {"input_tokens": 5, "cache_read_input_tokens": 100, "cache_creation_input_tokens": None}
     reply = {"content": content, "stop_reason": "tool_use", "usage": usage | {"output_tokens": 9}}
     async with model_answering(reply, name="anthropic:big") as (model, provider):
         answer = await model.complete(WITH_TOOLS, meter := Meter(), timeout_s=60)
-    assert answer == Assistant("On it.", (ToolCall("t1", "add", {"a": 2}),), reasoning=(THOUGHT,))
+        await model.complete(Chat("", [answer]), Meter(), timeout_s=60)
+    assert (answer.text, answer.calls) == ("On it.", (ToolCall("t1", "add", {"a": 2}),))
     assert meter == Meter(1, Tokens(105, 9))
-    [request] = provider.requests
+    request, following = provider.requests
+    assert following["json"]["messages"] == [{"role": "assistant", "content": content}]
     assert (request["path"], request["headers"]["anthropic-version"]) == ("/v1/messages", "2026-10-21")
     assert request["json"].keys() == {"model", "system", "messages", "max_tokens", "tools"}
     assert [(m["role"], [block["type"] for block in m["content"]]) for m in request["json"]["messages"]] == [
         ("user", ["text"]),
-        ("assistant", ["thinking", "tool_use", "tool_use"]),
+        ("assistant", ["tool_use", "tool_use"]),
         ("user", ["tool_result", "tool_result", "text"]),
     ]
 
@@ -105,6 +150,21 @@ async def test_passing_failures_are_retried_and_cost_nothing():
     async with model_answering(failure(429), failure(529), failure(500), completion("Hi")) as (model, _):
         assert (await model.complete(HELLO, meter := Meter(), timeout_s=60)).text == "Hi"
     assert meter == Meter(1, Tokens(11, 3))
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"type": "insufficient_quota", "code": None},
+        {"code": "project_spend_limit_exceeded"},
+        {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}},
+    ],
+)
+async def test_an_empty_account_is_not_retried_as_a_rate_limit_is(error):
+    limited = (429, {"error": {"type": "requests", "code": "rate_limit_exceeded"}}, {})
+    async with model_answering(limited, (429, {"error": error}, {})) as (model, provider):
+        assert "out of credit" in str(await refusal(model))
+    assert len(provider.requests) == 2
 
 
 async def test_retries_end():

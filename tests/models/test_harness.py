@@ -132,6 +132,7 @@ async def test_the_lease_is_renewed_while_the_model_thinks(tmp_path, mock_clock)
     ("answer", "calls", "told"),
     [
         (completion("I would be glad to help!"), 3, "called no tool"),
+        (completion("", finish="length"), 3, "ran out of tokens: it spent 25,600"),
         (*calling(("find_peers", {"capability": "x"})), 20, "settled no message in 20 calls"),
         (*calling(("claim_message", {})), 20, "settled no message in 20 calls"),
         (failure(404, "model not found"), 1, "HTTP 404.* It said: model not found"),
@@ -143,6 +144,16 @@ async def test_a_model_that_gets_nowhere_is_stopped(tmp_path, monkeypatch, answe
         with pytest.raises(CheckFailed, match=told):
             await seat(run, "buyer", model)
     assert len(provider.requests) == calls
+
+
+def test_truncation_drops_signed_reasoning_which_takes_none_of_the_budget():
+    calls, conversation = [ToolCall("c", "tool", {}, {"signature": "s" * 5000})], Conversation(User(""), 1000)
+    thinking = Assistant(calls=calls, verbatim=[{"signature": "s" * 5000}])
+    for _ in range(2):
+        conversation.add([thinking, ToolResult("c", "x" * 300)])
+    assert (conversation.turns[1::2], conversation.truncations) == ([thinking] * 2, 0)
+    conversation.add([thinking, ToolResult("c", "x" * 300)])
+    assert (conversation.turns[1::2], conversation.truncations) == ([Assistant(calls=calls)] * 2, 1)
 
 
 @given(st.lists(st.lists(st.integers(0, 300), min_size=1, max_size=3)), st.integers(0, 1500))

@@ -11,7 +11,7 @@ import trio
 
 from protocol.atl import AtlError, Limits, check
 from protocol.atl.syntax.tree import Done, RulingDone
-from town.agents.models import Assistant, Chat, Meter, Model, ModelError, Tokens, Turn, User
+from town.agents.models import Assistant, Chat, Meter, Model, ModelError, RoomToReason, Tokens, Turn, User
 from town.base.text import excerpt
 
 REPAIRS_MAX = 3
@@ -65,6 +65,7 @@ async def author(
     calls_before, tokens_before = meter.llm_calls, meter.reported
     turns: list[Turn] = [_opening(wanted)]
     drafts: list[str] = []
+    model = RoomToReason(model)
     while True:
         answer = await _ask(model, turns, meter, deadline)
         source = _source_in(answer.text)
@@ -158,7 +159,7 @@ def _source_in(text: str) -> str:
 def _check_draft(source: str, wanted: Wanted, known: Collection[str], *, cut_short: bool) -> None:
     if cut_short:
         # Half a function can be valid ATL, and would quietly return None.
-        raise AtlError("limit", f"the answer was cut off at {OUTPUT_TOKENS_MAX:,} tokens", "Write less.")
+        raise AtlError("limit", "the answer was cut off for its length", "Write less.")
     functions = check(source, _LIMITS).functions
     function = functions.get(wanted.fn_name)
     if function is None or list(function.parameters) != list(wanted.arg_names):

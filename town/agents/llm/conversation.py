@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
-from town.agents.models import Turn, User
+from town.agents.models import Assistant, Turn, User
 
 CONTEXT_BYTES_MAX = 24_000
 
@@ -29,9 +30,13 @@ class Conversation:
     def add(self, exchange: Sequence[Turn]) -> None:
         """Past the budget, the oldest exchanges go. The newest always stays."""
         self._exchanges.append(exchange)
-        self.truncations += self._is_over_budget()
+        if not self._is_over_budget():
+            return
+        self.truncations += 1
         while self._is_over_budget():
             self._exchanges.popleft()
+        # Claude refuses its own reasoning once anything before it is gone.
+        self._exchanges = deque([*map(_without_reasoning, exchange)] for exchange in self._exchanges)
 
     def forget(self) -> None:
         """Drop every exchange, as the worst compaction would."""
@@ -39,4 +44,16 @@ class Conversation:
         self.truncations += 1
 
     def _is_over_budget(self) -> bool:
-        return len(self._exchanges) > 1 and len(msgspec.json.encode(list(self._exchanges))) > self._bytes_max
+        said = [_said(turn) for exchange in self._exchanges for turn in exchange]
+        return len(self._exchanges) > 1 and len(msgspec.json.encode(said)) > self._bytes_max
+
+
+def _without_reasoning(turn: Turn) -> Turn:
+    return replace(turn, verbatim=()) if isinstance(turn, Assistant) else turn
+
+
+def _said(turn: Turn) -> Turn:
+    """Signed reasoning can be longer than the whole budget, so it does not count."""
+    if not isinstance(turn, Assistant):
+        return turn
+    return Assistant(turn.text, [replace(call, signature=None) for call in turn.calls])

@@ -20,6 +20,7 @@ from town.agents.models import (
     Model,
     ModelChoice,
     ModelError,
+    RoomToReason,
     ToolCall,
     ToolResult,
     Turn,
@@ -80,7 +81,7 @@ class _Harness:
         narrate: Narrate,
     ) -> None:
         self._tools = ToolRunner(town, journal, self._notes)
-        self._model = model
+        self._model = RoomToReason(model)
         self._conversation = conversation
         self._system = f"{_PREAMBLE}\n\n{briefing.instructions}"
         self._armed = set(briefing.faults)
@@ -104,7 +105,7 @@ class _Harness:
                 self._conversation.forget()
 
     async def _ask(self, chat: Chat) -> Assistant:
-        if self._meter.llm_calls - self._calls_at_last_ack == CALLS_WITHOUT_ACK_MAX:
+        if self._meter.llm_calls - self._calls_at_last_ack >= CALLS_WITHOUT_ACK_MAX:
             raise CheckFailed(
                 f"the model settled no message in {CALLS_WITHOUT_ACK_MAX} calls, so it was stopped."
             )

@@ -1,4 +1,4 @@
-"""The one model client: chat with tools, on the mock, an OpenAI-compatible endpoint or Anthropic.
+"""The one model client: chat with tools, on the mock, OpenAI, Anthropic or an OpenAI-compatible endpoint.
 
 ```python
 meter = Meter()
@@ -13,6 +13,7 @@ from town.agents.models.chat import Assistant, Chat, ModelError, Tool, ToolCall,
 from town.agents.models.choice import MOCK, ModelChoice, choose_model
 from town.agents.models.client import MockModel, Model, open_model
 from town.agents.models.meter import Meter, Tokens
+from town.agents.models.room import RoomToReason
 
 __all__ = [
     "MOCK",
@@ -23,6 +24,7 @@ __all__ = [
     "Model",
     "ModelChoice",
     "ModelError",
+    "RoomToReason",
     "Tokens",
     "Tool",
     "ToolCall",

@@ -64,11 +64,10 @@ class Messages(Dialect):
 
     def answer(self, body: Json) -> tuple[Assistant, Tokens | None]:
         message = fit(body, _Message)
-        turn = replace(
-            assistant_in(message.content),
-            cut_short=message.stop_reason in _OUT_OF_TOKENS,
-            reasoning=tuple(block for block in body["content"] if block["type"] in _REASONING),
-        )
+        turn = replace(assistant_in(message.content), cut_short=message.stop_reason in _OUT_OF_TOKENS)
+        if any(block.type in _REASONING for block in message.content):
+            sendable = (it for it in body["content"] if it["type"] != "text" or it.get("text", "").strip())
+            turn = replace(turn, verbatim=tuple(sendable))
         usage = message.usage
         # `input_tokens` leaves out whatever went into or came from the prompt cache.
         cached = (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
@@ -105,4 +104,4 @@ def blocks_of(turn: Turn) -> list[Json]:
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments or {}}
         for call in turn.calls
     ]
-    return [*turn.reasoning, *text, *calls]
+    return list(turn.verbatim) or [*text, *calls]

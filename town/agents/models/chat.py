@@ -14,11 +14,13 @@ class Tool(Struct, frozen=True):
     schema: Json
 
 
-class ToolCall(Struct, frozen=True):
+class ToolCall(Struct, frozen=True, omit_defaults=True):
     id: str
     name: str
     arguments: Json | None
     """None if the model wrote something other than a JSON object."""
+    signature: Json | None = None
+    """What Gemini attaches to a call. It refuses the call back without it."""
 
 
 class User(Struct, frozen=True):
@@ -30,8 +32,11 @@ class Assistant(Struct, frozen=True):
     calls: Sequence[ToolCall] = ()
     cut_short: bool = False
     """The model ran out of tokens."""
-    reasoning: Sequence[Json] = ()
-    """Signed blocks that the provider wants back, unchanged, with this turn."""
+    verbatim: Sequence[Json] = ()
+    """The whole turn as the provider wrote it, if it holds signed reasoning, to be sent back unchanged.
+
+    The signature can cover all that came before, so drop this when anything before it changes.
+    """
 
 
 class ToolResult(Struct, frozen=True):

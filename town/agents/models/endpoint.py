@@ -9,24 +9,29 @@ from urllib.parse import urlsplit
 import httpx2
 import trio
 
+from protocol.records import Json
 from town.agents.models.anthropic import Messages
 from town.agents.models.breaker import CircuitBreaker
 from town.agents.models.chat import Assistant, Chat, ModelError
 from town.agents.models.choice import ModelChoice
 from town.agents.models.client import Model, request_bound
+from town.agents.models.dialect import Dialect
 from town.agents.models.meter import Meter, Tokens
 from town.agents.models.openai import ChatCompletions
+from town.agents.models.responses import Responses
 from town.base.http import HttpFailure, Reply, exchange, status_failure
 from town.base.redaction import Redactor
 from town.base.shapes import ShapeError, format_path
 from town.base.text import printable
 from town.base.urls import named_credentials_in
 
-_DIALECTS = {
+# The first is the usual one. An address that ends in another's path chooses that.
+_DIALECTS: dict[str, tuple[Dialect, ...]] = {
     # OpenAI's newer models refuse `max_tokens`, and Ollama ignores its successor.
-    "compatible": ChatCompletions("max_tokens"),
-    "openai": ChatCompletions("max_completion_tokens"),
-    "anthropic": Messages(),
+    "compatible": (ChatCompletions("max_tokens"),),
+    # They also refuse tools on chat completions.
+    "openai": (Responses(), ChatCompletions("max_completion_tokens")),
+    "anthropic": (Messages(),),
 }
 _RETRIED_STATUSES = {408, 409, 429, *range(500, 600)}
 _FIXES = {
@@ -35,6 +40,7 @@ _FIXES = {
     403: "Check the key.",
     404: "Check the model's name, and that TOWN_MODEL_URL is the API's base, which often ends in /v1.",
 }
+_ADD_CREDIT = "The account is out of credit or at its spending limit. Change that at the provider."
 # A request whose answer was lost may have been billed, so it is sent again only once.
 _BILLED_ATTEMPTS_MAX = 2
 # A shorter wait says nothing about the provider, and must not let one caller open the circuit for all.
@@ -74,7 +80,8 @@ class EndpointModel(Model):
         self.breaker = CircuitBreaker()
         self._choice = choice
         self._client = client
-        self._dialect = _DIALECTS[choice.backend]
+        dialects, path = _DIALECTS[choice.backend], urlsplit(choice.url).path.rstrip("/")
+        self._dialect = next((it for it in dialects if path.endswith(f"/{it.path}")), dialects[0])
         self._url = _route(choice.url, self._dialect.path)
         authorization = {"Authorization": f"Bearer {choice.key}"} if choice.key else {}
         self._headers = {**self._dialect.headers, **authorization}
@@ -153,21 +160,18 @@ class EndpointModel(Model):
     def _setback(self, reply: Reply) -> _Setback:
         """Raises `ModelError` if the same request would only be refused again."""
         failure, said = status_failure(reply.status), self._explanation(reply)
-        if reply.status in _RETRIED_STATUSES:
+        is_out_of_credit = _is_out_of_credit(_error_in(reply))
+        if reply.status in _RETRIED_STATUSES and not is_out_of_credit:
             wait_s = _retry_after_s(reply.headers.get("Retry-After", ""))
             return _Setback(str(failure), "Try again later.", retry_after_s=wait_s, provider_said=said)
         self.breaker.succeeded()
-        fix = _FIXES.get(reply.status, failure.fix)
+        fix = _ADD_CREDIT if is_out_of_credit else _FIXES.get(reply.status, failure.fix)
         raise ModelError("refused", f"the model's endpoint gave {failure}. {fix}", said)
 
     def _explanation(self, reply: Reply) -> str:
         if reply.status in (401, 403):
             return ""  # These quote part of the key, which no search for the whole key would find.
-        try:
-            error = reply.json_object().get("error")
-        except HttpFailure:
-            return ""
-        text = str((error.get("message") if isinstance(error, dict) else error) or "")
+        text = str(_error_in(reply).get("message") or "")
         text = Redactor([("key", self._choice.key), *named_credentials_in(self._url)])(text)
         return printable(" ".join(text.split())[:_EXPLANATION_CHARACTERS])
 
@@ -177,6 +181,28 @@ def _route(base_url: str, path: str) -> str:
     parts = urlsplit(base_url)
     base = parts.path.rstrip("/") or "/v1"
     return parts._replace(path=f"{base.removesuffix(f'/{path}')}/{path}").geturl()
+
+
+def _error_in(reply: Reply) -> Json:
+    """Gemini puts the body in a list, and Ollama's error is only a message."""
+    try:
+        body = reply.json()
+    except HttpFailure:
+        return {}
+    match body:
+        case {"error": error} | [{"error": error}, *_]:
+            return error if isinstance(error, dict) else {"message": error}
+    return {}
+
+
+def _is_out_of_credit(error: Json) -> bool:
+    """These come as 429, like a rate limit, but no wait ends them."""
+    match error:
+        case {"type": "insufficient_quota"} | {"code": "insufficient_quota" | "credit_balance_exhausted"}:
+            return True
+        case {"details": {"error_code": str(code)}} | {"code": str(code)}:
+            return code.endswith(("spend_limit_reached", "spend_limit_exceeded", "usage_limit_exceeded"))
+    return False
 
 
 def _bad_answer(failure: HttpFailure) -> ModelError:

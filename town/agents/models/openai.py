@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from uuid import uuid4
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from protocol.records import Json
-from town.agents.models.chat import Assistant, Chat, ToolCall, ToolResult, Turn, User
+from town.agents.models.chat import Assistant, Chat, Tool, ToolCall, ToolResult, Turn, User
 from town.agents.models.dialect import Count, Dialect
 from town.agents.models.meter import Tokens
 from town.base.json_values import JsonError, parse_json
@@ -33,6 +34,11 @@ class Function(Struct):
 class _Call(Struct):
     function: Function
     id: str | None = None
+    extra_content: Json | None = None
+
+    @property
+    def call(self) -> ToolCall:
+        return replace(self.function.call(self.id or uuid4().hex[:9]), signature=self.extra_content)
 
 
 class Message(Struct):
@@ -41,7 +47,7 @@ class Message(Struct):
     tool_calls: list[_Call] | None = None
 
     def assistant(self, cut_short: bool = False) -> Assistant:
-        calls = tuple(call.function.call(call.id or uuid4().hex[:9]) for call in self.tool_calls or ())
+        calls = tuple(it.call for it in self.tool_calls or ())
         return Assistant(text_in(self.content) or self.refusal or "", calls, cut_short)
 
 
@@ -70,17 +76,7 @@ class ChatCompletions(Dialect):
         messages = [{"role": "system", "content": chat.system}, *map(message_of, chat.turns)]
         body: Json = {"model": model, "messages": messages, self._limit_field: chat.output_tokens_max}
         if chat.tools:
-            body["tools"] = [
-                {
-                    "type": "function",
-                    "function": {
-                        "name": tool.name,
-                        "description": tool.description,
-                        "parameters": tool.schema,
-                    },
-                }
-                for tool in chat.tools
-            ]
+            body["tools"] = [{"type": "function", "function": declaration_of(it)} for it in chat.tools]
         return body
 
     def answer(self, body: Json) -> tuple[Assistant, Tokens | None]:
@@ -98,6 +94,10 @@ def text_in(content: Content) -> str:
     return "".join(text for text in texts if isinstance(text, str))
 
 
+def declaration_of(tool: Tool) -> Json:
+    return {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+
+
 def function_of(call: ToolCall, broken: str = "{}") -> Json:
     """`broken` stands for arguments that were not a JSON object."""
     return {"name": call.name, "arguments": broken if call.arguments is None else json.dumps(call.arguments)}
@@ -111,6 +111,8 @@ def message_of(turn: Turn, broken: str = "{}") -> Json:
             return {"role": "tool", "tool_call_id": turn.call_id, "content": turn.text}
         case Assistant():
             calls = [
-                {"id": it.id, "type": "function", "function": function_of(it, broken)} for it in turn.calls
+                {"id": it.id, "type": "function", "function": function_of(it, broken)}
+                | ({"extra_content": it.signature} if it.signature else {})
+                for it in turn.calls
             ]
             return {"role": "assistant", "content": turn.text} | ({"tool_calls": calls} if calls else {})
