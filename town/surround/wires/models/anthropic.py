@@ -203,7 +203,8 @@ def _count(request: Request) -> Response:
 
 
 def _model(name: str) -> Json:
-    return {"id": name, "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+    life = {"created_at": "1970-01-01T00:00:00Z", "lifecycle": "active"}
+    return {"id": name, "type": "model", "display_name": name} | life
 
 
 def _list_models(_request: Request) -> Response:
