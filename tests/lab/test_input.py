@@ -142,9 +142,7 @@ def test_private_limits_can_be_redacted_at_no_cost():
     assert simulate(setup_of("marketplace", redact_fields=["cap_cents", "floor_cents"])).verdict == "passed"
 
 
-@pytest.mark.parametrize(
-    "task", ["voting", "auction", "raft_log", "supply_chain", "spoofing", "never_heard_of_it"]
-)
+@pytest.mark.parametrize("task", ["voting", "auction", "raft_log", "supply_chain", "spoofing", "marketplace"])
 def test_legacy_file_runs_at_full_population_and_drop_rate(task, tmp_path):
     text = f"name: old\nagents: {{count: 40}}\ntask: {{type: {task}}}\n"
     text += "duration: 'ticks: 9000'\nfailures: {message_drop: 0.4, gremlins: 3}"

@@ -1,10 +1,11 @@
 """Outside programs that Town starts, watches and ends."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import trio
@@ -12,7 +13,8 @@ from trio.lowlevel import FdStream
 
 from actors import ProcessTree, open_background
 from town.base.errors import InputError
-from town.base.redaction import PLACEHOLDER, is_secret
+from town.base.files import read_limited
+from town.base.redaction import PLACEHOLDER, Named, is_secret, secrets_in, unmistakable
 from town.base.text import excerpt
 
 OUTPUT_BYTES_MAX = 1 << 20
@@ -22,6 +24,7 @@ PASS_VARIABLE = "TOWN_PASS_ENV"
 _PASSED_ON = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "PYTHONPATH", "SYSTEMROOT", "SSL_CERT_FILE")
 # Their password opens only the way out, and a placeholder would break every call.
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+_DOTENV_LINE = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *("[^"]*"|'[^']*'|\S*)""", re.MULTILINE)
 _DRAIN_S = 0.2
 
 
@@ -65,6 +68,16 @@ def agents_environment() -> dict[str, str]:
         name: PLACEHOLDER if name not in asked and is_secret(name, value) else value
         for name, value in users_environment().items()
     }
+
+
+def secrets_within_reach(argv: Sequence[str], env: Mapping[str, str], cwd: Path = Path()) -> list[Named]:
+    """What a program that starts with `env` may echo: what it is given, and what it may load for itself."""
+    loaded: list[tuple[str, str]] = []
+    with suppress(InputError):
+        if (cwd / ".env").is_file():
+            loaded = _DOTENV_LINE.findall(read_limited(cwd / ".env", 1 << 20).decode("utf-8-sig", "replace"))
+    not_given = [*secrets_in(os.environ), *secrets_in({name: value.strip("'\"") for name, value in loaded})]
+    return [*secrets_in(env, argv), *unmistakable(not_given)]
 
 
 def _asked_for() -> list[str]:

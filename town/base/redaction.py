@@ -76,6 +76,11 @@ def secrets_in(env: Mapping[str, str], argv: Sequence[str] = ()) -> list[Named]:
     return list(dict.fromkeys([*secrets, *(part for _, value in secrets for part in _secrets_inside(value))]))
 
 
+def unmistakable(secrets: Iterable[Named]) -> list[Named]:
+    """Less the stand-ins that local servers take, such as "ollama", since blanking a word spoils a record."""
+    return [(name, value) for name, value in secrets if not re.fullmatch("[A-Za-z_-]{,11}|.{,5}", value)]
+
+
 def _secrets_inside(value: str) -> Iterator[Named]:
     """The credentials in a URL, a connection string or the value of an Authorization header."""
     for url in _URL.findall(value):

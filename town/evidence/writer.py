@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -27,6 +27,8 @@ from town.evidence.staging import Staging
 from town.evidence.verdicts import verdict_of
 from town.modes import MODES
 from town.version import __version__
+
+Line = TypeVar("Line", Event, Intent)
 
 _UNSIGNED = "This bundle is unsigned: the operator's key is unusable. `town identity show operator` says why."
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -73,22 +75,25 @@ class BundleWriter:
 
     def add_events(self, events: Iterable[Event]) -> None:
         """Append events, whose ids count up from `ev-1`."""
-        self._events.write(self._lines(events, "subject", "detail"))
+        self._events.write(self._cleaned(list(events), "subject", "detail")[1])
 
     def add_intents(self, intents: Iterable[Intent]) -> None:
         """Append intents, whose ids count up from `in-1`."""
-        self._intents.write(self._lines(intents, "payload"))
+        self._intents.write(self._cleaned(list(intents), "payload")[1])
 
-    def _lines(self, records: Iterable[Event | Intent], *free_fields: str) -> bytes:
+    def redacted_events(self, events: Iterable[Event]) -> list[Event]:
+        """As they will be recorded, for a mode that judges them as they come."""
+        return self._cleaned(list(events), "subject", "detail")[0]
+
+    def _cleaned(self, records: list[Line], *free_fields: str) -> tuple[list[Line], bytes]:
         """Only the fields that can hold an agent's words are redacted, so no secret can spoil the others."""
-        records = list(records)
-        lines = _encode_lines(records)
-        if not self.redactor.occurs_in(lines):
-            return lines
-        return _encode_lines(
+        if not self.redactor.occurs_in(lines := _encode_lines(records)):
+            return records, lines
+        records = [
             replace(record, **{name: self._redacted(getattr(record, name)) for name in free_fields})
             for record in records
-        )
+        ]
+        return records, _encode_lines(records)
 
     def _redacted(self, value: Any) -> Any:
         return self.redactor(msgspec.json.decode(msgspec.json.encode(value))) if self.redactor else value

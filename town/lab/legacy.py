@@ -66,7 +66,7 @@ class LegacyScenario(Struct):
 @dataclass(frozen=True)
 class _Flow:
     words: str
-    """A pattern for the task types that it stands in for."""
+    """A pattern for the start of a word, in the task types that it stands in for."""
     leaders: tuple[str, ...]
     """The roles that it needs besides the crowd. One agent is added for each that is missing."""
     crowd: str
@@ -75,10 +75,10 @@ class _Flow:
 _FLOWS = {
     "voting": _Flow("vot|elect|ballot", ("ballot_box",), "voter"),
     "auction": _Flow("auction|bidding", ("auctioneer",), "bidder"),
-    "consensus": _Flow("consensus|bft|hotstuff|paxos|raft|quorum", ("proposer",), "acceptor"),
+    "consensus": _Flow("consensus|p?bft|hotstuff|paxos|raft|quorum", ("proposer",), "acceptor"),
     "supply_chain": _Flow("supply", ("customer", "manufacturer"), "supplier"),
     "spoofing": _Flow("spoof", ("buyer", "spoofer"), "seller"),
-    "marketplace": _Flow("", ("buyer",), "seller"),
+    "marketplace": _Flow("market", ("buyer",), "seller"),
 }
 _SYNONYMS = {
     "ballot_box": "coordinator|tall|counter",
@@ -97,9 +97,13 @@ def adapt(document: Document) -> Scenario:
     """Raises `InputError`. Every substitution is written into the scenario's `adaptations`."""
     old = document.convert(LegacyScenario)
     task = old.task or _Task()
-    family = next(name for name, flow in _FLOWS.items() if re.search(flow.words, task.type.lower()))
+    matched = _family(task.type, {role.name.lower() for role in old.agents.roles})
+    family = matched or "marketplace"
+    how = (
+        f"runs as Town's {family} flow" if matched else "matches no flow of Town's, so its agents only trade"
+    )
     notes = [
-        f"Adapted from a legacy file: the task {excerpt(task.type)} runs as Town's {family} flow. "
+        f"Adapted from a legacy file: the task {excerpt(task.type)} {how}. "
         "The original agents, their configuration, plugins and validators do not run."
     ]
     notes += _unused_keys(document, (), _TOP_KEYS) + _unused_keys(
@@ -119,10 +123,20 @@ def adapt(document: Document) -> Scenario:
         seed=old.seed,
         agents=agents,
         faults=_faults(document, failures, agents, _FLOWS[family], notes),
-        validator="adapted",
+        # With a validator that Town lacks, the run cannot pass.
+        validator="adapted" if matched else f"legacy:{task.type}",
         adaptations=notes,
         max_time=max_time,
     )
+
+
+def _family(task_type: str, roles: set[str]) -> str | None:
+    """A file with no task is known by its roles, if they are exactly those of a flow."""
+    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", task_type).lower()
+    for name, flow in _FLOWS.items():
+        if re.search(f"(?<![a-z])({flow.words})", words) if words else roles == {*flow.leaders, flow.crowd}:
+            return name
+    return None
 
 
 def _unused_keys(document: Document, at: ValuePath, known: tuple[str, ...]) -> list[str]:

@@ -1,7 +1,7 @@
 """Turning each participant's connector into a player."""
 
 import sys
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,8 +11,8 @@ from protocol.records import Json
 from town.agents.bundled import bundled_agent, bundled_command
 from town.agents.host import host_agent
 from town.base.errors import InputError
-from town.base.programs import agents_environment, bare_environment, require_program
-from town.base.redaction import Named, secrets_in, sent_to
+from town.base.programs import agents_environment, bare_environment, require_program, secrets_within_reach
+from town.base.redaction import Named, sent_to, unmistakable
 from town.base.urls import normalise_url
 from town.track.plan import Plan
 from town.track.players import Hosted, Player, Program
@@ -21,8 +21,6 @@ from town.version import __version__
 # A user's own environment may hold a ticket from an earlier `--wait`.
 _TICKET_VARIABLES = ("TOKEN", "TOWN_GRANT")
 _UNRECORDED = {"recorded": False, "note": "The agent's own release was not recorded."}
-# Local servers take dummy keys such as "ollama", and blanking that word would spoil the record.
-_SECRET_CHARACTERS_MIN = 12
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,9 @@ def cast(plan: Plan, name: str) -> Part:
                 key: value for key, value in agents_environment().items() if key not in _TICKET_VARIABLES
             }
             env = inherited | {"FAULT": profile.fault} | ({"TOWN_MODEL": plan.model} if plan.model else {})
-            return Part(name, Program(connector.argv, env), _UNRECORDED, secrets_in(env, connector.argv))
+            return Part(
+                name, Program(connector.argv, env), _UNRECORDED, secrets_within_reach(connector.argv, env)
+            )
         case "a2a":
             if role != "seller":
                 raise InputError(f"an A2A agent only answers, so it cannot play {name}. Make it the seller.")
@@ -71,7 +71,7 @@ def _bridge(plan: Plan, name: str, url: str) -> Part:
 
     headers = auth_headers()
     env = {HEADERS_VARIABLE: "\n".join(f"{header}: {value}" for header, value in headers.items())}
-    secrets = _long(sent_to(url, headers))
+    secrets = unmistakable(sent_to(url, headers))
     return Part(name, _bundled(plan, "a2a", {"a2a_url": url}, env), _UNRECORDED, secrets)
 
 
@@ -101,13 +101,9 @@ def _model(plan: Plan, name: str, model: str | None) -> Part:
         name,
         player,
         release,
-        _long(sent_to(choice.url, {"key": choice.key})),
+        unmistakable(sent_to(choice.url, {"key": choice.key})),
         (note,) * dependency["mutable"],
     )
-
-
-def _long(secrets: Iterable[Named]) -> list[Named]:
-    return [(name, value) for name, value in secrets if len(value) >= _SECRET_CHARACTERS_MIN]
 
 
 def _bundled(plan: Plan, agent: str, extra: Json, env: Mapping[str, str] = {}) -> Player:

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from town.base.errors import InputError
 from town.base.places import bundled, locate
 from town.base.text import unknown
+from town.evidence.strictness import as_meant
 from town.modes import read_profile
 from town.track.profile import TrackProfile
 
@@ -31,6 +34,9 @@ def find_profile(target: str) -> Found:
     """A bundled profile by name, or a file. Raises `InputError`."""
     profiles = bundled("track")
     path = locate(target, "profile", profiles)
-    return Found(
-        read_profile(path, "track").convert(TrackProfile), None if path in profiles.values() else path
-    )
+    document = read_profile(path, "track")
+    profile = document.convert(TrackProfile)
+    # A response that states only its kind is still a test: that one such answer arrives.
+    if profile.response is not None and document.value["response"].keys() & {"fields", "pattern", "schema"}:
+        profile = replace(profile, response=as_meant(profile.response, document, ("response",)))
+    return Found(profile, None if path in profiles.values() else path)

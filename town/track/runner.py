@@ -188,7 +188,7 @@ class _Run:
         async for events, intents in self._evidence:
             self._writer.add_events(events)
             self._writer.add_intents(intents)
-            for event in events:
+            for event in self._writer.redacted_events(events):
                 self._history.add(event)
                 happened = True
         return happened

@@ -152,6 +152,11 @@ class Judge:
         stages += self._conclude(self._invariants)
         if profile["validator"] not in (None, *FAMILIES, *profile["invariants"]):
             note = unknown("validator", profile["validator"], FAMILIES)
+            if profile["validator"].startswith("legacy:"):
+                note = (
+                    "None of Town's flows matches this legacy file's task, so nothing of it was tested. "
+                    "Write it as a scenario, with roles and invariants of your own."
+                )
             stages.append(self._mark(verdicts.inconclusive("validator", note), "coverage"))
         elif all(stage.status == "not_tested" for stage in stages):
             note = "Nothing checks what these roles do. Add an @invariant, or name a validator."

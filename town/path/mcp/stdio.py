@@ -14,8 +14,8 @@ from trio.lowlevel import FdStream
 from actors import ProcessTree, open_background
 from protocol.records import Json
 from town.base.errors import InputError
-from town.base.programs import Output, open_program, require_program, users_environment
-from town.base.redaction import Redactor, secrets_in
+from town.base.programs import Output, open_program, require_program, secrets_within_reach, users_environment
+from town.base.redaction import Redactor
 from town.path.mcp.transport import MESSAGE_BYTES_MAX, Broken, Transport
 
 LOG = "server.log"
@@ -33,7 +33,7 @@ class StdioTransport(Transport):
         self._argv = argv
         self._stray_lines = 0
         self._ending: list[Broken] = []
-        self._redactor = Redactor(secrets_in(os.environ, argv))
+        self._redactor = Redactor(secrets_within_reach(argv, users_environment()))
 
     def redact(self, value: Any) -> Any:
         return self._redactor(value)
