@@ -64,7 +64,8 @@ async def _host(link: Link) -> None:
     launch = msgspec.json.decode(await link.receive(), type=Launch)
     sys.path[:] = launch.import_path
     target = pkgutil.resolve_name(launch.target)
-    if launch.memory_bytes_max is not None:
+    # macOS refuses a limit below the address space that a process starts with, and would not enforce it.
+    if launch.memory_bytes_max is not None and sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_DATA, (launch.memory_bytes_max, launch.memory_bytes_max))
     notices: list[Notice] = []
     async with open_supervisor(observer=notices.append) as supervisor:

@@ -65,7 +65,7 @@ async def run_track(plan: Plan, out: Path, hooks: Hooks = Hooks()) -> Bundle:
             daemon_plan = DaemonPlan(writer.run_id, profile, Path(scratch, "run.db"), killers, network)
             try:
                 async with open_run_daemon(daemon_plan) as daemon:
-                    await _Run(plan, parts, daemon, writer, hooks).play(deadline)
+                    await _Run(plan, parts, daemon, writer, hooks, Path(scratch)).play(deadline)
             except (Refused, StoreError) as error:
                 raise TownError(f"the run could not be recorded: {error}") from None
         for part in parts:
@@ -98,13 +98,20 @@ def _described(plan: Plan, part: Part) -> Json:
 
 class _Run:
     def __init__(
-        self, plan: Plan, parts: list[Part], daemon: RunDaemon, writer: BundleWriter, hooks: Hooks
+        self,
+        plan: Plan,
+        parts: list[Part],
+        daemon: RunDaemon,
+        writer: BundleWriter,
+        hooks: Hooks,
+        scratch: Path,
     ) -> None:
         self._plan = plan
         self._parts = parts
         self._daemon = daemon
         self._writer = writer
         self._hooks = hooks
+        self._scratch = scratch
         self._history = History(plan.found.profile)
         self._evidence = Evidence(daemon.scopes.store, writer.run_id)
         self._judge_again_at = 0
@@ -153,7 +160,9 @@ class _Run:
             self._writer.redactor.add("token", session_for(token))
         tickets = []
         for name, role in profile.roles.items():
-            state_dir = self._writer.state_folder() / name
+            # The journal of Town's own agent holds what the other sent it, secrets included.
+            is_users = plan.connector(name).kind in ("cmd", "external")
+            state_dir = (self._writer.state_folder() if is_users else self._scratch) / name
             state_dir.mkdir()
             deadline_s = plan.total_s - (_DEADLINE_MARGINS_S[role] if plan.total_s >= _SHORT_RUN_S else 0)
             if plan.connector(name).kind in ("scripted", "llm"):
