@@ -1,14 +1,16 @@
 """What the commands ask of a mode: one run, or a subject that plays many trials."""
 
+import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 from typing import Any, Literal
 
 import msgspec
+import trio
 from msgspec import Struct
 
 from protocol.records import Kind, Stage, Status, Verdict
@@ -21,6 +23,7 @@ from town.evidence.rerun import flags, town_command
 ENDING_S = 30.0
 """Past its own timeout, how long a run of real processes gets to stop them and write its bundle."""
 
+Severity = Literal["failure", "risk"]
 Keep = Literal["none", "failed", "all"]
 Pairs = tuple[tuple[str, str], ...]
 Faults = list[Any]
@@ -42,6 +45,8 @@ class Spec(Struct, frozen=True, omit_defaults=True):
     agents: Pairs = ()
     url: str | None = None
     headers: Pairs = ()
+    overrides: str = ""
+    """Keys of the profile that the command line gave, as JSON. With these, `target` may be empty."""
 
     @classmethod
     def from_options(cls, mode: Kind, target: str, options: Mapping[str, Any]) -> "Spec":
@@ -56,6 +61,7 @@ class Spec(Struct, frozen=True, omit_defaults=True):
             identity=options["identity"],
             timeout_s=options["timeout"],
             agents=tuple(options["agent"].items()),
+            overrides=msgspec.json.encode(given).decode() if (given := options.get("overrides")) else "",
         )
 
     @property
@@ -71,14 +77,14 @@ class Spec(Struct, frozen=True, omit_defaults=True):
 
     def public(self) -> "Spec":
         """Without what may hold a secret."""
-        return msgspec.structs.replace(self, agents=(), url=None, headers=())
+        return msgspec.structs.replace(self, agents=(), url=None, headers=(), overrides="")
 
     def of_file(self, file: Path) -> "Spec":
         """For a file from `Subject.as_yaml`, which names its own layers and plugins."""
-        return msgspec.structs.replace(self, target=str(file), layers=(), plugins=())
+        return msgspec.structs.replace(self, target=str(file), layers=(), plugins=(), overrides="")
 
     def run_command(self) -> str:
-        words = ["run", self.target]
+        words = ["run", os.path.abspath(self.target)]
         for name, connector in self.connectors.items():
             words += ["--agent", f"{name}={connector.public}"]
         given = {"--wire": self.wire, "--model": self.model, "--timeout": self.timeout_s}
@@ -116,6 +122,8 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     """Whether the outcome should have `openings` and `pace_s`."""
     pace_s: float | None = None
     """Set in a search, from the clean run. The subject then fits its time limits to the faults."""
+    confirming: bool = False
+    """Whether a finding rests on it, so that no shortcut may be taken."""
     place: tuple[int, int] = (0, 0)
     """In a campaign, its cell and its number there."""
 
@@ -130,6 +138,21 @@ class Trial(Struct, frozen=True, omit_defaults=True):
         return None
 
 
+class Symptom(Struct, frozen=True):
+    """One way in which a trial broke. Trials with the same `id` and severity show the same bug."""
+
+    stage: Stage
+    severity: Severity = "failure"
+    cause: str = ""
+    """What tells it from other bugs that break the same stage."""
+    story: list[str] = []
+    """What happened and what to change, if the mode can tell more than the faults."""
+
+    @property
+    def id(self) -> str:
+        return f"{self.stage.name}: {self.cause}" if self.cause else self.stage.name
+
+
 class TrialResult(Struct, frozen=True, omit_defaults=True):
     verdict: Verdict
     stages: dict[str, Status] = {}
@@ -137,6 +160,7 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
     """What went wrong first."""
     broken: list[Stage] = []
     """The stages that show a bug, as opposed to a fault that never fired."""
+    symptoms: list[Symptom] = []
     trace_digest: str | None = None
     bundle: str | None = None
     """Its name, in the runner's folder."""
@@ -151,7 +175,19 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
         amiss.sort(key=lambda stage: stage.status != verdict)
         note = f"{amiss[0].name}: {amiss[0].note}" if amiss else ""
         statuses = {stage.name: stage.status for stage in stages}
-        return cls(verdict, statuses, note, [] if verdict == "error" else broken, **more)
+        broken = [] if verdict == "error" else broken
+        # Later stages most often break because the first did.
+        more.setdefault("symptoms", list(map(Symptom, broken[:1])))
+        return cls(verdict, statuses, note, broken, **more)
+
+    @property
+    def fails(self) -> bool:
+        return any(symptom.severity == "failure" for symptom in self.symptoms)
+
+    def showing(self, symptom: Symptom) -> Symptom | None:
+        """Its own symptom in the same stage and as grave, if it has one."""
+        alike = [it for it in self.symptoms if it.stage.name == symptom.stage.name]
+        return next((it for it in alike if symptom.severity in ("risk", it.severity)), None)
 
 
 class Subject(ABC):
@@ -166,6 +202,29 @@ class Subject(ABC):
     simulated = False
     """Whether a trial is deterministic and starts no process. Users' code may then run inside it."""
     search_trials = 200
+    actions: Collection[str] = ()
+    """The names of its faults, if it can list them."""
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether the same faults nearly always give the same result, so that one more run confirms it."""
+        return self.simulated
+
+    async def serve(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Hold what its trials share, until cancelled. It is started before the first trial."""
+        task_status.started()
+
+    def declared_schedules(self) -> list[Faults]:
+        """The file's own faults, to be tried first."""
+        return []
+
+    def confirming(self, trial: Trial, file: Path) -> Trial:
+        """The trial that checks a suspect, whose file has been written."""
+        return Trial(trial.spec.of_file(file), keep="failed", confirming=True)
+
+    def notes(self) -> list[str]:
+        """After its trials: what was assumed, and what could not be seen."""
+        return []
 
     @abstractmethod
     async def play(self, trial: Trial, out: Path) -> TrialResult:

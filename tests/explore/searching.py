@@ -2,13 +2,13 @@ import json
 
 import trio
 
-from town.explore.search import plan_search, search
+from town.explore.search import Options, plan_search, search
 from town.trials import Spec, build_subject
 
 
-async def explore(spec, out, *, trials=None, seed=None, jobs=None):
-    report = plan_search(build_subject(spec), out, trials, seed)
-    await search(spec, report, jobs)
+async def explore(spec, out, **options):
+    report = plan_search(build_subject(spec), out, Options(**options))
+    await search(spec, report, Options(**options))
     return report
 
 

@@ -33,7 +33,7 @@ async def test_every_bug_is_found_and_no_twin_is_blamed(mode, planted, tmp_path)
 
     async def run(name, spec):
         async with turns:
-            reports[name] = await explore(spec, tmp_path, jobs=1 if mode == "lab" else None)
+            reports[name] = await explore(spec, tmp_path, jobs=1 if mode == "lab" else None, first_only=True)
 
     async with trio.open_nursery() as nursery:
         for name, spec in (bugs | twins).items():

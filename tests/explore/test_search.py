@@ -27,7 +27,7 @@ def test_a_subject_that_fails_its_clean_run_is_not_searched(tmp_path):
     assert "does not pass with no faults at all" in said
     (folder,) = (tmp_path / "runs").iterdir()
     assert [(row["trial"], row["verdict"]) for row in rows_of(folder)] == [(0, "failed")]
-    assert f"Rerun: town run runs/{folder.name}/clean.yaml" in said
+    assert f"Rerun: town run {folder}/clean.yaml" in said
     assert (folder / "clean.yaml").exists()
 
 

@@ -16,18 +16,21 @@ jobs_option = click.option(
 
 
 @contextmanager
-def progress_bar(total: int, done: int = 0) -> Iterator[Callable[[], object]]:
-    """Yields what to call after each trial. The bar goes to stderr, and only if that is a terminal."""
+def progress_bar(total: int, done: int = 0) -> Iterator[Callable[..., object]]:
+    """Yields what to call after each trial, or with `completed`, `total` and `description` to set them.
+
+    The bar goes to stderr, and only if that is a terminal.
+    """
     if not sys.stderr.isatty():
-        yield lambda: None
+        yield lambda **_: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-    columns = "Trials", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("", total=total, completed=done)
-        yield lambda: progress.advance(task)
+        task = progress.add_task("Trials", total=total, completed=done)
+        yield lambda **state: progress.update(task, **state or {"advance": 1})
 
 
 @contextmanager

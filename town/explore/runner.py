@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import trio
 
-from actors import Actor, ActorError, ProcessActor, Ref, Restart, Supervisor, open_supervisor
+from actors import Actor, ActorError, ProcessActor, Ref, Restart, Supervisor, open_background, open_supervisor
 from town.base.errors import TownError, UserFacingError
 from town.evidence.staging import clear_abandoned
 from town.trials import Spec, Subject, Trial, TrialResult, build_subject
@@ -62,13 +62,16 @@ class Worker(Actor[list[Trial], list[TrialResult]]):
 class Runner:
     """Get one from `open_runner`."""
 
-    def __init__(self, out: Path, width: int, supervisor: Supervisor) -> None:
+    def __init__(self, out: Path, width: int, supervisor: Supervisor, nursery: trio.Nursery) -> None:
         self.subject = cache(build_subject)
         self.out = out
         self._width = width
         self._supervisor = supervisor
         self._idle: list[Ref[list[Trial], list[TrialResult]]] = []
         self._batch_size = 1
+        self._nursery = nursery
+        self._serving: set[Spec] = set()
+        self._starting = trio.Lock()
 
     async def run(self, trials: Iterable[Trial], take: Take) -> None:
         """Hand each outcome to `take` as it comes. `trials`, all of one mode, is read only as needed."""
@@ -87,6 +90,10 @@ class Runner:
                 continue
             # A killed worker would orphan the agent's processes, so these trials stay in this one.
             (trial,) = batch
+            async with self._starting:
+                if trial.spec not in self._serving:
+                    await self._nursery.start(subject.serve)
+                    self._serving.add(trial.spec)
             outcome = _hung(subject.limit_s)
             with trio.move_on_after(subject.limit_s):
                 outcome = await _play(self.subject, trial, self.out)
@@ -136,8 +143,11 @@ async def open_runner(out: Path, width: int) -> AsyncIterator[Runner]:
     """At most `width` trials run at once. `out` is for their bundles, and for this runner alone."""
     try:
         # A worker's death is an outcome, so the supervisor need not log it.
-        async with open_supervisor(name="trials", observer=lambda _: None) as supervisor:
-            yield Runner(out, width, supervisor)
+        async with (
+            open_supervisor(name="trials", observer=lambda _: None) as supervisor,
+            open_background() as nursery,
+        ):
+            yield Runner(out, width, supervisor, nursery)
     finally:
         clear_abandoned(out)  # A worker that is killed cannot remove its own.
 

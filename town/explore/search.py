@@ -1,24 +1,30 @@
 """Searching for faults that break a subject, and shrinking them to the fewest that do.
 
-A trial that breaks is only a suspect. It is shrunk, written to a file, and that file is run as `town run`
-would run it, under the subject's own time limits. Only if it breaks there too is it a counterexample.
+A trial that breaks in a new way is only a suspect. While the search goes on, it is shrunk, written to a
+file, and run again under the subject's own time limits. Only if it breaks there too is it a finding.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
 from random import Random
 
 import msgspec
-from msgspec import Struct
+import trio
 from msgspec.structs import replace
 
-from protocol.records import Stage
+from town.base.errors import InputError
 from town.base.files import create_secret
+from town.base.text import unknown
 from town.evidence.bundle import open_bundle
+from town.explore.findings import Finding, Oddity, Report
 from town.explore.record import Record, make_folder, name_folder, open_record
 from town.explore.runner import Runner, core_count, open_runner
-from town.trials import Faults, Spec, Subject, Trial, TrialResult, build_subject
+from town.explore.saving import save
+from town.trials import Faults, Spec, Subject, Symptom, Trial, TrialResult, build_subject
 
 REPEATS = 5
 """How often the smallest case is run, unless the subject is deterministic."""
@@ -26,227 +32,274 @@ REPEATS = 5
 _TRIALS_A_CORE = 4
 _LOOK_AHEAD = 1000
 _PACE_AFTER_FALSE_ALARM = 3
+_SUSPECTS_MAX = 4
+"""For one symptom. One that so many trials show and none repeats is the machine's doing."""
+_COMBINATIONS_MIN = 20
 
 
-class Counterexample(Struct, frozen=True):
-    file: str
-    faults: Faults
-    stages: list[Stage]
-    """Those that broke."""
-    story: list[str]
-    found_with: int
-    """How many faults it had before shrinking."""
-    reproduced: int
-    repeats: int
-    bundle: str
-    rerun_command: str
+@dataclass(frozen=True)
+class Options:
+    trials: int | None = None
+    seed: int | None = None
+    jobs: int | None = None
+    skip: Collection[str] = ()
+    """Actions to leave out."""
+    save: Path | None = None
+    first_only: bool = False
+    """Whether to stop at the first failure."""
 
 
-class Oddity(Struct, frozen=True):
-    trial: int
-    faults: Faults
-    note: str
-
-
-class Report(Struct):
-    """It is filled in as the search goes, so it is right after an interruption too."""
-
-    subject: str
-    folder: str
-    seed: int
-    trials_max: int
-    trials: int = 0
-    """Those with faults, up to the counterexample. Shrinking is not counted."""
-    single_faults: int = 0
-    """How many the clean run gave a place for."""
-    exhausted: bool = False
-    """Whether nothing was left to try."""
-    clean_run: TrialResult | None = None
-    clean_rerun_command: str | None = None
-    """Given if the clean run did not pass."""
-    counterexample: Counterexample | None = None
-    errors: list[Oddity] = []
-    """Trials that could not be judged, such as those that hung or crashed their worker."""
-    unconfirmed: list[Oddity] = []
-    """Trials that broke, but never again under the subject's own limits."""
-
-
-def plan_search(subject: Subject, out: Path, trials: int | None = None, seed: int | None = None) -> Report:
-    """The report of a search that has not begun."""
-    seed = (subject.seed or 0) if seed is None else seed
-    return Report(subject.name, str(name_folder(out, "explore")), seed, trials or subject.search_trials)
+def plan_search(subject: Subject, out: Path, options: Options = Options()) -> Report:
+    """The report of a search that has not begun. Raises `InputError`."""
+    for action in options.skip:
+        if subject.actions and action not in subject.actions:
+            raise InputError(f"--skip: {unknown('action', action, subject.actions)}")
+    seed = (subject.seed or 0) if options.seed is None else options.seed
+    return Report(
+        subject.name, str(name_folder(out, "explore")), seed, options.trials or subject.search_trials
+    )
 
 
 async def search(
-    spec: Spec, report: Report, jobs: int | None = None, on_trial: Callable[[], object] = bool
+    spec: Spec, report: Report, options: Options = Options(), on_change: Callable[[], object] = bool
 ) -> None:
     """Fill in the report. Raises `InputError`."""
     folder = Path(report.folder)
-    simulated = build_subject(spec).simulated
-    width = jobs or core_count() * (1 if simulated else _TRIALS_A_CORE)
+    width = options.jobs or core_count() * (1 if build_subject(spec).simulated else _TRIALS_A_CORE)
     make_folder(folder)
     with open_record(folder) as record:
         async with open_runner(folder, width) as runner:
-            await _Search(runner, spec, report, record, on_trial).run()
+            await _Search(runner, spec, report, options, record, on_change).run()
+            subject = runner.subject(spec)
+            report.notes += subject.notes()
+            if options.save is not None:
+                save(subject, spec, report, options.save)
 
 
 def _key(trial: Trial) -> bytes:
     return msgspec.json.encode([trial.seed, trial.faults])
 
 
+@dataclass(frozen=True)
+class _Suspect:
+    trial: Trial
+    number: int
+    symptom: Symptom
+
+
 class _Search:
     def __init__(
-        self, runner: Runner, spec: Spec, report: Report, record: Record, on_trial: Callable[[], object]
+        self,
+        runner: Runner,
+        spec: Spec,
+        report: Report,
+        options: Options,
+        record: Record,
+        on_change: Callable[[], object],
     ) -> None:
         self._runner = runner
         self._spec = spec
         self._subject = runner.subject(spec)
         self._report = report
+        self._options = options
         self._record = record
-        self._on_trial = on_trial
+        self._on_change = on_change
         self._seed = None if self._subject.seed is None else report.seed
         self._pace_s = 0.0
-        self._suspects = 0
         self._known: dict[bytes, TrialResult] = {}
+        self._suspects: defaultdict[tuple[str, str], list[_Suspect]] = defaultdict(list)
+        self._under_inquiry: set[tuple[str, str]] = set()
+        self._files: Counter[str] = Counter()
+        # A simulated search must not depend on which inquiry ends first.
+        self._inquiries = trio.CapacityLimiter(1 if self._subject.simulated else math.inf)
 
     async def run(self) -> None:
-        report, subject = self._report, self._subject
+        report = self._report
         file = self._runner.out / "clean.yaml"
         clean = Trial(self._spec, self._seed, [], str(file), keep="failed", observe=True)
-        outcome = await self._outcome(clean)
-        self._record.add(outcome, 0, clean.seed, faults=[])
-        report.clean_run = replace(outcome, openings=[], broken=[], pace_s=0.0)
-        if outcome.verdict != "passed":
-            report.clean_rerun_command = self._write(clean, file).run_command()
+        result = await self._result(clean)
+        self._record.add(result, 0, clean.seed, faults=[])
+        report.clean_run = replace(result, openings=[], broken=[], symptoms=[], pace_s=0.0)
+        if result.verdict != "passed":
+            self._write(clean, file)
+            report.clean_rerun_command = self._spec.of_file(file).run_command()
             return
-        self._pace_s, singles, random = outcome.pace_s, outcome.openings, Random(report.seed)
-        report.single_faults = len(singles)
-        # A simulated town may have more places than there are trials, and schedules must get their share.
-        if subject.simulated and len(singles) > (share := (report.trials_max + 1) // 2):
-            singles = random.sample(singles, share)
-        alone = [Trial(self._spec, self._seed, [fault], observe=not subject.simulated) for fault in singles]
-        if await self._sweep(alone):
-            followers = [self._known[_key(trial)].openings for trial in alone]
-            schedules = subject.combine(outcome.openings, followers, random)
-            trials = (Trial(self._spec, seed, faults) for seed, faults in schedules)
-            report.exhausted = await self._sweep(trials, forget=True)
+        self._pace_s = result.pace_s
+        try:
+            async with trio.open_nursery() as self._nursery:
+                await self._vary(self._allowed(result.openings))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
 
-    async def _sweep(self, trials: Iterable[Trial], *, forget: bool = False) -> bool:
-        """Judge trials in their order, however they finish. True if they ran out before the search ended."""
+    async def _vary(self, openings: Faults) -> None:
+        report, subject, singles, random = self._report, self._subject, openings, Random(self._report.seed)
+        report.single_faults = len(singles)
+        if subject.simulated and len(singles) > (share := (report.trials_max + 1) // 2):
+            # A simulated town may have more places than there are trials, and schedules must get their share.
+            singles = random.sample(singles, share)
+        elif self._options.trials is None:
+            report.trials_max = max(report.trials_max, len(singles) + _COMBINATIONS_MIN)
+        declared = [Trial(self._spec, self._seed, faults) for faults in subject.declared_schedules()]
+        alone = [Trial(self._spec, self._seed, [fault], observe=not subject.simulated) for fault in singles]
+        if not await self._sweep([*(it for it in declared if _key(it) not in map(_key, alone)), *alone]):
+            return
+        # Whatever is added to a fault that fails alone would only find the same again.
+        results = [self._known[_key(trial)] for trial in alone]
+        failing = [
+            fault
+            for fault, result in zip(singles, results, strict=True)
+            if result.fails and subject.repeatable
+        ]
+        schedules = subject.combine(openings, [self._allowed(it.openings) for it in results], random)
+        kept = (
+            (seed, [it for it in self._allowed(faults) if it not in failing]) for seed, faults in schedules
+        )
+        trials = (Trial(self._spec, seed, faults) for seed, faults in islice(kept, 100 * report.trials_max))
+        least = 1 if subject.simulated else 2
+        report.exhausted = await self._sweep(trial for trial in trials if len(trial.faults or ()) >= least)
+
+    def _allowed(self, faults: Faults) -> Faults:
+        return [
+            it for it in faults if (it if isinstance(it, str) else it["action"]) not in self._options.skip
+        ]
+
+    async def _sweep(self, trials: Iterable[Trial]) -> bool:
+        """True if the trials ran out before the search ended."""
         report, remaining = self._report, iter(trials)
         while ahead := list(islice(remaining, min(_LOOK_AHEAD, report.trials_max - report.trials))):
-            known_before = dict(self._known)
-            judged = 0
-            while judged < len(ahead):
-                judged = await self._run_to_suspect(ahead, judged)
-                suspect = ahead[judged - 1]
-                if self._known[_key(suspect)].broken and await self._confirm(suspect):
-                    return False
-            if forget:
-                self._known = known_before
+            await self._play_in_order(ahead)
+            if self._is_over():
+                return False
         return next(remaining, None) is None
 
-    async def _run_to_suspect(self, trials: list[Trial], judged: int) -> int:
-        """Play and record trials from `judged` up to the first that breaks. Returns how far that is."""
-        has_suspect = at_suspect = False
+    def _is_over(self) -> bool:
+        return self._options.first_only and self._report.counterexample is not None
 
-        def advance() -> None:
-            nonlocal judged, at_suspect
-            while not at_suspect and judged < len(trials):
-                if (outcome := self._known.get(_key(trials[judged]))) is None:
-                    return
-                self._count(trials[judged], outcome)
-                judged, at_suspect = judged + 1, bool(outcome.broken)
+    async def _play_in_order(self, trials: list[Trial]) -> None:
+        """Trials are judged in their order, however they finish."""
+        results, judged = dict[bytes, TrialResult](), 0
 
-        def take(trial: Trial, outcome: TrialResult) -> None:
-            nonlocal has_suspect
-            self._known[_key(trial)] = outcome
-            has_suspect |= bool(outcome.broken)
-            advance()
+        def take(trial: Trial, result: TrialResult) -> None:
+            nonlocal judged
+            results[_key(trial)] = result
+            while judged < len(trials) and (due := results.get(_key(trials[judged]))):
+                self._judge(trials[judged], due)
+                judged += 1
 
-        advance()
-        unplayed = self._unplayed(trials[judged:])
-        await self._runner.run(takewhile(lambda _: not (has_suspect or at_suspect), unplayed), take)
-        return judged
+        paced: Iterator[Trial] = (replace(trial, pace_s=self._pace_s) for trial in trials)
+        await self._runner.run(takewhile(lambda _: not self._is_over(), paced), take)
 
-    def _unplayed(self, trials: list[Trial]) -> Iterator[Trial]:
-        return (replace(trial, pace_s=self._pace_s) for trial in trials if _key(trial) not in self._known)
-
-    def _count(self, trial: Trial, outcome: TrialResult) -> None:
+    def _judge(self, trial: Trial, result: TrialResult) -> None:
         report = self._report
         report.trials += 1
-        self._record.add(outcome, report.trials, trial.seed, faults=trial.faults)
-        if outcome.verdict == "error":
-            report.errors.append(Oddity(report.trials, trial.faults or [], outcome.note))
-        self._on_trial()
+        self._record.add(result, report.trials, trial.seed, faults=trial.faults)
+        if len(trial.faults or ()) == 1:
+            self._known[_key(trial)] = result
+        if result.verdict == "error":
+            report.errors.append(Oddity(report.trials, trial.faults or [], result.note))
+        for symptom in result.symptoms:
+            identity = symptom.id, symptom.severity
+            if len(self._suspects[identity]) < _SUSPECTS_MAX:
+                self._suspects[identity].append(_Suspect(trial, report.trials, symptom))
+                if identity not in self._under_inquiry:
+                    self._under_inquiry.add(identity)
+                    self._nursery.start_soon(self._inquire, identity, len(self._suspects[identity]) - 1)
+        self._on_change()
 
-    async def _outcome(self, trial: Trial) -> TrialResult:
+    async def _inquire(self, identity: tuple[str, str], first: int) -> None:
+        """Go through the trials that showed one symptom, until one of them proves it."""
+        async with self._inquiries:
+            for suspect in islice(self._suspects[identity], first, None):
+                if await self._confirm(suspect):
+                    self._on_change()
+                    return
+            self._under_inquiry.remove(identity)
+
+    async def _result(self, trial: Trial) -> TrialResult:
         if (key := _key(trial)) not in self._known:
-            await self._runner.run([trial], lambda _, outcome: self._known.update({key: outcome}))
+            await self._runner.run([trial], lambda _, result: self._known.update({key: result}))
         return self._known[key]
 
-    async def _shrink(self, trial: Trial) -> Trial:
-        """Remove faults until removing any one more makes the trial sound."""
+    async def _shrink(self, trial: Trial, symptom: Symptom) -> Trial:
+        """Remove faults until removing any one more makes the symptom go."""
         faults = trial.faults or []
         for index in range(len(faults)):
             smaller = replace(trial, faults=faults[:index] + faults[index + 1 :], observe=False)
-            if (await self._outcome(smaller)).broken:
-                return await self._shrink(smaller)
+            if (await self._result(smaller)).showing(symptom):
+                return await self._shrink(smaller, symptom)
         return trial
 
-    async def _confirm(self, suspect: Trial) -> bool:
-        report, folder = self._report, self._runner.out
-        smallest = await self._shrink(replace(suspect, pace_s=self._pace_s))
-        faults, first = smallest.faults or [], self._known[_key(smallest)]
-        self._suspects += 1
-        file = folder / f"counterexample{f'-{self._suspects}' * (self._suspects > 1)}.yaml"
-        spec = self._write(smallest, file)
-        outcomes, doubt = await self._repeat(spec)
-        broken = [outcome for outcome in outcomes if outcome.broken and outcome.bundle]
+    async def _confirm(self, suspect: _Suspect) -> bool:
+        """True if the symptom needs no more looking into."""
+        report, subject, symptom = self._report, self._subject, suspect.symptom
+        smallest = await self._shrink(replace(suspect.trial, pace_s=self._pace_s), symptom)
+        faults = smallest.faults or []
+        if faults != suspect.trial.faults and self._is_reported(smallest, symptom):
+            return True
+        stem = "counterexample" if symptom.severity == "failure" else "risk"
+        self._files[stem] += 1
+        file = self._runner.out / f"{stem}{f'-{self._files[stem]}' * (self._files[stem] > 1)}.yaml"
+        self._write(smallest, file)
+        results, doubt = await self._repeat(subject.confirming(smallest, file), symptom)
+        broken = [result for result in results if result.showing(symptom) and result.bundle]
         if doubt or not broken:
-            oddity = Oddity(report.trials, faults, doubt or first.note)
+            oddity = Oddity(suspect.number, faults, doubt or symptom.stage.note)
             (report.errors if doubt else report.unconfirmed).append(oddity)
-            self._known[_key(smallest)] = replace(first, broken=[])
-            self._pace_s = min(self._pace_s * _PACE_AFTER_FALSE_ALARM, self._subject.limit_s)
-            return faults != suspect.faults and await self._confirm(suspect)
-        bundle = folder / str(broken[0].bundle)
-        report.counterexample = Counterexample(
-            file=str(file),
-            faults=faults,
-            stages=broken[0].broken,
-            story=self._subject.tell(faults, open_bundle(bundle)) or [f"The seed is {smallest.seed}."],
-            found_with=len(suspect.faults or []),
-            reproduced=len(broken),
-            repeats=len(outcomes),
-            bundle=str(bundle),
-            rerun_command=spec.run_command(),
+            self._known[_key(smallest)] = TrialResult("incomplete")
+            self._pace_s = min(self._pace_s * _PACE_AFTER_FALSE_ALARM, subject.limit_s)
+            return faults != suspect.trial.faults and await self._confirm(suspect)
+        bundle, shown = self._runner.out / str(broken[0].bundle), broken[0].showing(symptom)
+        assert shown is not None
+        report.add(
+            Finding(
+                id=shown.id,
+                stage=symptom.stage.name,
+                severity=shown.severity,
+                faults=faults,
+                story=shown.story
+                or subject.tell(faults, open_bundle(bundle))
+                or [f"The seed is {smallest.seed}."],
+                stages=[shown.stage] if shown.story else broken[0].broken,
+                trial=suspect.number,
+                found_with=len(suspect.trial.faults or []),
+                reproduced=len(broken),
+                repeats=len(results),
+                file=str(file),
+                bundle=str(bundle),
+                rerun_command=self._spec.of_file(file).run_command(),
+                seed=smallest.seed,
+            )
         )
         return True
 
-    async def _repeat(self, spec: Spec) -> tuple[list[TrialResult], str]:
-        """Run a suspect's file, and say why the outcomes prove nothing, if they do not."""
-        outcomes: list[TrialResult] = []
+    def _is_reported(self, smallest: Trial, symptom: Symptom) -> bool:
+        """Whether fewer faults gave the symptom a name under which it is looked into already."""
+        shown = self._known[_key(smallest)].showing(symptom)
+        identity = shown and (shown.id, shown.severity)
+        return identity != (symptom.id, symptom.severity) and identity in self._under_inquiry
+
+    async def _repeat(self, repeat: Trial, symptom: Symptom) -> tuple[list[TrialResult], str]:
+        """Run a suspect again, and say why the results prove nothing, if they do not."""
+        results: list[TrialResult] = []
         controls: list[TrialResult] = []
 
-        def take(trial: Trial, outcome: TrialResult) -> None:
-            (outcomes if trial.faults is None else controls).append(outcome)
+        def take(trial: Trial, result: TrialResult) -> None:
+            (controls if trial.faults == [] else results).append(result)
 
-        repeat = Trial(spec, keep="failed")
-        if self._subject.simulated:
+        if self._subject.repeatable:
             await self._runner.run([repeat], take)
-            if not outcomes[0].broken:  # Its plugins take chance from somewhere other than the seed.
+            if not any(result.showing(symptom) for result in results):  # Chance plays a part after all.
                 await self._runner.run([repeat] * (REPEATS - 1), take)
         else:
             # A run with no faults, at the same moment, shows whether the machine is what broke the others.
-            await self._runner.run([Trial(spec, faults=[]), *[repeat] * REPEATS], take)
+            await self._runner.run([Trial(repeat.spec, faults=[]), *[repeat] * REPEATS], take)
         if failed := next((control for control in controls if control.verdict != "passed"), None):
             return (
-                outcomes,
+                results,
                 f"It now breaks with no faults too: it is flaky, or the machine is busy. {failed.note}",
             )
-        errors = [outcome.note for outcome in outcomes if outcome.verdict == "error"]
-        return outcomes, errors[0] if errors and not any(it.broken for it in outcomes) else ""
+        errors = [result.note for result in results if result.verdict == "error"]
+        return results, errors[0] if errors and not any(it.broken for it in results) else ""
 
-    def _write(self, trial: Trial, file: Path) -> Spec:
-        create_secret(file, self._subject.as_yaml(trial, file.parent))  # It is not redacted.
-        return self._spec.of_file(file)
+    def _write(self, trial: Trial, file: Path) -> None:
+        create_secret(file, self._subject.as_yaml(trial, file.parent))

@@ -1,0 +1,87 @@
+"""Printing what a search found."""
+
+import shutil
+import sys
+import textwrap
+from pathlib import Path
+
+from town.base.text import counted
+from town.cli.output import say, short_path, show_tail
+from town.evidence.bundle import STATE
+from town.explore.findings import Finding, Oddity, Report
+
+_ODDITIES_SHOWN = 3
+_COLUMNS = 110
+
+
+def print_search(report: Report, *, strict: bool) -> None:
+    clean = report.clean_run
+    assert clean is not None
+    if clean.verdict != "passed":
+        say(f"{report.subject} does not pass with no faults at all, so nothing was searched.\n")
+        say(f"  {clean.note.strip()}\n")
+        _print_notes(report)
+        if clean.bundle:
+            for log in _logs(Path(report.folder, clean.bundle)):
+                show_tail(log.stem, log)
+            say(f"Bundle: {short_path(Path(report.folder, clean.bundle))}")
+        say(f"Rerun: {report.clean_rerun_command}")
+        say(f"{clean.verdict.upper()}: fix the clean run first")
+        return
+    places = counted(report.single_faults, "single fault")
+    say(f"{report.subject} passes its clean run, which gives a place for {places}.\n")
+    for finding in report.findings:
+        _print_finding(finding)
+    _print_oddities(report.errors, "could not be judged")
+    _print_oddities(report.unconfirmed, "broke once, but not when run again")
+    _print_notes(report)
+    say(f"Record: {report.folder}")
+    say(_conclusion(report, strict))
+
+
+def _conclusion(report: Report, strict: bool) -> str:
+    word = "FAILED" if any(report.blocking(strict=strict)) else "INCOMPLETE" if report.errors else "PASSED"
+    kinds = ["known finding" if it.known else it.severity for it in report.findings]
+    found = ", ".join(counted(kinds.count(kind), kind) for kind in dict.fromkeys(kinds)) or "nothing broke it"
+    reach = (
+        "every single fault and pair" if report.exhausted else f"seed {report.seed}; --trials goes further"
+    )
+    return f"{word}: {found} in {counted(report.trials, 'trial')} ({reach})"
+
+
+def _print_finding(found: Finding) -> None:
+    say(f"{'Known ' * found.known}{found.severity.upper()} {found.id}")
+    for number, line in enumerate(found.story, 1):
+        _say_wrapped(line, f"  {number}. ")
+    for stage in found.stages:
+        if not stage.note.endswith(found.story[-1]):  # A full story ends with the same advice.
+            what = "fails" if stage.status == "failed" else "is never met"
+            _say_wrapped(f"Then {stage.name} {what}: {stage.note.strip()}", "  ")
+    if found.found_with > len(found.faults):
+        say(f"  Shrunk from {counted(found.found_with, 'fault')}. No more can be removed.")
+    if found.repeats > 1:
+        say(f"  Reproduced: {found.reproduced} of {found.repeats} times")
+    say(f"  Bundle: {short_path(Path(found.bundle))}\n  Rerun: {found.rerun_command}\n")
+
+
+def _print_notes(report: Report) -> None:
+    for note in report.notes:
+        _say_wrapped(note, "Note: ")
+
+
+def _print_oddities(oddities: list[Oddity], what: str) -> None:
+    if oddities:
+        say(f"{counted(len(oddities), 'trial')} {what}:")
+    for oddity in oddities[:_ODDITIES_SHOWN]:
+        say(f"  trial {oddity.trial}: {oddity.note}")
+
+
+def _logs(bundle: Path) -> list[Path]:
+    return sorted((bundle / STATE).glob("*.log"))
+
+
+def _say_wrapped(text: str, lead: str) -> None:
+    """A pipe gets whole lines, which are easier to search."""
+    width = min(_COLUMNS, shutil.get_terminal_size().columns) if sys.stdout.isatty() else sys.maxsize
+    indent = " " * len(lead)
+    say(textwrap.fill(text, width, initial_indent=lead, subsequent_indent=indent, break_on_hyphens=False))

@@ -1,0 +1,79 @@
+"""What a search reports."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from protocol.records import Stage
+from town.trials import Faults, Severity, TrialResult
+
+
+class Finding(Struct, kw_only=True):
+    id: str
+    """The stage and where it broke. It stays the same from one search to the next."""
+    stage: str
+    severity: Severity
+    known: bool = False
+    """Whether a baseline excuses it."""
+    faults: Faults
+    story: list[str]
+    stages: list[Stage]
+    """All those that broke."""
+    trial: int
+    found_with: int
+    """How many faults it had before shrinking."""
+    reproduced: int
+    repeats: int
+    file: str
+    bundle: str
+    rerun_command: str
+    seed: int | None = None
+
+
+class Oddity(Struct, frozen=True):
+    trial: int
+    faults: Faults
+    note: str
+
+
+class Report(Struct):
+    """It is filled in as the search goes, so it is right after an interruption too."""
+
+    subject: str
+    folder: str
+    seed: int
+    trials_max: int
+    trials: int = 0
+    """Those with faults. Shrinking and confirming are not counted."""
+    single_faults: int = 0
+    """How many the clean run gave a place for."""
+    exhausted: bool = False
+    """Whether nothing was left to try."""
+    clean_run: TrialResult | None = None
+    clean_rerun_command: str | None = None
+    """Given if the clean run did not pass."""
+    findings: list[Finding] = []
+    """Failures, then risks, each in the order found."""
+    counterexample: Finding | None = None
+    """The first failure."""
+    notes: list[str] = []
+    """What Town assumed, and what it could not see."""
+    errors: list[Oddity] = []
+    """Trials that could not be judged, such as those that hung or crashed their worker."""
+    unconfirmed: list[Oddity] = []
+    """Trials that broke, but never again under the subject's own limits."""
+
+    def add(self, finding: Finding) -> None:
+        """Of two with one id, the graver is kept, or else the earlier."""
+        ranked = sorted([*self.findings, finding], key=lambda it: (it.severity == "risk", it.trial))
+        firsts = {it.id: it for it in reversed(ranked)}
+        self.findings = [it for it in ranked if firsts[it.id] is it]
+        self.counterexample = next((it for it in self.findings if it.severity == "failure"), None)
+
+    def blocking(self, *, strict: bool = False) -> Iterator[Finding]:
+        """The findings that fail the search."""
+        return (it for it in self.findings if not it.known and (strict or it.severity == "failure"))
+
+    def passed(self, *, strict: bool = False) -> bool:
+        clean = self.clean_run is not None and self.clean_run.verdict == "passed"
+        return clean and not self.errors and not any(self.blocking(strict=strict))
