@@ -120,6 +120,37 @@ function gemini(stream) {
   };
 }
 
+// This one keeps the history itself, where clients.py leaves it to the server.
+function interactions(stream) {
+  const input = [];
+  async function send(options) {
+    const made = await google.interactions.create({ model, stream, store: false, ...options }, { maxRetries: 0 });
+    if (!stream) return made;
+    const events = await all(made);
+    const steps = events.filter((event) => event.step).map(({ step, index }) => {
+      const deltas = events.filter((event) => event.index === index && event.delta);
+      const text = deltas.map(({ delta }) => delta.text ?? delta.arguments).join("");
+      return step.name ? { ...step, arguments: JSON.parse(text) } : { ...step, content: [{ type: "text", text }] };
+    });
+    return { ...events.at(-1).interaction, steps, output_text: steps[0].content?.[0].text };
+  }
+  return {
+    async ask(text) {
+      if (text) input.push({ type: "user_input", content: [{ type: "text", text }] });
+      const tools = [{ type: "function", ...WEATHER, parameters: CITY }];
+      const { output_text, steps, status, usage } = await send({ input, system_instruction: SYSTEM, tools });
+      const calls = steps.filter((step) => step.type === "function_call");
+      input.push(...steps, ...calls.map(({ id }) => ({ type: "function_result", call_id: id, result: { sky: "sunny" } })));
+      const written = calls.map((call) => [call.name, JSON.stringify(call.arguments)]);
+      return [output_text, written, status, usage.total_input_tokens, usage.total_output_tokens];
+    },
+    async structured() {
+      const response_format = { type: "text", mime_type: "application/json", schema: z.toJSONSchema(Heard) };
+      return JSON.parse((await send({ input: "describe", response_format })).output_text).heard;
+    },
+  };
+}
+
 async function use(api, stream) {
   const seen = {};
   for (const text of ["greet", "nothing", "ramble", "break"]) seen[text] = await api(stream).ask(text);
@@ -201,15 +232,17 @@ async function vercel(model, stream) {
 async function main() {
   globalThis.AI_SDK_LOG_WARNINGS = false;
   const openai = createOpenAI({ baseURL: `${url}/v1`, apiKey });
+  const googleProvider = createGoogleGenerativeAI({ baseURL: `${url}/v1beta`, apiKey });
   const providers = {
     completions: openai.chat(model),
     responses: openai.responses(model),
     messages: createAnthropic({ baseURL: `${url}/v1`, apiKey })("claude-sonnet-5-5"),
-    gemini: createGoogleGenerativeAI({ baseURL: `${url}/v1beta`, apiKey })(model),
+    gemini: googleProvider.chat(model),
+    interactions: googleProvider.interactions(model),
   };
   const attempt = (promise) => promise.catch((error) => ({ crash: error.stack }));
   const report = { memory: await attempt(memory()), sides: await attempt(sides()) };
-  for (const api of [completions, responses, messages, gemini]) {
+  for (const api of [completions, responses, messages, gemini, interactions]) {
     for (const mode of ["whole", "streamed"]) {
       report[`${api.name} ${mode}`] = await attempt(use(api, mode === "streamed"));
       report[`vercel ${api.name} ${mode}`] = await attempt(vercel(providers[api.name], mode === "streamed"));

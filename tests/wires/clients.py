@@ -22,7 +22,11 @@ STRICT = {"api_key": "none", "max_retries": 0, "_strict_response_validation": Tr
 
 gpt = openai.OpenAI(base_url=f"{URL}/v1", **STRICT)
 claude = anthropic.Anthropic(base_url=URL, **STRICT)
-google = genai.Client(api_key="none", http_options={"base_url": URL})
+GOOGLE = {
+    "api_key": "none",
+    "http_options": {"base_url": URL, "retry_options": {"attempts": 1, "initial_delay": 0.001}},
+}
+google = genai.Client(**GOOGLE)
 
 
 class Heard(pydantic.BaseModel):
@@ -171,6 +175,49 @@ class Gemini:
         return Heard.model_validate_json("".join(chunk.text or "" for chunk in chunks)).heard
 
 
+class Interactions:
+    def __init__(self, stream):
+        self.stream, self.previous, self.results = stream, {}, []
+
+    def send(self, **options):
+        """The text, the calls as [id, name, arguments], and the interaction."""
+        made = google.interactions.create(model="m", stream=self.stream, **options)
+        if not self.stream:
+            calls = [
+                [it.id, it.name, json.dumps(it.arguments)] for it in made.steps if it.type == "function_call"
+            ]
+            return made.output_text, calls, made
+        text, calls = "", []
+        for event in made:
+            if event.event_type == "step.start" and event.step.type == "function_call":
+                calls.append([event.step.id, event.step.name, ""])
+            elif event.event_type == "step.delta" and event.delta.type == "text":
+                text += event.delta.text
+            elif event.event_type == "step.delta":
+                calls[-1][2] += event.delta.arguments
+        return text, calls, event.interaction
+
+    def ask(self, text=None):
+        tools = [{"type": "function", "parameters": CITY} | WEATHER]
+        text, calls, made = self.send(
+            input=text or self.results, system_instruction=SYSTEM, tools=tools, **self.previous
+        )
+        assert google.interactions.get(made.id).status == made.status
+        self.previous = {"previous_interaction_id": made.id}
+        self.results = [{"type": "function_result", "call_id": call[0], "result": "sunny"} for call in calls]
+        return (
+            text,
+            [call[1:] for call in calls],
+            made.status,
+            made.usage.total_input_tokens,
+            made.usage.total_output_tokens,
+        )
+
+    def structured(self):
+        wanted = {"type": "text", "mime_type": "application/json", "schema": Heard.model_json_schema()}
+        return Heard.model_validate_json(self.send(input="describe", response_format=wanted)[0]).heard
+
+
 def use(api, stream):
     seen = {text: api(stream).ask(text) for text in ("greet", "nothing", "ramble", "break")}
     loop = api(stream)
@@ -178,7 +225,7 @@ def use(api, stream):
     for why in ("invalid", "unauthorized", "rate_limit", "server", "context_overflow"):
         try:
             api(stream).ask(f"refuse {why}")
-        except (openai.APIStatusError, anthropic.APIStatusError, genai.errors.APIError) as error:
+        except Exception as error:
             seen[why] = [
                 type(error).__name__,
                 getattr(error, "status_code", None) or error.code,
@@ -250,7 +297,7 @@ def sides():
 def hosts():
     azure = openai.AzureOpenAI(azure_endpoint=URL, api_version="2025-04-01-preview", api_key="none")
     vertex = anthropic.AnthropicVertex(base_url=URL, region="r", project_id="p", access_token="none")
-    express = genai.Client(vertexai=True, api_key="none", http_options={"base_url": URL})
+    express = genai.Client(vertexai=True, **GOOGLE)
     hello = {"model": "m", "messages": [user("greet")]}
     with vertex.messages.stream(max_tokens=99, **hello) as stream:
         streamed = stream.get_final_text()
@@ -260,6 +307,13 @@ def hosts():
         vertex.messages.create(max_tokens=99, **hello).content[0].text,
         streamed,
         express.models.generate_content(model="m", contents="greet").text,
+        len(
+            express.models.embed_content(
+                model="text-embedding-005", contents="fox", config={"output_dimensionality": 8}
+            )
+            .embeddings[0]
+            .values
+        ),
     ]
 
 
@@ -272,7 +326,7 @@ def attempt(function, *arguments):
 
 report = {
     f"{api.__name__.lower()} {mode}": attempt(use, api, mode == "streamed")
-    for api in (Completions, Responses, Messages, Gemini)
+    for api in (Completions, Responses, Messages, Gemini, Interactions)
     for mode in ("whole", "streamed")
 }
 print(json.dumps(report | {function.__name__: attempt(function) for function in (memory, sides, hosts)}))

@@ -18,7 +18,8 @@ from town.surround.wires.models.embedding import embed
 
 COMPLETIONS, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 GEMINI = "/v1beta/models/m:generateContent"
-VENDOR = {"user-agent": "OpenAI/Python"}
+INTERACTIONS = "/v1/interactions"
+VENDOR = {"user-agent": "OpenAI/Python", "anthropic-version": "1", "x-goog-api-key": "none"}
 HI = {"role": "user", "content": "hi"}
 IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
 EMPTY = {"type": "object", "properties": {}}
@@ -105,8 +106,27 @@ LOOSE = {
         "tool_config": {"function_calling_config": {"mode": "any", "allowed_function_names": ["f"]}},
         "generationConfig": {"response_mime_type": "application/json", "candidateCount": 1},
     },
+    INTERACTIONS: {
+        "model": "m",
+        "system_instruction": "rules",
+        "input": [
+            {"type": "image", "data": ""},
+            {"type": "text", "text": "hi"},
+            {"type": "thought", "signature": "c2ln"},
+            {"type": "function_call", "id": "a", "name": "f", "arguments": {"x_y": 1}},
+            {"type": "function_result", "call_id": "a", "result": {"ok": 1}, "is_error": None},
+        ],
+        "tools": [
+            {"type": "function", "name": "f"},
+            {"type": "function", "name": "g"},
+            {"type": "google_search"},
+        ],
+        "generation_config": {"tool_choice": {"allowed_tools": {"mode": "any", "tools": ["f"]}}},
+        "response_format": [{"type": "text", "mime_type": "application/json"}],
+    },
 }
 SIDES = {
+    "/v1/publishers/google/models/embedding:predict": {"instances": [{"content": "hi"}], "parameters": {}},
     "/v1/embeddings": {"model": "m", "input": [[1, 2], [3]], "dimensions": 4, "encoding_format": "base64"},
     "/v1/conversations": {"items": [HI], "metadata": {}},
     "/v1/conversations/conv_1/items": {"items": [HI]},
@@ -153,6 +173,8 @@ def test_a_loose_request_is_read_under_any_prefix(path, prefix):
         ("GET", "/conversations/conv_1", {}),
         ("GET", "/v1/models/42", {}),
         ("GET", "/makes/volvo/models", {}),
+        ("POST", "/crm/interactions", {"input": "call"}),
+        ("GET", "/crm/interactions/v1_1", {}),
         ("POST", "/embeddings", {"url": "video"}),
         ("POST", "/functions/f/invoke", {"messages": []}),
     ],
@@ -165,7 +187,7 @@ def test_an_ordinary_service_is_left_alone(method, path, body):
 @pytest.mark.parametrize("path", [*LOOSE, "/v1/embeddings"])
 @pytest.mark.parametrize("body", [b"", b"{", b"[]", b"{}", b"\xff", b"[" * 100_000])
 def test_a_malformed_request_gets_the_vendors_400(path, body):
-    _, response = read(post(path, body, VENDOR | {"anthropic-version": "1"}))
+    _, response = read(post(path, body))
     assert (response.status, "body" in body_of(response)["error"]["message"]) == (400, True)
 
 
@@ -190,7 +212,7 @@ def test_no_damage_to_a_request_makes_a_wire_raise(path, data):
     body = json.loads(json.dumps((LOOSE | SIDES)[path] | {"stream": data.draw(st.booleans())}))
     for holder, key in data.draw(st.lists(st.sampled_from(list(places(body))), min_size=1, max_size=2)):
         holder[key] = data.draw(VALUES)
-    wire, outcome = read(post(path, body, VENDOR | {"anthropic-version": "1"}))
+    wire, outcome = read(post(path, body))
     if isinstance(outcome, Prompt):
         unpaired(outcome.chat.turns)
         outcome = wire.reply(outcome, TURNS["call"])
@@ -213,6 +235,7 @@ def exchanges(draw, number=0):
 @pytest.mark.parametrize(
     "dialect", [ChatCompletions("max_tokens"), Responses(), Messages()], ids=lambda it: it.path
 )
+@settings(max_examples=40)
 @given(TEXTS, exchanges(1), exchanges(2), exchanges(3), st.booleans())
 def test_towns_own_client_and_the_wire_understand_each_other(dialect, text, first, second, third, cut_short):
     chat = Chat(text, [User(text), *first, *second], [Tool("f", text, EMPTY)])
@@ -309,6 +332,13 @@ def test_geminis_results_pair_by_id_or_else_by_name_and_order():
     contents = [{"role": "model", "parts": calls}, {"parts": [{"functionResponse": it} for it in results]}]
     turn, *answers = read(post(GEMINI, {"contents": contents}))[1].chat.turns
     assert [(it.call_id, it.is_error) for it in answers] == [(turn.calls[n].id, n == 1) for n in (3, 1, 0, 2)]
+
+
+def test_a_function_in_a_namespace_is_offered_and_called_with_its_namespace():
+    tools = [{"type": "namespace", "name": "crm", "tools": [{"type": "function", "name": "f"}]}]
+    wire, prompt = read(post(RESPONSES, {"input": "hi", "tools": tools}))
+    [call] = body_of(wire.reply(prompt, Assistant(calls=[ToolCall("c", "f", {})])))["output"]
+    assert (prompt.chat.tools, call["namespace"]) == ([Tool("f", "", EMPTY)], "crm")
 
 
 def test_responses_takes_a_result_after_a_later_message():

@@ -14,13 +14,14 @@ from tests.wires.playhouse import GREETING, playhouse
 
 LANGUAGES = pytest.mark.parametrize("language", ["python", "node"])
 MODES = pytest.mark.parametrize("mode", ["whole", "streamed"])
-APIS = pytest.mark.parametrize("api", ["completions", "responses", "messages", "gemini"])
+APIS = pytest.mark.parametrize("api", ["completions", "responses", "messages", "gemini", "interactions"])
 
 STOPS = {
     "completions": {"greet": "stop", "call": "tool_calls", "ramble": "length"},
     "responses": {"greet": "completed", "call": "completed", "ramble": "incomplete"},
     "messages": {"greet": "end_turn", "call": "tool_use", "ramble": "max_tokens"},
     "gemini": {"greet": "STOP", "call": "STOP", "ramble": "MAX_TOKENS"},
+    "interactions": {"greet": "completed", "call": "requires_action", "ramble": "incomplete"},
 }
 REFUSALS = {
     "invalid": ["BadRequestError", 400],
@@ -92,7 +93,7 @@ def test_a_broken_call_is_broken_in_the_vendors_own_way(language, api, mode):
     if api == "gemini":
         assert (calls, stop) == ([], "MALFORMED_FUNCTION_CALL")
     else:
-        assert calls == [["weather", "{}" if api == "messages" else '{"cut": "sho']]
+        assert calls == [["weather", "{}" if api in ("messages", "interactions") else '{"cut": "sho']]
 
 
 @LANGUAGES
@@ -112,7 +113,9 @@ def test_a_refusal_raises_the_sdks_own_error_with_its_message(language, api, mod
 def test_vercels_providers_run_their_tool_loop(api, mode):
     seen = seen_by("node", "vercel", api, mode)
     check_what_the_model_was_sent(seen["results"], seen["structured"], mode)
-    assert (seen["ramble"], seen["refused"]) == ("length", [429, "Not today."])
+    # Its Google provider reads only errors with a numeric code, and those of Interactions have a word.
+    message = "Too Many Requests" if api == "interactions" else "Not today."
+    assert (seen["ramble"], seen["refused"]) == ("length", [429, message])
     assert min(seen["usage"]) > 0
 
 
@@ -146,4 +149,4 @@ def test_choices_embeddings_counts_and_lists_of_models(language):
 
 
 def test_azure_and_vertex_are_served_under_their_own_paths():
-    assert seen_by("python", "hosts") == [GREETING] * 5
+    assert seen_by("python", "hosts") == [*[GREETING] * 5, 8]

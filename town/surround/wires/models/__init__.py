@@ -8,6 +8,7 @@ from town.surround.wires.models.anthropic import MessagesWire
 from town.surround.wires.models.completions import CompletionsWire
 from town.surround.wires.models.gemini import GeminiWire
 from town.surround.wires.models.history import unpaired
+from town.surround.wires.models.interactions import InteractionsWire
 from town.surround.wires.models.responses import ResponsesWire
 from town.surround.wires.models.wire import ModelWire, Prompt, Refusal
 
@@ -19,6 +20,7 @@ def model_wires() -> list[ModelWire]:
     return [
         MessagesWire(),
         GeminiWire(),
+        InteractionsWire(),
         CompletionsWire(),
         ResponsesWire(),
     ]

@@ -40,6 +40,9 @@ _REFUSALS: dict[Refusal, tuple[int, str]] = {
 }
 _DIMENSIONS = 3072
 
+TOO_LONG = "The input token count exceeds the maximum number of tokens allowed."
+"""This error has no code of its own, so frameworks know it by its words."""
+
 
 class _Fields(Struct, rename="camel"):
     pass
@@ -124,6 +127,19 @@ class _Batch(_Fields):
     requests: Annotated[list[_Embed], Meta(max_length=INPUTS_MAX)]
 
 
+class _Instance(_Fields):
+    content: str
+
+
+class _Parameters(_Fields):
+    output_dimensionality: Dimensions = _DIMENSIONS
+
+
+class _Predict(_Fields):
+    instances: Annotated[list[_Instance], Meta(max_length=INPUTS_MAX)]
+    parameters: _Parameters = field(default_factory=_Parameters)
+
+
 class _Pending(NamedTuple):
     model: str
     candidates: int
@@ -140,11 +156,12 @@ class GeminiWire(ModelWire):
             ),
             Route("POST", ":batchEmbedContents", _embed_batch),
             Route(
-                "GET", "/models", lambda _request: json_response({"models": [_model(MODEL)]}), _names_gemini
+                "POST", "/publishers/google/models/[^/]+:predict", _predict, lambda it: "embedding" in it.path
             ),
             Route(
-                "GET", "/models/([^/]+)", lambda _request, name: json_response(_model(name)), _names_gemini
+                "GET", "/models", lambda _request: json_response({"models": [_model(MODEL)]}), names_gemini
             ),
+            Route("GET", "/models/([^/]+)", lambda _request, name: json_response(_model(name)), names_gemini),
         )
 
     def reply(self, prompt: Prompt, turn: Assistant) -> Response:
@@ -188,14 +205,21 @@ class GeminiWire(ModelWire):
     def refuse(self, why: Refusal, message: str) -> Response:
         code, status = _REFUSALS[why]
         if why == "context_overflow":
-            # It has no code of its own, so frameworks know it by its words.
-            message = f"The input token count exceeds the maximum number of tokens allowed. {message}"
+            message = f"{TOO_LONG} {message}"
         return json_response({"error": {"code": code, "message": message, "status": status}}, code)
 
 
-def _names_gemini(request: Request) -> bool:
+def names_gemini(request: Request) -> bool:
     is_googles = "x-goog-api-key" in request.headers or request.host.startswith("generativelanguage.")
     return is_googles and "/openai/" not in request.path
+
+
+def choice_among(tools: Sequence[Tool], mode: str, allowed: Sequence[str]) -> tuple[list[Tool], str]:
+    """The tools that may be called, and the choice among them."""
+    names = set(allowed)
+    required = allowed[0] if len(names) == 1 else "required"
+    choice = {"any": required, "none": "none"}.get(mode.lower(), "auto")
+    return [tool for tool in tools if not names or tool.name in names], choice
 
 
 def _read(request: Request, shape: type[T]) -> T:
@@ -205,20 +229,18 @@ def _read(request: Request, shape: type[T]) -> T:
 def _prompt(request: Request, model: str, method: str) -> Prompt:
     asked = _read(request, _Asked)
     calling, generation = asked.tool_config.function_calling_config, asked.generation_config
-    allowed = set(calling.allowed_function_names)
     tools = [
         Tool(
             it.name, it.description, it.parameters_json_schema or json_schema(it.parameters or NO_PARAMETERS)
         )
         for tool in asked.tools
         for it in tool.function_declarations
-        if not allowed or it.name in allowed
     ]
-    required = calling.allowed_function_names[0] if len(allowed) == 1 else "required"
+    tools, choice = choice_among(tools, calling.mode, calling.allowed_function_names)
     return Prompt(
         Chat(asked.system_instruction.text, list(_turns(asked.contents)), tools),
         generation.answer_schema,
-        {"ANY": required, "NONE": "none"}.get(calling.mode.upper(), "auto"),
+        choice,
         method == "streamGenerateContent",
         tokens_in(request.body),
         _Pending(model, generation.candidate_count or 1, "alt=sse" in request.query),
@@ -240,7 +262,7 @@ def _turns(contents: Sequence[_Content]) -> Iterator[Turn]:
         for content in neighbours:
             results = [part.function_response for part in content.parts if part.function_response]
             for result in results:
-                call = next((it for it in waiting if it.id == result.id), None)
+                call = next((it for it in waiting if it.id == result.id), None) if result.id else None
                 if call := call or next((it for it in waiting if it.name == result.name), None):
                     waiting.remove(call)
                 said = result.response or {}
@@ -257,6 +279,13 @@ def _count(request: Request) -> Response:
 
 def _embed_batch(request: Request) -> Response:
     return json_response({"embeddings": [it.embedding for it in _read(request, _Batch).requests]})
+
+
+def _predict(request: Request) -> Response:
+    """Vertex's way to embed."""
+    asked = _read(request, _Predict)
+    vectors = (embed(it.content, asked.parameters.output_dimensionality) for it in asked.instances)
+    return json_response({"predictions": [{"embeddings": {"values": vector}} for vector in vectors]})
 
 
 def _model(name: str) -> Json:

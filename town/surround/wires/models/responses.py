@@ -95,6 +95,8 @@ class _Pending(NamedTuple):
     earlier: list[Json]
     new: list[Json]
     conversation: _Conversation | None
+    namespaces: dict[str | None, str | None]
+    """By the name of a function in one."""
 
 
 class _Stored(NamedTuple):
@@ -143,6 +145,9 @@ class ResponsesWire(OpenAIWire):
         status = "incomplete" if turn.cut_short else "completed"
         output = [kept(item) for item in items_of(turn, CUT_ARGUMENTS)]
         output[-1]["status"] = status
+        for item in output:
+            if namespace := pending.namespaces.get(item.get("name", "")):
+                item["namespace"] = namespace
         said = tokens_said(turn)
         response: Json = pending.echoed | {
             "id": new_id("resp_"),
@@ -189,7 +194,11 @@ class ResponsesWire(OpenAIWire):
         )
         items = fit([*earlier, *new], list[Item])
         system = [asked.instructions, *(text_in(it.content) for it in items if it.role in INSTRUCTING_ROLES)]
-        tools, choice = offered(asked.tools or (), asked.tool_choice)
+        offers = asked.tools or []
+        nested = [
+            (offer.name, it) for offer in offers if offer.type == "namespace" for it in offer.tools or ()
+        ]
+        tools, choice = offered([*offers, *(it for _, it in nested)], asked.tool_choice)
         echoed = {name: usual if body.get(name) is None else body[name] for name, usual in _ECHOED.items()}
         return Prompt(
             Chat("\n\n".join(filter(None, system)), turns_in(items), tools),
@@ -197,7 +206,7 @@ class ResponsesWire(OpenAIWire):
             choice,
             bool(asked.stream),
             tokens_in(request.body) + (tokens_in(earlier) if earlier else 0),
-            _Pending(echoed, earlier, new, conversation),
+            _Pending(echoed, earlier, new, conversation, {it.name: namespace for namespace, it in nested}),
         )
 
     def _resolved(self, items: list[Json] | None) -> list[Json]:

@@ -116,8 +116,8 @@ def data_event(value: Json) -> bytes:
     return b"data: " + msgspec.json.encode(value)
 
 
-def typed_stream(events: Iterable[Json], deltas: Sequence[str]) -> Response:
-    """Events that are named for their `type`. Its middle is after the first whose type is in `deltas`."""
+def typed_stream(events: Iterable[Json], deltas: Sequence[str], type_field: str = "type") -> Response:
+    """Events that are named for their type. Its middle is after the first whose type is in `deltas`."""
     events = list(events)
-    midway = next((count for count, event in enumerate(events, 1) if event["type"] in deltas), 1)
-    return event_stream([f"event: {it['type']}\n".encode() + data_event(it) for it in events], midway)
+    midway = next((count for count, event in enumerate(events, 1) if event[type_field] in deltas), 1)
+    return event_stream([f"event: {it[type_field]}\n".encode() + data_event(it) for it in events], midway)
