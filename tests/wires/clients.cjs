@@ -37,18 +37,29 @@ function completions(stream) {
   return {
     async ask(text) {
       if (text) messages.push(user(text));
-      const options = { model, messages, tools: [{ type: "function", function: { ...WEATHER, parameters: CITY } }] };
+      const options = {
+        model,
+        messages,
+        tools: [{ type: "function", function: { ...WEATHER, parameters: CITY } }],
+      };
       const { choices, usage } = await (stream
         ? sdk.stream({ ...options, stream_options: { include_usage: true } }).finalChatCompletion()
         : sdk.create(options));
       const [{ message, finish_reason }] = choices;
       const calls = message.tool_calls ?? [];
-      messages.push(message, ...calls.map((call) => ({ role: "tool", tool_call_id: call.id, content: "sunny" })));
+      messages.push(
+        message,
+        ...calls.map((call) => ({ role: "tool", tool_call_id: call.id, content: "sunny" })),
+      );
       const written = calls.map((call) => [call.function.name, call.function.arguments]);
       return [message.content, written, finish_reason, usage.prompt_tokens, usage.completion_tokens];
     },
     async structured() {
-      const options = { model, messages: [user("describe")], response_format: zodResponseFormat(Heard, "heard") };
+      const options = {
+        model,
+        messages: [user("describe")],
+        response_format: zodResponseFormat(Heard, "heard"),
+      };
       const { choices } = await (stream ? sdk.stream(options).finalChatCompletion() : sdk.parse(options));
       return choices[0].message.parsed.heard;
     },
@@ -61,11 +72,27 @@ function responses(stream) {
   return {
     async ask(text) {
       if (text) input.push(user(text));
-      const options = { model, instructions: SYSTEM, input, tools: [{ type: "function", ...WEATHER, parameters: CITY }] };
-      const { output, output_text, status, usage } = await (stream ? sdk.stream(options).finalResponse() : sdk.create(options));
+      const options = {
+        model,
+        instructions: SYSTEM,
+        input,
+        tools: [{ type: "function", ...WEATHER, parameters: CITY }],
+      };
+      const { output, output_text, status, usage } = await (stream
+        ? sdk.stream(options).finalResponse()
+        : sdk.create(options));
       const calls = output.filter((item) => item.type === "function_call");
-      input.push(...output, ...calls.map(({ call_id }) => ({ type: "function_call_output", call_id, output: "sunny" })));
-      return [output_text, calls.map((call) => [call.name, call.arguments]), status, usage.input_tokens, usage.output_tokens];
+      input.push(
+        ...output,
+        ...calls.map(({ call_id }) => ({ type: "function_call_output", call_id, output: "sunny" })),
+      );
+      return [
+        output_text,
+        calls.map((call) => [call.name, call.arguments]),
+        status,
+        usage.input_tokens,
+        usage.output_tokens,
+      ];
     },
     async structured() {
       const options = { model, input: "describe", text: { format: zodTextFormat(Heard, "heard") } };
@@ -84,12 +111,22 @@ function messages(stream) {
     async ask(text) {
       if (text) history.push(user(text));
       const tools = [{ ...WEATHER, input_schema: CITY }];
-      const { content, stop_reason, usage } = await send("create", { system: SYSTEM, messages: history, tools });
+      const { content, stop_reason, usage } = await send("create", {
+        system: SYSTEM,
+        messages: history,
+        tools,
+      });
       const calls = content.filter((block) => block.type === "tool_use");
       const results = calls.map((call) => ({ type: "tool_result", tool_use_id: call.id, content: "sunny" }));
       history.push({ role: "assistant", content }, user(results));
       const written = calls.map((call) => [call.name, JSON.stringify(call.input)]);
-      return [content.map((block) => block.text).join(""), written, stop_reason, usage.input_tokens, usage.output_tokens];
+      return [
+        content.map((block) => block.text).join(""),
+        written,
+        stop_reason,
+        usage.input_tokens,
+        usage.output_tokens,
+      ];
     },
     async structured() {
       const options = { messages: [user("describe")], output_config: { format: zodOutputFormat(Heard) } };
@@ -101,17 +138,30 @@ function messages(stream) {
 function gemini(stream) {
   const tools = [{ functionDeclarations: [{ ...WEATHER, parameters: CITY }] }];
   const chat = google.chats.create({ model, config: { systemInstruction: SYSTEM, tools } });
-  const send = async (options) => (stream ? all(chat.sendMessageStream(options)) : [await chat.sendMessage(options)]);
-  const textOf = (chunks) => chunks.flatMap((it) => it.candidates[0].content?.parts ?? []).map((it) => it.text).join("");
+  const send = async (options) =>
+    stream ? all(chat.sendMessageStream(options)) : [await chat.sendMessage(options)];
+  const textOf = (chunks) =>
+    chunks
+      .flatMap((it) => it.candidates[0].content?.parts ?? [])
+      .map((it) => it.text)
+      .join("");
   let results;
   return {
     async ask(text) {
       const chunks = await send({ message: text ?? results });
       const calls = chunks.flatMap((chunk) => chunk.functionCalls ?? []);
-      results = calls.map(({ id, name }) => ({ functionResponse: { id, name, response: { output: "sunny" } } }));
+      results = calls.map(({ id, name }) => ({
+        functionResponse: { id, name, response: { output: "sunny" } },
+      }));
       const { candidates, usageMetadata: usage } = chunks.at(-1);
       const written = calls.map((call) => [call.name, JSON.stringify(call.args)]);
-      return [textOf(chunks), written, candidates[0].finishReason, usage.promptTokenCount, usage.candidatesTokenCount];
+      return [
+        textOf(chunks),
+        written,
+        candidates[0].finishReason,
+        usage.promptTokenCount,
+        usage.candidatesTokenCount,
+      ];
     },
     async structured() {
       const config = { responseMimeType: "application/json", responseJsonSchema: z.toJSONSchema(Heard) };
@@ -124,14 +174,21 @@ function gemini(stream) {
 function interactions(stream) {
   const input = [];
   async function send(options) {
-    const made = await google.interactions.create({ model, stream, store: false, ...options }, { maxRetries: 0 });
+    const made = await google.interactions.create(
+      { model, stream, store: false, ...options },
+      { maxRetries: 0 },
+    );
     if (!stream) return made;
     const events = await all(made);
-    const steps = events.filter((event) => event.step).map(({ step, index }) => {
-      const deltas = events.filter((event) => event.index === index && event.delta);
-      const text = deltas.map(({ delta }) => delta.text ?? delta.arguments).join("");
-      return step.name ? { ...step, arguments: JSON.parse(text) } : { ...step, content: [{ type: "text", text }] };
-    });
+    const steps = events
+      .filter((event) => event.step)
+      .map(({ step, index }) => {
+        const deltas = events.filter((event) => event.index === index && event.delta);
+        const text = deltas.map(({ delta }) => delta.text ?? delta.arguments).join("");
+        return step.name
+          ? { ...step, arguments: JSON.parse(text) }
+          : { ...step, content: [{ type: "text", text }] };
+      });
     return { ...events.at(-1).interaction, steps, output_text: steps[0].content?.[0].text };
   }
   return {
@@ -140,7 +197,10 @@ function interactions(stream) {
       const tools = [{ type: "function", ...WEATHER, parameters: CITY }];
       const { output_text, steps, status, usage } = await send({ input, system_instruction: SYSTEM, tools });
       const calls = steps.filter((step) => step.type === "function_call");
-      input.push(...steps, ...calls.map(({ id }) => ({ type: "function_result", call_id: id, result: { sky: "sunny" } })));
+      input.push(
+        ...steps,
+        ...calls.map(({ id }) => ({ type: "function_result", call_id: id, result: { sky: "sunny" } })),
+      );
       const written = calls.map((call) => [call.name, JSON.stringify(call.arguments)]);
       return [output_text, written, status, usage.total_input_tokens, usage.total_output_tokens];
     },
@@ -159,9 +219,11 @@ async function use(api, stream) {
   seen.results = await loop.ask();
   seen.structured = await api(stream).structured();
   for (const why of REFUSALS) {
-    await api(stream).ask(`refuse ${why}`).catch((error) => {
-      seen[why] = [error.constructor.name, error.status, error.message];
-    });
+    await api(stream)
+      .ask(`refuse ${why}`)
+      .catch((error) => {
+        seen[why] = [error.constructor.name, error.status, error.message];
+      });
   }
   return seen;
 }
@@ -195,10 +257,17 @@ async function sides() {
   const streamed = await gpt.chat.completions.stream({ ...hello, n: 2 }).finalChatCompletion();
   const whole = await gpt.chat.completions.create({ ...hello, n: 2 });
   const embed = async (options) =>
-    (await gpt.embeddings.create({ model, input, dimensions: 8, ...options })).data.map((it) => [...it.embedding]);
-  const { embeddings } = await google.models.embedContent({ model, contents: input, config: { outputDimensionality: 8 } });
+    (await gpt.embeddings.create({ model, input, dimensions: 8, ...options })).data.map((it) => [
+      ...it.embedding,
+    ]);
+  const { embeddings } = await google.models.embedContent({
+    model,
+    contents: input,
+    config: { outputDimensionality: 8 },
+  });
   const models = [];
-  for (const sdk of [gpt, claude]) models.push(...(await all(sdk.models.list())), await sdk.models.retrieve(model));
+  for (const sdk of [gpt, claude])
+    models.push(...(await all(sdk.models.list())), await sdk.models.retrieve(model));
   models.push(...(await all(google.models.list())), await google.models.get({ model }));
   return {
     choices: [...streamed.choices, ...whole.choices].map((choice) => choice.message.content),

@@ -76,7 +76,7 @@ def offered(offers: Sequence[Offer], choice: Offer | str | None) -> tuple[list[T
         Tool(it.name, it.description or "", it.parameters or NO_PARAMETERS) for it in functions if it.name
     ]
     if not isinstance(choice, Offer):
-        return tools, choice if choice in ("none", "required") else "auto"
+        return tools, {"none": "none", "required": "required", "any": "required"}.get(choice or "", "auto")
     if choice.type == "allowed_tools":
         allowed = {offer.flat.name for offer in choice.flat.tools or ()}
         mode = "required" if choice.flat.mode == "required" else "auto"
