@@ -37,9 +37,9 @@ from actors._process_group import ProcessGroup
 from actors._process_tree import ProcessTree
 from actors._ref import Ref
 from actors._remote import Remote, expose, open_remote
-from actors._scheduler import take_turns
 from actors._supervisor import Supervisor, open_supervisor
 from actors._tasks import open_background
+from actors._turns import take_turns
 from actors._virtual import Timeline
 from actors._watchdog import Stalled, watchdog
 from actors._websocket import WebSocketLink, open_websocket_link

@@ -40,7 +40,7 @@ class Actor(Generic[M, R]):
         """Runs before the first message, and again after each restart. Raising is a crash."""
 
     async def receive(self, message: M, /) -> R:
-        """Handle one message. Raising is a crash, and so is waiting past the deadline."""
+        """Handle one message. Raising is a crash, and so is running past the deadline."""
         raise NotImplementedError
 
     async def run(self) -> None:

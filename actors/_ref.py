@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextvars import Context
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -14,11 +16,12 @@ from actors._actor import Actor, BatchActor
 from actors._child import Child, State
 from actors._codec import Codec, shared_codec
 from actors._errors import ActorCrashed, ActorError, ActorStopped, DeadlineExceeded, Killed, MailboxFull
+from actors._isolation import is_failure, within
 from actors._letter import Letter
 from actors._policy import Restart
 
 if TYPE_CHECKING:
-    from actors._scheduler import Scheduler, Shift
+    from actors._scheduler import Scheduler
     from actors._supervisor import Supervisor
 
 M = TypeVar("M")
@@ -47,6 +50,8 @@ class Ref(Child, Generic[M, R]):
         "_actor",
         "_asks",
         "_background",
+        "_context",
+        "_due",
         "_factory",
         "_limits",
         "_messages",
@@ -59,6 +64,8 @@ class Ref(Child, Generic[M, R]):
         "_waiting_turn",
     )
 
+    _context: Context
+    """The running instance's context variables."""
     _messages: Codec
     _replies: Codec
 
@@ -77,6 +84,8 @@ class Ref(Child, Generic[M, R]):
         self._actor: Actor[M, R] | None = None
         self._queue: deque[Any] = deque()
         self._asks: set[Letter[M, R]] = set()
+        self._due = math.inf
+        """The deadline of the turn in hand, on Trio's clock."""
         self._accepting = True
         self._scheduled = False
         self._waiting_turn: trio.CancelScope | None = None
@@ -114,9 +123,23 @@ class Ref(Child, Generic[M, R]):
         Raises `BadMessage`, `ActorStopped`, `ActorCrashed` or `DeadlineExceeded`. If cancelled or
         timed out, the message may still be handled.
         """
-        with trio.move_on_after(timeout_s):
-            return await self._collect(await self._post(message))
-        raise DeadlineExceeded(f"{self.name} did not answer within {timeout_s:g} s")
+        if not timeout_s >= 0:
+            raise ValueError("timeout_s must not be negative")
+        alarms, due = self._scheduler.alarms, self._scheduler.now() + timeout_s
+        letter: Letter[M, R] = Letter(self._messages.copy(message), self._replies, awaited=True)
+        if len(self._queue) >= self._limits.mailbox_size:
+            with trio.move_on_at(due) as waiting:
+                await self._wait_for_room()
+            if waiting.cancelled_caught:
+                raise self._no_answer(timeout_s)
+        self._enqueue(letter)
+        self._asks.add(letter)
+        alarm = alarms.set(due, lambda: letter.fail(self._no_answer(timeout_s)))
+        try:
+            return await letter.wait()
+        finally:
+            alarms.clear(alarm)
+            self._asks.discard(letter)
 
     def kill(self) -> None:
         """Crash the running instance at once. Its supervisor decides what follows."""
@@ -127,6 +150,9 @@ class Ref(Child, Generic[M, R]):
         self._report(None)
 
     # The mailbox
+
+    def _no_answer(self, timeout_s: float) -> DeadlineExceeded:
+        return DeadlineExceeded(f"{self.name} did not answer within {timeout_s:g} s")
 
     async def _post(self, message: M) -> Letter[M, R]:
         """The first half of an ask. The caller must `_collect` the letter."""
@@ -158,26 +184,28 @@ class Ref(Child, Generic[M, R]):
             self._scheduler.submit(self)
 
     @trio.lowlevel.disable_ki_protection
-    async def _drain(self, shift: Shift) -> None:
+    async def _drain(self) -> None:
         """Handle queued messages until one of them waits. Only the scheduler calls this."""
         actor, queue = self._actor, self._queue
         if actor is None or self.state is not _RUNNING:
             return
-        try:
-            if isinstance(actor, BatchActor):
-                await actor.receive_batch(self._open_all())
+        if isinstance(actor, BatchActor):
+            await self._timed(actor.receive_batch(self._open_all()))
+            return
+        clock, deadline_s = self._scheduler.now, self._limits.deadline_s
+        now = clock()
+        for _ in _TURNS_IN_A_ROW:
+            item = queue.popleft()
+            self._due = now + deadline_s
+            if asked := type(item) is Letter:
+                item.opened = True
+            answer = await actor.receive(item.message if asked else item)
+            if (now := clock()) >= self._due:
+                raise self._overrun()
+            if asked:
+                item.reply(answer)
+            if not queue or self._waiting_turn or self.state is not _RUNNING:
                 return
-            for _ in _TURNS_IN_A_ROW:
-                item = queue.popleft()
-                if type(item) is Letter:
-                    item.opened = True
-                    item.reply(await actor.receive(item.message))
-                else:
-                    await actor.receive(item)
-                if not queue or shift.waited or self.state is not _RUNNING:
-                    return
-        except Exception as error:
-            self._crash(error)
 
     def _open_all(self) -> list[Letter[M, R]]:
         letters = [
@@ -190,7 +218,7 @@ class Ref(Child, Generic[M, R]):
         return letters
 
     def _after_turns(self) -> None:
-        self._waiting_turn = None
+        self._waiting_turn, self._due = None, math.inf
         self._scheduled = bool(self._queue) and self.state is _RUNNING
         if self._scheduled:
             self._scheduler.submit(self)
@@ -199,18 +227,41 @@ class Ref(Child, Generic[M, R]):
         if self._progress:
             self._progress.unpark_all()
 
+    # Deadlines
+
+    async def _timed(self, work: Awaitable[object]) -> None:
+        """Await the actor's code, under the watchdog. Ending a wait at the deadline is the caller's job."""
+        self._due = self._scheduler.now() + self._limits.deadline_s
+        await work
+        if self._is_late():
+            raise self._overrun()
+
+    def _is_late(self) -> bool:
+        return self._scheduler.now() >= self._due
+
+    def _overrun(self) -> DeadlineExceeded:
+        limit = f"{self._limits.deadline_s:g} s"
+        if self.state is State.DOWN and not self._waiting_turn:
+            return DeadlineExceeded(f"{self.name} did not start within {limit}")
+        return DeadlineExceeded(f"{self.name} took over {limit} on a message")
+
+    def _as_miss_if_late(self, error: BaseException) -> BaseException:
+        if isinstance(error, DeadlineExceeded) or not self._is_late():
+            return error
+        miss = self._overrun()
+        miss.__cause__ = error  # Its traceback shows where the code was stuck.
+        return miss
+
     # The life cycle
 
     async def _start(self) -> None:
-        actor = self._actor = self._factory()
+        self._context = self._scheduler.context.copy()
+        actor = self._actor = self._context.run(self._factory)
         actor.ref = self
         self._messages = shared_codec(actor.encoding, actor.accepts, actor.message_bytes_max)
         self._replies = shared_codec(actor.encoding, actor.returns, actor.message_bytes_max)
         if type(actor).on_start is not Actor.on_start:
-            with trio.move_on_after(self._limits.deadline_s) as starting:
-                await actor.on_start()
-            if starting.cancelled_caught:
-                raise DeadlineExceeded(f"{self.name} did not start within {self._limits.deadline_s:g} s")
+            await self._run_on_start(actor)
         self.state = _RUNNING
         if type(actor).run is not Actor.run:
             self._background = trio.CancelScope()
@@ -218,18 +269,26 @@ class Ref(Child, Generic[M, R]):
         if not self._scheduled:
             self._after_turns()
 
+    async def _run_on_start(self, actor: Actor[M, R]) -> None:
+        """It fails only with an `Exception`."""
+        try:
+            with trio.move_on_after(self._limits.deadline_s) as starting:
+                await within(self._context, self._timed(actor.on_start()))
+        except BaseException as error:
+            if isinstance(error, Exception) or not is_failure(error):
+                raise
+            failure = self._overrun() if self._is_late() else ActorCrashed(f"{self.name} crashed: {error!r}")
+            raise failure from error
+        if starting.cancelled_caught:
+            raise self._overrun()
+
     async def _run_background(self, actor: Actor[M, R], scope: trio.CancelScope) -> None:
         try:
             with scope:
-                await actor.run()
+                await within(self._context, actor.run())
                 self._report(None)
-        except Exception as error:
-            self._crash(error)
         except BaseException as error:
-            interrupts, _ = BaseExceptionGroup("", [error]).split((KeyboardInterrupt, SystemExit))
-            if interrupts is None:
-                raise
-            self._scheduler.interrupt(self, interrupts)
+            self._scheduler.contain(self, error)
         finally:
             if self._background is scope:
                 self._background = None
@@ -276,7 +335,9 @@ class Ref(Child, Generic[M, R]):
         self._queue.clear()
         for letter in self._asks:
             letter.fail(ActorStopped(f"{self.name} has stopped"))
-        del self._factory  # An address may outlive its actor, and must not keep its state alive.
+        # An address may outlive its actor, and must not keep its state alive.
+        del self._factory
+        self._context = Context()
 
     async def _end_instance(self) -> None:
         actor, self._actor = self._actor, None
@@ -291,6 +352,8 @@ class Ref(Child, Generic[M, R]):
         if type(actor).on_stop is not Actor.on_stop:
             try:
                 with trio.move_on_after(self._limits.shutdown_s):
-                    await actor.on_stop()
-            except Exception:
+                    await within(self._context, actor.on_stop())
+            except BaseException as error:
+                if not is_failure(error):
+                    raise
                 logger.exception("%s failed in on_stop", self.name)

@@ -7,181 +7,137 @@ and another takes over the ready queue. An idle actor costs no task at all.
 
 from __future__ import annotations
 
-import math
-import types
 from collections import deque
-from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
+from collections.abc import Callable
+from contextvars import Context, copy_context
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import trio
+from trio.lowlevel import Abort, Task, reschedule, wait_task_rescheduled
 
-from actors._child import State
-from actors._errors import DeadlineExceeded
+from actors._alarms import Alarms
+from actors._isolation import is_failure
+from actors._shift import OVER, SLICE_S, Shift
 
 if TYPE_CHECKING:
     from actors._ref import Ref
 
-# How long turns may keep sockets and timers waiting.
-_SLICE_S = 0.002
-
-
-class Shift:
-    """A run of turns under one cancel scope, which is armed only for a turn that waits."""
-
-    __slots__ = ("_on_wait", "ref", "scope", "waited")
-
-    def __init__(self, on_wait: Callable[[], object] = lambda: None) -> None:
-        self.scope = trio.CancelScope()
-        self.ref: Ref[Any, Any] | None = None
-        self.waited = False
-        self._on_wait = on_wait
-
-    async def work(self, turns: Coroutine[Any, Any, None]) -> None:
-        """Run `turns`, which sets `self.ref` during each one, until it returns or a turn is cut short."""
-        try:
-            with self.scope:
-                await self._watch(turns)
-            # In any other state, it was a kill or a stop that cut the turn short.
-            if (ref := self.ref) is not None and ref.state is State.RUNNING:
-                limit_s = ref._limits.deadline_s
-                ref._crash(DeadlineExceeded(f"{ref.name} took over {limit_s:g} s on a message"))
-        finally:
-            if self.ref is not None:
-                self.ref._after_turns()
-
-    def disarm(self) -> bool:
-        """End a turn that waited. False means that the scope is spent and the shift must end."""
-        self.waited = False
-        self.scope.deadline = math.inf
-        return not self.scope.cancel_called
-
-    @types.coroutine
-    def _watch(self, turns: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
-        """Await `turns`, passing its waits on to Trio and noticing those made inside a handler."""
-        resumed_with = None
-        try:
-            while True:
-                wait = turns.send(resumed_with)
-                if self.ref is not None and not self.waited:
-                    self._arm(self.ref)
-                resumed_with = yield wait
-        except StopIteration:
-            return
-
-    def _arm(self, ref: Ref[Any, Any]) -> None:
-        self.waited = True
-        self.scope.relative_deadline = ref._limits.deadline_s
-        ref._waiting_turn = self.scope
-        self._on_wait()
+# Starting a task costs as much as ten turns, so this many are kept for handlers that wait.
+_SPARES_MAX = 256
 
 
 class Scheduler:
     def __init__(self, nursery: trio.Nursery, on_interrupt: Callable[[BaseException], None]) -> None:
         self.nursery = nursery
+        self.context = copy_context()
+        """Each instance of an actor starts with a copy of this."""
+        self.now = trio.lowlevel.current_clock().current_time
+        self.alarms = Alarms()
+        self.ready: deque[Ref[Any, Any]] = deque()
+        self.staffed = False
+        """Whether some task will look at `ready` before it waits for anything."""
+        self.spares: dict[Task, None] = {}
         self._on_interrupt = on_interrupt
-        self._ready: deque[Ref[Any, Any]] = deque()
-        self._staffed = False
-        self._spare = trio.lowlevel.ParkingLot()
+        nursery.start_soon(self.alarms.ring)
 
     def submit(self, ref: Ref[Any, Any]) -> None:
-        self._ready.append(ref)
-        if not self._staffed:
-            self._staff()
+        self.ready.append(ref)
+        if not self.staffed:
+            self.staff()
 
-    def _staff(self) -> None:
-        self._staffed = bool(self._ready)
-        if self._staffed and not self._spare.unpark():
-            self.nursery.start_soon(self._work)
+    def staff(self) -> None:
+        """Find a task for the ready queue, if it needs one."""
+        self.staffed = bool(self.ready)
+        if not self.staffed:
+            return
+        if self.spares:
+            reschedule(self.spares.popitem()[0])
+        else:
+            self.context.run(self.nursery.start_soon, _Worker(self).run)
 
-    def interrupt(self, ref: Ref[Any, Any], group: BaseExceptionGroup[BaseException]) -> None:
-        """Hand a Ctrl-C or an exit to the tree's owner, so that the other actors can still wind down."""
-        first: BaseException = group
-        while isinstance(first, BaseExceptionGroup):
-            first = first.exceptions[0]
-        self._on_interrupt(first)
-        ref._crash(first)
+    def contain(self, ref: Ref[Any, Any], error: BaseException) -> None:
+        """Make what an actor's code raised that actor's crash, unless the whole tree is being cancelled.
+
+        A Ctrl-C or an exit also goes to the tree's owner, so that the other actors can still wind down.
+        """
+        interrupts = BaseExceptionGroup("", [error]).subgroup((KeyboardInterrupt, SystemExit))
+        if interrupts is not None:
+            error = interrupts
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[0]
+            self._on_interrupt(error)
+        elif not is_failure(error):
+            raise error
+        ref._crash(error)
+
+
+class _Worker(Shift):
+    """A task that serves the ready queue whenever it is not waiting with a handler."""
+
+    __slots__ = ("_context", "_on_duty", "_scheduler", "_task")
+
+    _context: Context
+    _task: Task
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__()
+        self._scheduler = scheduler
+        self._on_duty = True
+        """Whether this is the task that `Scheduler.staffed` means."""
 
     @trio.lowlevel.enable_ki_protection
-    async def _work(self) -> None:
-        shift = Shift(on_wait=self._staff)
+    async def run(self) -> None:
+        self._task = trio.lowlevel.current_task()
         try:
-            await shift.work(self._serve(shift))
-        except* (KeyboardInterrupt, SystemExit) as group:
-            assert shift.ref is not None, "only a handler can be interrupted"
-            self.interrupt(shift.ref, group)
-            if not shift.waited:
-                self._staff()
+            await self.work(self._serve())
+        except BaseException as error:
+            if self.ref is None:
+                raise
+            self._scheduler.contain(self.ref, error)
+        finally:
+            self._hand_over()
 
-    async def _serve(self, shift: Shift) -> None:
-        ready = self._ready
+    async def _serve(self) -> None:
+        ready, spares = self._scheduler.ready, self._scheduler.spares
         while True:
-            slice_ends = perf_counter() + _SLICE_S
-            while ready and perf_counter() < slice_ends:
-                ref = shift.ref = ready.popleft()
-                await ref._drain(shift)
-                shift.ref = None
+            slice_ends = perf_counter() + SLICE_S
+            while ready and self._on_duty:
+                ref = self.ref = ready.popleft()
+                steps = ref._drain().__await__()
+                if (wait := ref._context.run(next, steps, OVER)) is not OVER:
+                    self._context = ref._context
+                    self._hand_over()
+                    if not await self.sit_through(ref, self._step, steps, wait):
+                        return
+                    del self._context
+                    slice_ends = perf_counter() + SLICE_S
+                self.ref = None
                 ref._after_turns()
-                del ref  # A parked task must not keep its last actor alive.
-                if shift.waited:
-                    break
-            if shift.waited:
-                # The queue went to another task when this one began to wait.
-                if not shift.disarm() or self._spare:
-                    return
-                await self._spare.park()
-            elif ready:
-                await trio.lowlevel.checkpoint()
-            else:
-                self._staffed = False
-                if self._spare:
-                    return
-                await self._spare.park()
+                del ref, steps, wait  # A parked task must not keep its last actor alive.
+                if ready and self._on_duty and perf_counter() > slice_ends:
+                    await trio.lowlevel.checkpoint()
+                    slice_ends = perf_counter() + SLICE_S
+            self._hand_over()
+            if len(spares) >= _SPARES_MAX:
+                return
+            spares[self._task] = None
+            await wait_task_rescheduled(self._leave_spares)
+            self._on_duty = True
 
+    def _step(self, step: Callable[[Any], object], sent: object) -> object:
+        """Resume a handler. If it now ends, this task serves those that it told, and no other is woken."""
+        if not self._scheduler.staffed:
+            self._on_duty = self._scheduler.staffed = True
+        wait = self._context.run(step, sent)
+        self._hand_over()
+        return wait
 
-async def take_turns(turns: Iterable[tuple[Ref[Any, Any], object]]) -> None:
-    """Give each actor its message, strictly one after another, in the calling task.
+    def _hand_over(self) -> None:
+        if self._on_duty:
+            self._on_duty = False
+            self._scheduler.staff()
 
-    The next pair is drawn only when the turn before it, and any restart that it caused, is over.
-    So the order depends on `turns` alone and never on Trio's scheduler, which is what a seeded
-    simulation needs. An actor that has ended for good is passed over. These actors must get no
-    messages by `tell` or `ask` meanwhile. Raises `BadMessage`.
-    """
-    remaining = iter(turns)
-    while True:
-        shift = Shift()
-        await shift.work(_take_until_spent(shift, remaining))
-        if not shift.scope.cancel_called:
-            return
-        if shift.ref is not None:
-            await _recovery_of(shift.ref)
-
-
-async def _take_until_spent(shift: Shift, turns: Iterator[tuple[Ref[Any, Any], object]]) -> None:
-    slice_ends = perf_counter() + _SLICE_S
-    for ref, message in turns:
-        if ref.state is not State.RUNNING:
-            await _recovery_of(ref)
-        if (actor := ref._actor) is None:
-            continue
-        copy = ref._messages.copy(message)
-        shift.ref = ref
-        try:
-            await actor.receive(copy)
-        except Exception as error:
-            ref._crash(error)
-        if shift.waited:
-            if not shift.disarm():
-                await trio.lowlevel.checkpoint()
-            ref._after_turns()
-        shift.ref = None
-        if ref.state is not State.RUNNING:
-            await _recovery_of(ref)
-        if perf_counter() > slice_ends:
-            await trio.lowlevel.checkpoint()
-            slice_ends = perf_counter() + _SLICE_S
-
-
-async def _recovery_of(ref: Ref[Any, Any]) -> None:
-    if ref._parent is not None:
-        await ref._parent.settled()
+    def _leave_spares(self, _raise_cancel: object) -> Abort:
+        del self._scheduler.spares[self._task]
+        return Abort.SUCCEEDED

@@ -14,10 +14,12 @@ import trio
 from actors._actor import Actor
 from actors._child import Child, State
 from actors._errors import ActorStopped, RestartsExhausted
+from actors._overruns import is_past_deadline
 from actors._policy import Notice, Policy, Restart, Strategy
 from actors._ref import Limits, Ref
 from actors._scheduler import Scheduler
 from actors._tasks import open_shielded_background
+from actors._watchdog import Watch
 
 M = TypeVar("M")
 R = TypeVar("R")
@@ -257,14 +259,15 @@ async def open_supervisor(
     runs out, the block is cancelled and `RestartsExhausted` is raised. `clock` times the budget.
     A `KeyboardInterrupt` or `SystemExit` inside an actor ends the block in the same way.
     """
-    async with open_shielded_background() as nursery:
-        scheduler = Scheduler(nursery, on_interrupt=lambda interrupt: root._report(interrupt))
-        root: _Root = _Root(name, None, Restart.TEMPORARY, policy, scheduler, observer, clock)
-        await root._start()
-        try:
-            with trio.CancelScope() as root.block:
-                yield root
-        finally:
-            await root.stop()
+    with Watch(is_past_deadline):
+        async with open_shielded_background() as nursery:
+            scheduler = Scheduler(nursery, on_interrupt=lambda interrupt: root._report(interrupt))
+            root: _Root = _Root(name, None, Restart.TEMPORARY, policy, scheduler, observer, clock)
+            await root._start()
+            try:
+                with trio.CancelScope() as root.block:
+                    yield root
+            finally:
+                await root.stop()
     if root.failure is not None:
         raise root.failure

@@ -1,73 +1,138 @@
-"""A deadline for code that computes or blocks in this process, where cancellation cannot reach."""
+"""Deadlines for code that computes or blocks in this process, where cancellation cannot reach.
 
+The main thread is looked at by a signal handler, since nothing else can stop a regular expression or a
+blocking call. A timer sends the signal while the process computes, and a thread sends it while it does
+not. That thread looks at other threads itself. `SIGALRM` is left to the application.
+"""
+
+import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import FrameType
 
-_LOOKS_PER_LIMIT = 8
-
-_Verdict = Callable[[FrameType | None], bool]
+_SIGNAL, _TIMER = signal.SIGVTALRM, signal.ITIMER_VIRTUAL
+_LOOK_COMPUTING_S = 0.02
+_LOOK_BLOCKED_S = 0.2
+_CLEANUP_S = 0.1
+"""How long interrupted code is left to unwind before it is interrupted again."""
 
 
 class Stalled(BaseException):
     """Raised inside the stuck code. It is no `Exception`, so that a broad handler lets it through."""
 
 
-@contextmanager
+class Watch:
+    """While this is entered, `raises` is raised in its thread whenever `is_stuck(running frame)`."""
+
+    def __init__(self, is_stuck: Callable[[FrameType], bool], raises: type[BaseException] = Stalled) -> None:
+        self._is_stuck = is_stuck
+        self.raises = raises
+        self.thread = threading.current_thread()
+        self._spared_until = 0.0
+
+    def __enter__(self) -> None:
+        _watcher.add(self)
+
+    def __exit__(self, *_: object) -> None:
+        _watcher.remove(self)
+
+    def strikes(self, frame: FrameType | None) -> bool:
+        # An exception in this module could leave a watch on for good.
+        if frame is None or frame.f_globals is globals() or time.monotonic() < self._spared_until:
+            return False
+        if stuck := self._is_stuck(frame):
+            self._spared_until = time.monotonic() + _CLEANUP_S
+        return stuck
+
+
 def watchdog(
-    limit_s: float, progress: Callable[[], object], may_interrupt: Callable[[FrameType], bool]
-) -> Iterator[None]:
+    limit_s: float,
+    progress: Callable[[], object] = lambda: None,
+    may_interrupt: Callable[[FrameType], bool] = lambda frame: True,
+    *,
+    clock: Callable[[], float] = time.monotonic,
+    raises: type[BaseException] = Stalled,
+) -> AbstractContextManager[None]:
     """Raise `Stalled` in this thread once `progress()` has stood still for `limit_s`.
 
     It is raised only while `may_interrupt` accepts the running frame, and again if it is swallowed.
-    In the main thread it also breaks blocking calls; in others, only Python code.
+    In the main thread it also breaks blocking calls and regular expressions; in others, only Python code.
     """
-    seen, since = progress(), time.monotonic()
+    seen, since = progress(), clock()
 
-    def is_stuck(frame: FrameType | None) -> bool:
+    def is_stuck(frame: FrameType) -> bool:
         nonlocal seen, since
         if (latest := progress()) != seen:
-            seen, since = latest, time.monotonic()
-        return time.monotonic() - since >= limit_s and frame is not None and may_interrupt(frame)
+            seen, since = latest, clock()
+        return clock() - since >= limit_s and may_interrupt(frame)
 
-    watch = _by_signal if threading.current_thread() is threading.main_thread() else _by_thread
-    with watch(min(max(limit_s / _LOOKS_PER_LIMIT, 0.005), 1.0), is_stuck):
-        yield
+    return Watch(is_stuck, raises)
 
 
-@contextmanager
-def _by_signal(interval_s: float, is_stuck: _Verdict) -> Iterator[None]:
-    def look(_number: int, frame: FrameType | None) -> None:
-        if is_stuck(frame):
-            raise Stalled
+class _Watcher:
+    """The process's watches. Its timer and its thread run only while there are some."""
 
-    outer_handler = signal.signal(signal.SIGALRM, look)
-    outer_timer = signal.setitimer(signal.ITIMER_REAL, interval_s, interval_s)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, outer_handler)
-        signal.setitimer(signal.ITIMER_REAL, *outer_timer)
+    def __init__(self) -> None:
+        self._on_main: list[Watch] = []
+        self._elsewhere: list[Watch] = []
+        self._patrol: threading.Thread | None = None
+        self._staffing = threading.Lock()
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def add(self, watch: Watch) -> None:
+        if watch.thread is not threading.main_thread():
+            self._elsewhere.append(watch)
+        else:
+            if not self._on_main:
+                # It stays the handler, since a signal that was already on its way would kill the process.
+                signal.signal(_SIGNAL, self._on_signal)
+                signal.setitimer(_TIMER, _LOOK_COMPUTING_S, _LOOK_COMPUTING_S)
+            self._on_main.append(watch)
+        with self._staffing:
+            if self._patrol is None:
+                self._patrol = threading.Thread(target=self._keep_looking, name="watchdog", daemon=True)
+                self._patrol.start()
+
+    def remove(self, watch: Watch) -> None:
+        if watch in self._elsewhere:
+            self._elsewhere.remove(watch)
+        elif watch in self._on_main:
+            self._on_main.remove(watch)
+            if not self._on_main:
+                signal.setitimer(_TIMER, 0)
+
+    def _after_fork(self) -> None:
+        """A child has neither the timer nor the thread."""
+        self._on_main, self._elsewhere, self._patrol, self._staffing = [], [], None, threading.Lock()
+
+    def _on_signal(self, _number: int, frame: FrameType | None) -> None:
+        for watch in self._on_main:
+            if watch.strikes(frame):
+                raise watch.raises
+
+    def _keep_looking(self) -> None:
+        while True:
+            time.sleep(_LOOK_BLOCKED_S)
+            with self._staffing:
+                if not (self._on_main or self._elsewhere):
+                    self._patrol = None
+                    return
+            if self._on_main:
+                signal.pthread_kill(threading.main_thread().ident or 0, _SIGNAL)
+            for watch in self._elsewhere.copy():
+                _look_from_outside(watch)
 
 
-@contextmanager
-def _by_thread(interval_s: float, is_stuck: _Verdict) -> Iterator[None]:
+def _look_from_outside(watch: Watch) -> None:
     import ctypes
 
-    watched, done = threading.get_ident(), threading.Event()
+    thread = watch.thread.ident or 0
+    if watch.strikes(sys._current_frames().get(thread)):
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(watch.raises))
 
-    def look() -> None:
-        while not done.wait(interval_s):
-            if is_stuck(sys._current_frames().get(watched)):
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(watched), ctypes.py_object(Stalled))
 
-    threading.Thread(target=look, name="watchdog", daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
+_watcher = _Watcher()

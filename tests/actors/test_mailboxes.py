@@ -92,6 +92,47 @@ async def test_a_missed_deadline_crashes_the_actor_and_spares_its_mailbox(autoju
         assert puppet.restarts == 2
 
 
+async def test_a_deadline_ends_with_its_turn(autojump_clock):
+    log = []
+    async with open_supervisor() as supervisor:
+        hasty = await supervisor.spawn("hasty", lambda: Puppet(log), deadline_s=2)
+        patient = await supervisor.spawn("patient", lambda: Puppet(log), deadline_s=9)
+        # Both turns run in one task, under one cancel scope.
+        assert [await hasty.ask("sleep 1"), await patient.ask("sleep 5")] == ["sleep 1", "sleep 5"]
+        await take_turns([(hasty, "sleep 1"), (patient, "sleep 5")])
+        assert (hasty.restarts, patient.restarts, trio.current_time()) == (0, 0, 12)
+
+
+async def test_a_deep_mailbox_lets_another_actor_in_after_64_messages(autojump_clock):
+    log = []
+    async with open_supervisor() as supervisor:
+        busy, other = [await supervisor.spawn(name, lambda: Puppet(log)) for name in ("busy", "other")]
+        log.clear()
+        for _ in range(200):
+            busy.tell_nowait("much")
+        await other.ask("little")
+        assert log.index("did little") == 64
+
+
+async def test_many_asks_each_time_out_at_their_own_moment(autojump_clock):
+    ended = {}
+
+    async def ask(timeout_s):
+        with pytest.raises(DeadlineExceeded):
+            await stuck.ask("sleep 999", timeout_s=timeout_s)
+        ended[timeout_s] = trio.current_time()
+
+    async with open_supervisor() as supervisor:
+        stuck = await supervisor.spawn("stuck", Puppet, mailbox_size=3, deadline_s=9999, shutdown_s=0)
+        quick = await supervisor.spawn("quick", Puppet)
+        async with trio.open_nursery() as nursery:
+            for timeout_s in (7, 3, 90, 1, 5, 70):
+                nursery.start_soon(ask, timeout_s)
+            for _ in range(1500):  # Enough for their spent alarms to be swept out.
+                await quick.ask("now", timeout_s=2)
+    assert ended == {timeout_s: timeout_s for timeout_s in (1, 3, 5, 7, 70, 90)}
+
+
 async def test_an_asker_that_gives_up_does_not_disturb_the_actor(autojump_clock):
     async with open_supervisor() as supervisor:
         puppet = await supervisor.spawn("puppet", Puppet)

@@ -131,7 +131,7 @@ def test_the_plan_is_on_disk_before_the_first_trial_and_plugins_cannot_spoil_the
 
 def test_trials_that_hang_or_crash_are_recorded_and_the_rest_go_on(tmp_path):
     crash = "seed == 7 and os.kill(os.getpid(), signal.SIGKILL)"
-    hang = "seed == 12 and (signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGALRM]), time.sleep(600))"
+    hang = "seed == 12 and (signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGVTALRM]), time.sleep(600))"
     spec = echo_town(tmp_path, f"seed = ctx._world.scenario.seed; {crash}; {hang}", timeout_s=2.0)
     folder = commit(Matrix([spec]), tmp_path, trials=20)
     assert carry_out(folder).verdicts["passed"] == 18

@@ -3,6 +3,7 @@ import hashlib
 import hmac
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 
 import pytest
 import trio
@@ -134,16 +135,40 @@ async def wait(self, ctx):
     await trio.sleep_forever()
 
 
-async def wait_in_asyncio(self, ctx):
-    await asyncio.sleep(0)
+async def dawdle(self, ctx):
+    time.sleep(0.11)
 
 
-@pytest.mark.parametrize("start", [spin, block, wait, wait_in_asyncio])
+@pytest.mark.parametrize("start", [spin, block, wait, dawdle])
 def test_stuck_agent_is_named(start):
     assert (
         "the agent ann stop it"
         in stage(outcome_of(PAIR, agent(on_start=start), turn_timeout=0.1), "run_completed").note
     )
+
+
+def test_an_agent_that_awaits_something_of_asyncios_crashes_alone():
+    async def start(self, ctx):
+        await asyncio.sleep(0)
+
+    outcome = outcome_of(PAIR, agent(on_start=start))
+    crashes = events(outcome, "agent_crashed")
+    assert [(crash.subject, "asyncio" in crash.detail["error"]) for crash in crashes] == [
+        ("ann", True),
+        ("eve", True),
+    ]
+    assert stage(outcome, "agents_ran").status == "failed"
+
+
+def test_agents_do_not_share_context_variables():
+    mine, seen = ContextVar("mine", default="unset"), []
+
+    async def start(self, ctx):
+        seen.append(mine.get())
+        mine.set(ctx.name)
+
+    outcome_of(PAIR, agent(on_start=start))
+    assert seen == ["unset", "unset"]
 
 
 def test_spinning_agent_is_named_outside_the_main_thread_too():
