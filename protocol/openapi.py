@@ -7,10 +7,12 @@ from typing import Any
 import msgspec
 
 from protocol import x402
+from protocol.mailbox import ACK_STATUSES, RunProfile
 from protocol.operations import Access, Nothing, Operation, Route
 from protocol.operations.tasks import RUN_TASK
 from protocol.records import Json
 from protocol.refusals import REFUSALS
+from protocol.transcripts.document import Transcript
 
 _SCHEMES: dict[str, Json] = {
     "session": {"type": "apiKey", "in": "header", "name": "X-Town-Session"},
@@ -30,9 +32,12 @@ _REFUSAL = {
 def openapi(operations: Iterable[Operation[Any, Any]], version: str, *, paid: bool = False) -> Json:
     routed = [(operation, operation.route) for operation in operations if operation.route]
     shapes = [shape for operation, _ in routed for shape in (operation.request, operation.response)]
-    schemas, components = msgspec.json.schema_components(
-        shapes, schema_hook=lambda _: {}, ref_template="#/components/schemas/{name}"
+    (*schemas, profile, transcript), components = msgspec.json.schema_components(
+        [*shapes, RunProfile, Transcript],
+        schema_hook=lambda _: {},
+        ref_template="#/components/schemas/{name}",
     )
+    _narrow(components, profile, transcript)
     paths: dict[str, Json] = {}
     for (operation, route), request, response in zip(routed, schemas[::2], schemas[1::2], strict=True):
         scheme = _SECURITY.get(operation.access, "bearer")
@@ -40,6 +45,7 @@ def openapi(operations: Iterable[Operation[Any, Any]], version: str, *, paid: bo
         paths.setdefault(route.path, {})[route.method.lower()] = {
             "operationId": operation.name,
             "summary": operation.summary,
+            "description": f"Credential: {operation.access.value}.",
             "security": [{scheme: []}] if scheme else [],
             **_inputs(operation, route, request, components[request["$ref"].rpartition("/")[2]]),
             "responses": _successes(route, response) | _refusals(*operation.errors, *denied),
@@ -52,6 +58,27 @@ def openapi(operations: Iterable[Operation[Any, Any]], version: str, *, paid: bo
         "paths": paths,
         "components": {"schemas": components | {"Refusal": _REFUSAL}, "securitySchemes": _SCHEMES},
     }
+
+
+def _narrow(components: Json, profile: Json, transcript: Json) -> None:
+    """State the rules that handlers apply after decoding, where they can give a refusal of their own."""
+    components["Transcript"]["description"] = "An agent's or a pool's facts, as spec/transcripts.md defines."
+    fields = components["Transcript"]["properties"]
+    fields["stipulations"]["additionalProperties"]["required"] = ["data", "conf"]
+    fields["atp_version"]["pattern"] = r"^0\.[0-9]+\.[0-9]+$"
+    for name, component in components.items():
+        fields = component.get("properties", {})
+        if fields.get("transcript", {}).get("type") == "object":
+            fields["transcript"] = transcript
+        if name == "CreateRun":
+            fields["profile"] = profile
+        elif name == "Ack":
+            fields["status"]["enum"] = list(ACK_STATUSES)
+        elif name == "Join":
+            component["anyOf"] = [
+                {"required": ["token"], "properties": {"token": {"type": "string"}}},
+                {"required": ["grant", "grant_signature", "session_proof"]},
+            ]
 
 
 def _paid(keyed: Json) -> Json:
@@ -67,6 +94,7 @@ def _paid(keyed: Json) -> Json:
     return keyed | {
         "operationId": "buy_task",
         "summary": "Run a task for an x402 version 2 payment, with no key. An unpaid call is told the price.",
+        "description": "Credential: a payment.",
         "security": [],
         "parameters": [{"name": x402.PAYMENT_HEADER, "in": "header", **header("The payment")}],
         "responses": responses,

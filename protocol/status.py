@@ -46,4 +46,4 @@ class Status(Struct, frozen=True, kw_only=True):
     """In tree order. Past the limit, those with the deepest mailboxes and most restarts are listed."""
     run_count: int
     runs: list[LiveRun]
-    """Unfinished runs that are in memory."""
+    """Unfinished runs that are in memory, or that left it in the last hour with a message outstanding."""

@@ -3,11 +3,15 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
 import jsonschema
+import msgspec
 import pytest
 
 from protocol.grants import PinnedIdentity, issue_grant
 from protocol.signing import Signer
+from protocol.transcripts.document import Transcript
+from protocol.transcripts.facts import Fact
 from tests.daemon.rig import ADMIN, PROFILE, Run, ack_of, order, request
 from tests.support import wait_for
 
@@ -248,6 +252,37 @@ def test_the_openapi_document_describes_what_is_really_answered(run):
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({}, schema)
     assert {"204", "401", "409"} <= answers.keys()
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/runs", {"profile": {}}),
+        ("/runs", {"profile": {"name": "n", "roles": {}}}),
+        ("/runs/{run_id}/join", {"name": "buyer"}),
+        ("/runs/{run_id}/inbox/ack", {"message_id": "m", "fence": "f", "status": "done"}),
+        ("/v1/savings", {"transcript": {}}),
+        ("/v1/savings", {"transcript": {"exhibits": {}, "stipulations": {"s": {}}, "lines": []}}),
+    ],
+)
+def test_the_openapi_document_allows_no_body_whose_form_is_refused(daemon, path, body):
+    document = request(daemon.url, "GET", "/openapi.json")[1]
+    schema = document["paths"][path]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(body, schema | {"components": document["components"]})
+
+
+def test_the_openapi_document_allows_a_real_transcript(daemon):
+    document = request(daemon.url, "GET", "/openapi.json")[1]
+    facts = {"s": Fact.of("stipulation", "s", {"data": 1, "conf": "x"}, ())}
+    transcript = msgspec.to_builtins(Transcript.of({}, facts, []))
+    jsonschema.validate(transcript, document | {"$ref": "#/components/schemas/Transcript"})
+
+
+@pytest.mark.parametrize(("path", "allowed"), [("/runs", "POST"), ("/health", "GET"), ("/mcp", "POST")])
+def test_a_wrong_method_is_told_the_right_one(daemon, path, allowed):
+    answer = httpx2.patch(daemon.url + path, trust_env=False)
+    assert (answer.status_code, allowed in answer.headers["Allow"]) == (405, True)
 
 
 @pytest.mark.parametrize("version", ["HTTP/1.0", "HTTP/1.1\r\nConnection: close"], ids=["1.0", "close"])

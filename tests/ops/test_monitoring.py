@@ -209,3 +209,16 @@ def test_a_run_imports_none_of_this(tmp_path):
     assert not re.findall(
         r"prometheus|town\.server\.(?:monitoring|logs|draining|cors)|service\.status", imported
     )
+
+
+async def test_a_run_with_a_waiting_message_stays_listed_after_it_leaves_memory(monkeypatch):
+    monkeypatch.setattr("town.coordinator.shard.IDLE_S", 0.05)
+    async with open_node(runs_tasks=False) as node:
+        call = node.dispatcher.call
+        made = await call(Caller(admin_token=ADMIN_TOKEN), runs.CREATE_RUN, m.CreateRun(PROFILE))
+        joined = await call(Caller(made.run_id), runs.JOIN, m.Join("buyer", made.join_tokens["buyer"]))
+        await call(Caller(made.run_id, joined.session), runs.SEND, m.Send("m-1", "seller", "order", {}))
+        await until(lambda: not any(made.run_id in it.path[-1] for it in node.services.inspector.actors()))
+        assert [(run.run_id, run.waiting) for run in (await status_of(node)).runs] == [(made.run_id, 1)]
+        await call(Caller(made.run_id, admin_token=ADMIN_TOKEN), runs.FINISH, runs.Nothing())
+        assert (await status_of(node)).runs == []

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import signal
 import subprocess
 
 import pytest
@@ -33,6 +35,11 @@ def run(page, value, about="", **fields):
     expect(page.locator("#about")).to_contain_text(about)
 
 
+def sign_in(page, token):
+    page.fill("#token", token)
+    page.get_by_role("button", name="Sign in").click()
+
+
 def test_the_box_runs_tasks_and_only_a_key_reaches_the_operators_facts(page, daemon):
     page.goto(daemon.url)
     run(page, "1000", "Confidence 8")
@@ -44,6 +51,43 @@ def test_the_box_runs_tasks_and_only_a_key_reaches_the_operators_facts(page, dae
     echoed = f'["{MARKUP}",{2**64 + 1}]'
     run(page, echoed, source="fn main(x):\n  D x", args=f"[{echoed}]")
     run(page, "Not done", "line 2", source="fn main(x):\n  D (")
+
+
+def test_the_answer_is_that_of_the_program_shown(page, daemon):
+    page.goto(daemon.url)
+    program = page.input_value("#source")
+    expect(page.locator("#numbers")).to_have_text("1 2 3 4")
+    run(page, "200", key=daemon.key, args='["ledger"]')
+    run(page, "144", source=program.replace("0.08", "0.5"))
+    run(page, "Not done", "main", source=program.replace("main", "mian"))
+    run(page, "Not done", source="")
+    run(page, "[1.0,1]", source="fn main(x, y):\n  D [x, y]", args="[1.0, 1]")
+    agents = page.request.get(f"{daemon.url}/v1/agents", headers={"Authorization": f"Bearer {daemon.key}"})
+    assert len(agents.json()["agents"]) <= 2  # Another test's, and the last program's.
+
+
+def test_the_api_page_carries_a_run_from_its_creation_to_an_ack(page, daemon):
+    page.goto(f"{daemon.url}/docs")
+    page.get_by_label("Admin token").fill(ADMIN)
+    for path in ("", "/{run_id}/join", "/{run_id}/messages", "/{run_id}/inbox/claim", "/{run_id}/inbox/ack"):
+        entry = page.locator("details", has=page.locator(f'form[data-path="/runs{path}"][data-method=POST]'))
+        entry.locator("summary").click()
+        expect(entry).to_contain_text("Credential: the admin token" if not path else "Credential: ")
+        entry.get_by_role("button").click()
+        expect(entry.get_by_role("status")).to_contain_text(re.compile(r"^20[0-2]"), timeout=10_000)
+
+
+def test_a_paused_daemon_does_not_show_as_running(page, daemon):
+    page.goto(daemon.url)
+    sign_in(page, ADMIN)
+    expect(page.locator("#live")).to_be_visible()
+    daemon.send_signal(signal.SIGSTOP)
+    try:
+        expect(page.locator("#trouble")).to_have_text("The daemon does not answer.")
+        expect(page.locator("#live")).to_have_class("stale")
+    finally:
+        daemon.send_signal(signal.SIGCONT)
+    expect(page.locator("#trouble")).to_be_hidden()
 
 
 def test_a_guest_must_be_at_this_machine_and_brief(page, daemon):
@@ -81,15 +125,14 @@ def test_the_snippets_work_as_they_stand(page, daemon):
 
 
 def test_an_operator_watches_runs_begin(page, daemon):
-    def sign_in(token):
-        page.fill("#token", token)
-        page.get_by_role("button", name="Sign in").click()
-
     page.goto(daemon.url)
     expect(page.get_by_text("TOWN_ADMIN_TOKEN")).to_be_visible()
-    sign_in(daemon.key)
+    for wrong, problem in ((ADMIN + "s", "admin token is wrong"), (f"“{ADMIN}”", "curly quote")):
+        sign_in(page, wrong)
+        expect(page.locator("#trouble")).to_contain_text(problem)
+    sign_in(page, daemon.key)
     expect(page.locator("#trouble")).to_contain_text("role")
-    sign_in(ADMIN)
+    sign_in(page, ADMIN)
     expect(page.locator("#actors")).to_contain_text("coordinator")
     expect(page.get_by_text("TOWN_ADMIN_TOKEN")).to_be_hidden()
     # On a phone, a wrapped name would lose the indent that shows its supervisor.

@@ -1,6 +1,7 @@
 """The coordinator's front: it starts a scope's shard on first use, and passes calls to it."""
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import trio
@@ -31,6 +32,8 @@ class Scopes:
 
     def __init__(self, store: Store, supervisor: Supervisor) -> None:
         self.store = store
+        self.on_leave: Callable[[Machine[Any]], object] = lambda machine: None
+        """Given each machine as it leaves memory."""
         self._supervisor = supervisor
         self._shards: dict[str, Ref[Request, list[Reply]]] = {}
         self._running: dict[str, Shard] = {}
@@ -81,6 +84,8 @@ class Scopes:
         def forget(shard: Shard) -> None:
             if self._shards.get(scope) is shard.ref:
                 del self._shards[scope], self._running[scope]
+                if shard.machine is not None:
+                    self.on_leave(shard.machine)
 
         def build() -> Shard:
             shard = self._running[scope] = Shard(self.store, machine_type, name, forget)

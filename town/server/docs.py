@@ -27,6 +27,11 @@ _SAMPLES: Json = {
     "kind": "constant",
     "agent": "scout",
     "transcript": _EMPTY_TRANSCRIPT,
+    "profile": {"name": "trial", "roles": {"buyer": "buyer", "seller": "seller"}},
+    "name": "buyer",
+    "token": "from the answer to POST /runs",
+    "to": "buyer",
+    "status": "processed",
 }
 _BLANKS: Json = {"object": {}, "array": [], "number": 1, "integer": 1, "boolean": False}
 

@@ -68,7 +68,7 @@ class _Counts(Collector):
             ("draining", "1 once the node has been told to stop.", status.draining),
             ("connections", "Open WebSockets.", status.connections),
             ("tasks_running", "Tasks begun and not yet answered.", status.tasks_running),
-            ("runs", "Unfinished runs in memory.", status.run_count),
+            ("runs", "Unfinished runs in memory, or lately so with a message outstanding.", status.run_count),
             ("agents", "Agents in memory.", status.agents),
             ("actors", "Actors and supervisors.", len(actors)),
             ("actor_restarts", "Restarts of the actors that exist now.", sum(it.restarts for it in actors)),

@@ -7,7 +7,7 @@ import msgspec
 import trio
 from quart import Blueprint, Response, request
 from quart.wrappers.base import BaseRequestWebsocket
-from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, RequestEntityTooLarge
 
 from protocol.envelopes import Call, encode
 from protocol.operations import Nothing, Operation, Route
@@ -100,4 +100,7 @@ async def read_body(operation: Operation[Any, Any]) -> bytes:
 
 
 async def _http_error(error: HTTPException) -> Response:
-    return json_response({"detail": error.name}, error.code or 500)
+    response = json_response({"detail": error.name}, error.code or 500)
+    if isinstance(error, MethodNotAllowed):
+        response.allow.update(sorted(error.valid_methods or ()))
+    return response

@@ -102,6 +102,8 @@ class TenantGuard:
             return await self._keys.identify(bearer)
         if bearer and self._read_token is not None:
             return await self._read_token(bearer)
+        if bearer or caller.admin_token:
+            raise Refused("unauthorized", "The admin token is wrong.")
         raise Refused("unauthorized", "Send an admin's or auditor's key, or the admin token.")
 
     async def _refill(self, purse: _Purse, identity: str, wanted: int) -> None:

@@ -1,5 +1,6 @@
 // Keys stay in this page's memory, and all text from the daemon is set as text.
 const POLL_MS = 2000;
+const PATIENCE_MS = 3000;
 const RATES_KEPT = 60;
 const VALUE_CHARACTERS_MAX = 5000;
 
@@ -13,18 +14,21 @@ function element(tag, ...children) {
   return made;
 }
 
-// A whole number past 2**53 would be rounded on its way through.
-const parse = (text) =>
-  JSON.parse(text, (_, value, context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) && context ? JSON.rawJSON(context.source) : value);
+// Numbers keep their spelling: a double would round one past 2**53, and make 1 of 1.0.
+const asSpelled = (_key, value, context) =>
+  typeof value === "number" && context && JSON.rawJSON ? JSON.rawJSON(context.source) : value;
 
-async function call(path, key, body) {
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
-  const post = body && { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(path, { headers: { ...headers, "Content-Type": "application/json" }, ...post });
-  const answer = parse(await response.text());
+// Gives the text of the answer. `body` is JSON text.
+async function call(method, path, key, { body, signal } = {}) {
+  if (/[^ -~]/.test(key)) {
+    const problem = "It is wrong: it holds a character that no key or token has, such as a curly quote.";
+    throw Object.assign(new Error(problem), { status: 401 });
+  }
+  const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
+  const response = await fetch(path, { method, headers, body, signal });
+  const answer = await response.text();
   if (response.ok) return answer;
-  const { detail } = answer;
+  const { detail } = answer.startsWith("{") ? JSON.parse(answer) : { detail: `HTTP ${response.status}` };
   const reason = detail.reason ?? detail[0]?.msg ?? detail.error ?? detail;
   throw Object.assign(new Error(reason), { status: response.status });
 }
@@ -37,30 +41,56 @@ function showAnswer(value, about, trace = [], failed = false) {
 }
 
 function typedArguments() {
+  const typed = byId("args").value.trim() || "[]";
   try {
-    const args = parse(byId("args").value.trim() || "[]");
-    if (Array.isArray(args)) return args;
+    if (Array.isArray(JSON.parse(typed))) return typed;
   } catch { /* The message below fits both. */ }
   throw new Error('The arguments must be a JSON array, such as ["Acme Corp"].');
 }
 
+let lastAgent = null;
+
+// An agent keeps its functions and stipulations, so each program needs one of its own.
+async function agentFor(source, key) {
+  let hash = 0xcbf29ce484222325n;
+  for (const byte of new TextEncoder().encode(source)) hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
+  const name = `page-${hash.toString(16)}`;
+  if (lastAgent && lastAgent.name !== name) {
+    await call("DELETE", `v1/agents/${lastAgent.name}`, lastAgent.key).catch(() => "It never ran.");
+  }
+  lastAgent = { name, key };
+  return name;
+}
+
 byId("task").addEventListener("submit", async (event) => {
   event.preventDefault();
-  const key = byId("key").value.trim();
+  const [key, source] = [byId("key").value.trim(), byId("source").value];
   const button = event.target.querySelector("button");
-  const started = performance.now();
   button.disabled = true;
   try {
-    const task = { agent: "page", fn_name: "main", args: typedArguments(), source: byId("source").value };
-    const { value, conf, fetches, trace } = await call(key ? "v1/tasks/run" : "page/try", key, task);
-    const confidence = conf === "x" ? "Exact" : `Confidence ${conf}`;
+    const task = { agent: key ? await agentFor(source, key) : "page", fn_name: "main", source };
+    const body = `{"args":${typedArguments()},${JSON.stringify(task).slice(1)}`;
+    const started = performance.now();
+    const answer = await call("POST", key ? "v1/tasks/run" : "page/try", key, { body });
     const took = `${Math.round(performance.now() - started)} ms`;
-    showAnswer(JSON.stringify(value), `${confidence} · ${counted(fetches, "fetch", "fetches")} · ${took}`, trace);
+    const { conf, fetches, trace } = JSON.parse(answer);
+    const about = [conf === "x" ? "Exact" : `Confidence ${conf}`, counted(fetches, "fetch", "fetches"), took];
+    showAnswer(JSON.stringify(JSON.parse(answer, asSpelled).value), about.join(" · "), trace);
   } catch (error) {
     showAnswer("Not done", error.message, [], true);
   }
+  byId("answer").classList.toggle("stale", byId("source").value !== source);
   button.disabled = false;
 });
+
+function numberLines() {
+  byId("numbers").textContent = byId("source").value.split("\n").map((_, index) => index + 1).join("\n");
+  byId("numbers").scrollTop = byId("source").scrollTop;
+}
+
+numberLines();
+for (const happening of ["input", "scroll"]) byId("source").addEventListener(happening, numberLines);
+byId("task").addEventListener("input", () => byId("answer").classList.add("stale"));
 
 for (const button of all("[data-shows]")) {
   button.addEventListener("click", () => {
@@ -119,7 +149,7 @@ async function watch(token) {
   const mine = (session = { rates: [], before: null });
   while (session === mine) {
     try {
-      const status = await call("v1/admin/status", token);
+      const status = JSON.parse(await call("GET", "v1/admin/status", token, { signal: AbortSignal.timeout(PATIENCE_MS) }));
       if (session !== mine) return;
       const seconds = status.uptime_s - mine.before?.uptime_s;
       // This page's own call is left out. After a restart there is nothing to compare with.
@@ -127,11 +157,12 @@ async function watch(token) {
       Object.assign(mine, { before: status, rates: mine.rates.slice(-RATES_KEPT) });
       showStatus(status, mine.rates);
       byId("trouble").textContent = status.draining ? "The daemon is shutting down." : "";
-      byId("live").hidden = false;
+      Object.assign(byId("live"), { hidden: false, className: "" });
       byId("sign-in").hidden = true;
     } catch (error) {
       if (session !== mine) return;
-      byId("trouble").textContent = error.status ? error.message : `The daemon does not answer: ${error.message}`;
+      byId("trouble").textContent = error.status ? error.message : "The daemon does not answer.";
+      byId("live").className = "stale";
       if (!mine.before || error.status === 401 || error.status === 403) signOut();
     }
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
