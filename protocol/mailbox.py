@@ -129,6 +129,20 @@ class Refusals(Struct, frozen=True):
     """The error of each item that was refused, by its position. The others succeeded."""
 
 
+class ClaimMany(Struct, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=WINDOW_MAX)] = 1
+    wait: float = 0.0
+    """Seconds to wait if there is no work, at most 30."""
+    acks: list[Ack] = []
+    """Recorded first, in the same write."""
+
+
+class Claims(Struct, frozen=True):
+    claims: list[Claim]
+    refused: dict[int, Json]
+    """The error of each ack that was refused, by its position."""
+
+
 class Renew(Struct, frozen=True):
     message_id: Name
     fence: Name

@@ -112,6 +112,18 @@ ACK_MANY = Operation[m.AckMany, m.Refusals](
     Route("POST", f"{_RUN}/inbox/ack/many"),
     websocket=True,
 )
+CLAIM_MANY = Operation[m.ClaimMany, m.Claims](
+    "claim_many",
+    "Acknowledge the last batch, and take the oldest waiting messages under a lease.",
+    m.ClaimMany,
+    m.Claims,
+    Access.SESSION,
+    _GUARDS,
+    "claim",
+    Route("POST", f"{_RUN}/inbox/claim/many"),
+    deadline_s=m.NOTIFY_WAIT_S_MAX + 10,
+    waits=True,
+)
 SUBSCRIBE = Operation[m.Subscribe, m.Heartbeat](
     "subscribe",
     "Have the town claim work for this connection, and push it as it comes.",

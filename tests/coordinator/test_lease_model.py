@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from protocol import mailbox as m
+from protocol.envelopes import Call, Reply
 from protocol.operations import Nothing, runs
 from protocol.refusals import Refused
-from town.coordinator.machine import Wait
+from town.coordinator.machine import NeedsEntries, Wait
 from town.coordinator.runs import internal
 from town.coordinator.runs.admission import hash_secret
 from town.coordinator.runs.machine import RunMachine
@@ -41,6 +42,10 @@ class Letter:
         self.state = "parked" if self.attempts >= self.allowed else "waiting"
 
 
+def codes(answer):
+    return {position: error["code"] for position, error in answer.refused.items()}
+
+
 class Leasing(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
@@ -58,12 +63,25 @@ class Leasing(RuleBasedStateMachine):
             self.callers[name] = hash_secret(self.call("", runs.JOIN, m.Join(name, name)).session)
 
     def call(self, name, operation, request):
+        self.machine.on_entry(len(self.log) + 1)
         try:
-            return self.machine.handle(self.callers[name], operation.call(request))
+            answer = self.handle(self.callers[name], operation.call(request))
         except Refused as refusal:
             return refusal.code
         finally:
             self.write()
+        return answer if isinstance(answer, Wait) else operation.answer(Reply.of(Call(0, ""), answer))
+
+    def handle(self, caller, call):
+        try:
+            return self.machine.handle(caller, call)
+        except NeedsEntries as need:
+            assert not self.machine.unwritten
+            self.machine.recalled |= {seq: self.entry(seq) for seq in need.numbers}
+            return self.machine.handle(caller, call)
+
+    def entry(self, seq):
+        return msgspec.json.decode(self.log[seq - 1], type=tuple[float, list[RunMachine.fact_type]])
 
     def write(self):
         self.log.append(msgspec.json.encode((self.machine.now, self.machine.unwritten)))
@@ -97,6 +115,37 @@ class Leasing(RuleBasedStateMachine):
             assert answer.replay is False
             self.letters[message_id] = Letter((sender, to, number))
 
+    @rule(
+        sender=NAMES, items=st.lists(st.tuples(IDS, NAMES | st.just("nobody"), st.integers(0, 1)), max_size=5)
+    )
+    def send_many(self, sender, items):
+        sends, expected = [m.Send(key, to, "note", {"n": number}) for key, to, number in items], {}
+        for position, (key, to, number) in enumerate(items):
+            if key in self.letters:
+                if self.letters[key].content != (sender, to, number):
+                    expected[position] = "identity_reuse"
+            elif to == "nobody":
+                expected[position] = "unknown_recipient"
+            else:
+                self.letters[key] = Letter((sender, to, number))
+        assert codes(self.call(sender, runs.SEND_MANY, m.SendMany(sends))) == expected
+
+    @rule(
+        name=NAMES,
+        acks=st.lists(st.tuples(st.integers(1, 4), st.sampled_from(m.ACK_STATUSES)), max_size=5),
+        limit=st.integers(1, 3),
+    )
+    def claim_many(self, name, acks, limit):
+        items = [
+            m.Ack(*self.fences[-min(back, len(self.fences))], status) for back, status in acks if self.fences
+        ]
+        answer = self.call(name, runs.CLAIM_MANY, m.ClaimMany(limit, acks=items))
+        stale = [position for position, ack in enumerate(items) if not self.takes(name, ack)]
+        assert codes(answer) == dict.fromkeys(stale, "stale_fence")
+        assert [claim.message_id for claim in answer.claims] == self.waiting_for(name)[:limit]
+        for claim in answer.claims:
+            self.granted(claim, "")
+
     @rule(name=NAMES)
     def claim(self, name):
         claim, waiting = self.call(name, runs.CLAIM, Nothing()), self.waiting_for(name)
@@ -123,19 +172,23 @@ class Leasing(RuleBasedStateMachine):
     @precondition(lambda self: self.fences)
     @rule(name=NAMES, back=st.integers(1, 3), status=st.sampled_from(m.ACK_STATUSES))
     def ack(self, name, back, status):
-        message_id, fence = self.fences[-min(back, len(self.fences))]
-        letter, answer = self.letters[message_id], self.call(name, runs.ACK, m.Ack(message_id, fence, status))
-        if letter.last_ack == (name, fence, status):
-            assert answer == m.Recorded(True)
-        elif self.is_live(name, message_id, fence):
-            assert answer == m.Recorded(True)
-            letter.last_ack = (name, fence, status)
-            if status == "retryable":
-                letter.put_back()
-            elif status != "received":
-                letter.state = "done"
-        else:
-            assert answer == "stale_fence"
+        ack = m.Ack(*self.fences[-min(back, len(self.fences))], status)
+        assert self.call(name, runs.ACK, ack) == (
+            m.Recorded(True) if self.takes(name, ack) else "stale_fence"
+        )
+
+    def takes(self, name, ack):
+        letter = self.letters[ack.message_id]
+        if letter.last_ack == (name, ack.fence, ack.status):
+            return True
+        if not self.is_live(name, ack.message_id, ack.fence):
+            return False
+        letter.last_ack = (name, ack.fence, ack.status)
+        if ack.status == "retryable":
+            letter.put_back()
+        elif ack.status != "received":
+            letter.state = "done"
+        return True
 
     @precondition(lambda self: self.fences)
     @rule(name=NAMES, back=st.integers(1, 3))
@@ -170,8 +223,9 @@ class Leasing(RuleBasedStateMachine):
     @rule()
     def restart_from_the_log(self):
         rebuilt = RunMachine("run-0")
-        for entry in self.log:
-            rebuilt.now, facts = msgspec.json.decode(entry, type=tuple[float, list[RunMachine.fact_type]])
+        for seq in range(1, len(self.log) + 1):
+            rebuilt.now, facts = self.entry(seq)
+            rebuilt.on_entry(seq)
             for fact in facts:
                 fact.apply(rebuilt.state, rebuilt.now)
         self.machine = rebuilt

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from tests.daemon.rig import ADMIN, Run, daemon_in, request
-from tests.support import TOWN, serving, town
+from tests.support import TOWN, serving, town, wait_for
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it needs Linux to limit a running process")
@@ -23,7 +23,9 @@ def test_a_full_disk_gives_errors_and_never_a_false_acknowledgement(tmp_path):
         assert {status for status, _ in answers.values()} == {202, 503}
         assert answers["m-19"][1]["detail"]["error"] == "unavailable"
         assert buyer.send("m-19", text="x" * 50_000)[0] == 503, "a failed send must not come back as a replay"
+        wait_for(lambda: request(daemon.url, "GET", "/ready")[0] == 503)
         resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        wait_for(lambda: request(daemon.url, "GET", "/ready")[0] == 200)
         assert buyer.send("after")[0] == 202
         daemon.kill()
     with daemon_in(tmp_path) as daemon:

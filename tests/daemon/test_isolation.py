@@ -62,13 +62,13 @@ async def test_a_silent_client_is_dropped_and_one_that_pings_is_kept(tmp_path, m
 
 
 async def test_a_run_that_keeps_crashing_loses_nothing_and_stops_no_other(tmp_path, monkeypatch):
-    accept = facts.Accepted.apply
+    accept = facts.Sent.apply
 
     def accept_unless_poison(fact, state, at):
         accept(fact, state, at)
-        assert fact.kind != "poison"
+        assert fact.messages[0][2] != "poison"
 
-    monkeypatch.setattr(facts.Accepted, "apply", accept_unless_poison)
+    monkeypatch.setattr(facts.Sent, "apply", accept_unless_poison)
     async with open_scopes(tmp_path) as scopes, trio.open_nursery() as nursery:
         sick, well = await seat_in(scopes, "run-sick"), await seat_in(scopes, "run-well")
 

@@ -156,8 +156,7 @@ async def test_a_lost_store_turns_ready_red_but_not_health_or_metrics():
         url, store = await node.listen(), node.services.scopes.store
         assert (await get(url, "/v1/admin/status", "for-the-scraper")).status_code == 401
 
-        async def fail(work, *_):
-            work.close()
+        async def fail(*_):
             raise StoreError("it is down")
 
         store._run = fail

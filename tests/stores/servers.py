@@ -56,7 +56,7 @@ class Server:
             self.process = subprocess.Popen(
                 self.argv, stdout=output, stderr=output, cwd=self.folder, **self.as_owner
             )
-        while "ready to accept connections" not in log.read_text().lower():
+        while "ready to accept" not in log.read_text().lower():
             assert self.process.poll() is None, log.read_text()
             time.sleep(0.01)
 
@@ -83,7 +83,7 @@ class Server:
 class Postgres(Server):
     crash_signal = signal.SIGQUIT
 
-    def __init__(self, folder, port):
+    def __init__(self, folder, port, primary):
         super().__init__(folder, port)
         self.base_url = f"postgresql://{USER}:{PASSWORD}@127.0.0.1:{port}/postgres"
         (folder / "password").write_text(PASSWORD)
@@ -92,13 +92,10 @@ class Postgres(Server):
             for path in (folder, folder / "password"):
                 shutil.chown(path, "nobody")
         options = f"-D data -U {USER} --pwfile password -A password -E UTF8 --no-locale --no-sync"
-        subprocess.run(
-            [_program("initdb"), *options.split()],
-            cwd=folder,
-            check=True,
-            capture_output=True,
-            **self.as_owner,
-        )
+        argv = [_program("initdb"), *options.split()]
+        if primary:
+            argv = [_program("pg_basebackup"), "-D", "data", "-RN", "-c", "fast", "-d", primary.base_url]
+        subprocess.run(argv, cwd=folder, check=True, capture_output=True, **self.as_owner)
         self.argv = [_program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
 
     def command(self, statement):
@@ -109,12 +106,15 @@ class Postgres(Server):
 class Redis(Server):
     crash_signal = signal.SIGKILL
 
-    def __init__(self, folder, port):
+    def __init__(self, folder, port, primary):
         super().__init__(folder, port)
         self.base_url = f"redis://:{PASSWORD}@127.0.0.1:{port}/0"
         options = (
             f"--bind 127.0.0.1 --port {port} --requirepass {PASSWORD} --appendonly yes --appendfsync always"
         )
+        options += f" --masterauth {PASSWORD} --repl-diskless-sync-delay 0"
+        if primary:
+            options += f" --replicaof 127.0.0.1 {primary.port}"
         self.argv = [_program("redis-server"), "--save", "", *options.split()]
 
     def command(self, *words):
@@ -125,10 +125,10 @@ class Redis(Server):
 
 
 @contextmanager
-def start_server(kind):
-    """`kind` is `postgres` or `redis`. Raises `NotInstalled`."""
+def start_server(kind, primary=None):
+    """`kind` is `postgres` or `redis`. With a `primary`, this is its replica. Raises `NotInstalled`."""
     with tempfile.TemporaryDirectory(prefix="town-store-") as folder, reserved_port() as port:
-        server = {"postgres": Postgres, "redis": Redis}[kind](Path(folder), port)
+        server = {"postgres": Postgres, "redis": Redis}[kind](Path(folder), port, primary)
         server.start()
         try:
             yield server

@@ -11,7 +11,6 @@ from tests.stores.cluster import run_faults
 from tests.stores.history import LOST_WRITE, STALE_FENCE, TWO_HOLDERS, violations
 from tests.stores.nodes import open_node, until
 from tests.stores.workload import Workload, profile
-from town.coordinator.leases import Leases
 from town.coordinator.runs.mailboxes import Mailboxes
 from town.service.connection import serve_link
 from town.service.dispatcher import Caller, Dispatcher
@@ -56,14 +55,18 @@ async def until_caught(workload, kind):
 
 
 async def test_the_checker_catches_a_town_that_ignores_fences(new_address, monkeypatch):
-    monkeypatch.setattr(Leases, "holds", lambda leases, key, _fence, _now: key in leases.live)
+    def held_under_any_fence(machine, _member, request):
+        message = machine.state.messages.get(request.message_id)
+        return message if message and message.lease else None
+
+    monkeypatch.setattr(Mailboxes, "_held", held_under_any_fence)
     async with under_load(new_address("sqlite"), 0.3) as (_, workload):
         await until_caught(workload, STALE_FENCE)
 
 
 async def test_the_checker_catches_a_town_that_ends_leases_early(new_address, monkeypatch):
     def end_every_lease(machine):
-        for key in list(machine.state.leases.live):
+        for key in [key for keys in machine.state.leased.values() for key in keys]:
             machine.end_lease(key, revoked=False)
 
     monkeypatch.setattr(Mailboxes, "on_time", end_every_lease)
@@ -71,7 +74,7 @@ async def test_the_checker_catches_a_town_that_ends_leases_early(new_address, mo
         await until_caught(workload, TWO_HOLDERS)
 
 
-@pytest.mark.parametrize(("lost", "sign"), [(b'"accepted"', "is gone"), (b'"acked"', "offered again")])
+@pytest.mark.parametrize(("lost", "sign"), [(b'"sent"', "is gone"), (b'"settled"', "offered again")])
 async def test_the_checker_catches_a_store_that_confirms_what_it_loses(lost, sign, new_address, monkeypatch):
     async def append_until_full(scope, seq, entry):
         if forgotten or (lost in entry and workload.history.sent):

@@ -87,18 +87,18 @@ async def test_a_newer_server_store_is_refused_untouched(server):
     async with open_store(url):
         pass
     if isinstance(server, Postgres):
-        upgrade, version = ["UPDATE newer.town_format SET version = 2"], ["TABLE newer.town_format"]
+        upgrade, version = ["UPDATE newer.town_format SET version = 99"], ["TABLE newer.town_format"]
     else:
-        upgrade, version = ["SET", "newer:format", 2], ["GET", "newer:format"]
+        upgrade, version = ["SET", "newer:format", 99], ["GET", "newer:format"]
     server.command(*upgrade)
-    assert "its format, 2, is newer" in await refusal_of(url)
-    assert server.command(*version) == "2"
+    assert "its format, 99, is newer" in await refusal_of(url)
+    assert server.command(*version) == "99"
 
 
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
-        (f"PRAGMA application_id = {int.from_bytes(b'TOWN')}; PRAGMA user_version = 2", "is newer"),
+        (f"PRAGMA application_id = {int.from_bytes(b'TOWN')}; PRAGMA user_version = 99", "is newer"),
         ("CREATE TABLE log (line)", "not a Town store"),
     ],
 )

@@ -60,15 +60,24 @@ class Leases(Struct):
         if not held:
             del self.by_holder[holder]
 
+    def bring_forward(self, seconds: float) -> None:
+        for lease in self.live.values():
+            if lease.expires_at is not None:
+                lease.expires_at -= seconds
+        self._sort_expiries()
+
     def next_expiry(self) -> tuple[float, str]:
         """When the next lease lapses, and its key. The time is infinite if none will."""
         if len(self.expiries) > 2 * len(self.live) + _SPENT_ENTRIES_MAX:
-            self.expiries = sorted(
-                (lease.expires_at, key) for key, lease in self.live.items() if lease.expires_at is not None
-            )
+            self._sort_expiries()
         while self.expiries:
             expires_at, key = self.expiries[0]
             if (lease := self.live.get(key)) is not None and lease.expires_at == expires_at:
                 return expires_at, key
             heapq.heappop(self.expiries)
         return math.inf, ""
+
+    def _sort_expiries(self) -> None:
+        self.expiries = sorted(
+            (lease.expires_at, key) for key, lease in self.live.items() if lease.expires_at is not None
+        )

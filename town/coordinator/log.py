@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import math
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -14,9 +15,10 @@ import msgspec
 import trio
 
 from protocol.envelopes import encode
-from town.coordinator.machine import Machine
+from town.coordinator.machine import ClockSetBack, Machine
 from town.coordinator.snapshots import encode_snapshot, restore_snapshot
-from town.coordinator.stores import Store, StoreError, Trimmed, is_last_page
+from town.coordinator.stores import Damaged, Store, StoreError, Trimmed, is_last_page
+from town.coordinator.stores.base import ENTRIES_A_READ
 from town.coordinator.turns import Turns
 
 M = TypeVar("M", bound=Machine[Any])
@@ -32,6 +34,11 @@ _SHARED_FOR_S = 10.0
 _TICKET_TRIES = 8
 _BYTES_BETWEEN_CHECKPOINTS = 64 << 10
 _NAME_LENGTH_MAX = 256
+# Nodes differ a little on the store's time. A scope's own time waits out so small a step.
+_CLOCK_SLACK_S = 1.0
+# Erasing rewrites the whole state. Where that is large, deletions that come close together share the work.
+_ERASED_AT_ONCE_BYTES = 1 << 20
+_ERASE_EVERY_S = 20.0
 
 logger = logging.getLogger("town.coordinator")
 
@@ -63,14 +70,23 @@ def scope_of(machine_type: type[Machine[Any]], name: str) -> str:
 
 @cache
 def _entry_reader(fact_type: Any) -> Callable[[bytes], Entry[Any]]:
-    return msgspec.json.Decoder(Entry[fact_type]).decode
+    return msgspec.json.Decoder(Entry[fact_type | ClockSetBack]).decode
 
 
 class Reader:
     """Reads a scope's batches in order, as (time, facts), going on from where it last stopped."""
 
-    def __init__(self, store: Store, machine_type: type[Machine[Any]], name: str, after: int = 0) -> None:
+    def __init__(
+        self,
+        store: Store,
+        machine_type: type[Machine[Any]],
+        name: str,
+        after: int = 0,
+        *,
+        entries_a_read: int = ENTRIES_A_READ,
+    ) -> None:
         self.scope = scope_of(machine_type, name)
+        self._entries_a_read = entries_a_read
         self.seq = after
         self.bytes_read = 0
         self._store = store
@@ -85,7 +101,7 @@ class Reader:
             if self._page:
                 await trio.lowlevel.checkpoint()
             else:
-                self._page = (await self._store.read(self.scope, self.seq))[::-1]
+                self._page = (await self._store.read(self.scope, self.seq, self._entries_a_read))[::-1]
             if not self._page:
                 raise StopAsyncIteration
             if (entry := self.take(self._page.pop())).facts:
@@ -111,22 +127,28 @@ class Replica(Generic[M]):
         self._store = store
         self._tail = Reader(store, type(machine), machine.name, seq)
         self._snapshot_seq = seq
-        self._snapshot_bytes = snapshot_bytes
+        self._snapshot_bytes = self._most_bytes = snapshot_bytes
         self._turns = Turns()
         self._ticket = 0
         self._shared_until = -math.inf
         self._in_doubt = False
+        self._timed_at = time.monotonic()
+        """When the machine was last told the time."""
+        self._holds_deleted_data = False
+        self._erased_at = -math.inf
 
     @classmethod
     async def load(cls, store: Store, machine_type: type[M], name: str) -> Replica[M]:
-        scope = scope_of(machine_type, name)
-        seq, snapshot = await store.load_snapshot(scope) or (0, b"")
-        machine = machine_type(name)
+        scope, machine = scope_of(machine_type, name), machine_type(name)
         try:
+            seq, snapshot = await store.load_snapshot(scope) or (0, b"")
             if snapshot:
                 await restore_snapshot(machine, snapshot)
-        except (msgspec.DecodeError, KeyError):
-            raise Unreadable(f"the snapshot of {scope}") from None
+        except (Damaged, msgspec.DecodeError, KeyError):
+            # A log that is whole needs no snapshot.
+            if [first for first, _ in await store.read_kept(scope, 0, 1)] != [1]:
+                raise Unreadable(f"the snapshot of {scope}") from None
+            seq, snapshot, machine = 0, b"", machine_type(name)
         replica = cls(store, machine, seq, len(snapshot))
         await replica.catch_up()
         replica._shared_until = -math.inf  # Old entries say nothing of who writes now.
@@ -138,8 +160,8 @@ class Replica(Generic[M]):
 
     @property
     def is_large(self) -> bool:
-        """Whether its log has grown long enough for a snapshot."""
-        return self._snapshot_seq > 0
+        """Whether it has, or has had, enough in memory to be worth handing back."""
+        return self._most_bytes > SNAPSHOT_AFTER_BYTES * _PARTING_SHARE
 
     @property
     def has_turn(self) -> bool:
@@ -158,9 +180,8 @@ class Replica(Generic[M]):
             for stored in page:
                 entry = self._take(stored)
                 if entry.facts:
-                    changed, machine.now = True, max(machine.now, entry.at)
-                for fact in entry.facts:
-                    fact.apply(machine.state, entry.at)
+                    changed = True
+                    self._replay(entry)
                 if tail.bytes_read > pause_at:
                     pause_at = tail.bytes_read + _BYTES_BETWEEN_CHECKPOINTS
                     await trio.lowlevel.checkpoint()
@@ -168,6 +189,30 @@ class Replica(Generic[M]):
                 if changed:
                     self.note_other_writer()
                 return changed
+
+    async def check_clock(self) -> None:
+        """Before a batch. What looks like a step of the store's clock may be only an old reading."""
+        if abs(self._clock_step_s()) > _CLOCK_SLACK_S:
+            await self._store.read_clock()
+
+    def begin_batch(self) -> None:
+        """Tell the machine where and when it is, and let it record what has fallen due."""
+        machine, step_s = self.machine, self._clock_step_s()
+        machine.on_entry(self.seq + 1)
+        if step_s < -_CLOCK_SLACK_S:
+            machine.record(ClockSetBack(-step_s))
+            logger.warning("the clock was set back by %.0f s, and %s follows it", -step_s, self._tail.scope)
+            machine.now = -math.inf
+        machine.now, self._timed_at = max(machine.now, self._store.now()), time.monotonic()
+        machine.on_time()
+
+    async def recall(self, numbers: set[int]) -> None:
+        machine = self.machine
+        for seq in numbers:
+            reader = Reader(self._store, type(machine), machine.name, seq - 1, entries_a_read=1)
+            if (found := await anext(reader, None)) is None:
+                raise Trimmed(f"the log of {reader.scope} no longer reaches entry {seq}")
+            machine.recalled[seq] = found
 
     def should_take_turn(self) -> bool:
         dear = self._snapshot_bytes + self._tail.bytes_read > _CHEAP_TO_LOAD_BYTES
@@ -216,6 +261,7 @@ class Replica(Generic[M]):
         facts, machine.unwritten = machine.unwritten, []
         served, self._ticket = self._ticket, 0
         decided_at_seq, self._in_doubt = tail.seq, True
+        self._note_deletions(facts)
         encoded = msgspec.Raw(encode(facts))
         while not await self._append((machine.now, encoded, served) if served else (machine.now, encoded)):
             # Requests for turns change nothing, so the batch still holds after them.
@@ -229,20 +275,49 @@ class Replica(Generic[M]):
         return True
 
     async def snapshot_if_due(self, *, parting: bool = False) -> None:
-        tail, machine = self._tail, self.machine
-        if self._in_doubt or machine.unwritten or not self._is_snapshot_due(parting):
+        if self._in_doubt or self.machine.unwritten or not self._is_snapshot_due(parting):
             return
-        snapshot = await encode_snapshot(machine)
-        tail.bytes_read, self._snapshot_bytes = 0, len(snapshot)
         try:
-            await self._store.save_snapshot(tail.scope, tail.seq, snapshot)
+            previous = self._snapshot_seq
+            await self._save_snapshot()
             # The entries since the snapshot before stay, for the nodes that are still reading them.
-            previous, self._snapshot_seq = self._snapshot_seq, tail.seq
-            if not (machine.keeps_history or self._store.keeps_history):
-                await self._store.trim(tail.scope, previous)
+            if self._may_trim():
+                await self._store.trim(self._tail.scope, previous)
         except StoreError as error:
             # The log is the truth. Without this snapshot, the next load only takes longer.
-            logger.warning("the snapshot of %s was not saved: %s", tail.scope, error)
+            logger.warning("the snapshot of %s was not saved: %s", self._tail.scope, error)
+
+    async def erase_if_due(self, *, parting: bool = False) -> None:
+        """If this fails or loses a race, it is due again after the next batch."""
+        if not self._holds_deleted_data or self._in_doubt or self.machine.unwritten:
+            return
+        cheap = self._snapshot_bytes < _ERASED_AT_ONCE_BYTES
+        if parting or cheap or trio.current_time() > self._erased_at + _ERASE_EVERY_S:
+            try:
+                await self.erase_history()
+            except StoreError as error:
+                logger.warning("deleted data is still in the log of %s: %s", self._tail.scope, error)
+
+    async def erase_history(self) -> None:
+        """Leave only the state in the store, unless the log is evidence or another node is writing it."""
+        if not self._may_trim() or self._turns.tickets:
+            return
+        # A log keeps its last entry, so that one must say nothing.
+        if await self._append((self.machine.now, (), self.seq)):
+            await self._save_snapshot()
+            await self._store.trim(self._tail.scope, self.seq)
+            await self._store.scrub()
+            self._holds_deleted_data, self._erased_at = False, trio.current_time()
+
+    def _may_trim(self) -> bool:
+        return not (self.machine.keeps_history or self._store.keeps_history)
+
+    async def _save_snapshot(self) -> None:
+        tail, snapshot = self._tail, await encode_snapshot(self.machine)
+        self._most_bytes = max(self._most_bytes, tail.bytes_read, len(snapshot))
+        tail.bytes_read, self._snapshot_bytes = 0, len(snapshot)
+        await self._store.save_snapshot(tail.scope, tail.seq, snapshot)
+        self._snapshot_seq = tail.seq
 
     def _is_snapshot_due(self, parting: bool) -> bool:
         tail_bytes = self._tail.bytes_read
@@ -252,6 +327,24 @@ class Replica(Generic[M]):
         return tail_bytes > max(SNAPSHOT_AFTER_BYTES, self._snapshot_bytes) * (
             _PARTING_SHARE if parting else 1
         )
+
+    def _clock_step_s(self) -> float:
+        """How far the store's time is from where the machine's would be by now."""
+        return self._store.now() - self.machine.now - (time.monotonic() - self._timed_at)
+
+    def _replay(self, entry: Entry[Any]) -> None:
+        machine = self.machine
+        set_back = type(entry.facts[0]) is ClockSetBack
+        machine.now = entry.at if set_back else max(machine.now, entry.at)
+        self._timed_at = time.monotonic()
+        machine.on_entry(self.seq)
+        for fact in entry.facts:
+            fact.apply(machine.state, entry.at)
+        self._note_deletions(entry.facts)
+
+    def _note_deletions(self, facts: list[Any]) -> None:
+        if erasing := self.machine.erasing_facts:
+            self._holds_deleted_data |= any(isinstance(fact, erasing) for fact in facts)
 
     def _take(self, stored: bytes) -> Entry[Any]:
         entry = self._tail.take(stored)
@@ -267,10 +360,12 @@ class Replica(Generic[M]):
         tail, stored = self._tail, encode(entry)
         # Counted first, so that the store's announcement of this entry is not taken for another writer's.
         tail.seq += 1
-        if written := await self._store.append(tail.scope, tail.seq, stored):
-            tail.bytes_read += len(stored)
-        else:
-            tail.seq -= 1
+        written = False
+        try:
+            written = await self._store.append(tail.scope, tail.seq, stored)
+        finally:
+            tail.seq -= not written
+        tail.bytes_read += len(stored) * written
         return written
 
     async def _ask_for_turn(self) -> int:

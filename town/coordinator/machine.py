@@ -12,11 +12,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from protocol.envelopes import Call
 from protocol.operations import Operation
 from protocol.refusals import Refused
+from town.coordinator.leases import Leases
 
 S = TypeVar("S", bound=Struct)
 H = TypeVar("H", bound=Callable[..., Any])
@@ -24,6 +25,24 @@ H = TypeVar("H", bound=Callable[..., Any])
 
 class Fact(Protocol):
     def apply(self, state: Any, at: float, /) -> None: ...
+
+
+class ClockSetBack(Struct, frozen=True, array_like=True, tag="clocksetback"):
+    """Any log may hold this fact. Each lease keeps the time that it had left."""
+
+    seconds: float
+
+    def apply(self, state: Struct, at: float) -> None:
+        for field in structs.astuple(state):
+            if isinstance(field, Leases):
+                field.bring_forward(self.seconds)
+
+
+class NeedsEntries(BaseException):
+    """A handler that has changed nothing yet needs old facts. It is run again with them in `recalled`."""
+
+    def __init__(self, numbers: set[int]) -> None:
+        self.numbers = numbers
 
 
 @dataclass(frozen=True)
@@ -52,6 +71,8 @@ class Machine(Generic[S]):
     """A union of tagged structs."""
     keeps_history: ClassVar[bool] = True
     """False lets the entries that a snapshot covers be deleted."""
+    erasing_facts: ClassVar[tuple[type, ...]] = ()
+    """Facts that delete a user's data. After one, the store keeps nothing of the scope but its state."""
     _handlers: ClassVar[dict[str, tuple[Callable[[Call], Any], Callable[..., Any]]]]
 
     def __init_subclass__(cls) -> None:
@@ -65,6 +86,8 @@ class Machine(Generic[S]):
         self.now = 0.0
         self.unwritten: list[Fact] = []
         self.woken: set[str] = set()
+        self.recalled: dict[int, tuple[float, list[Any]]] = {}
+        """For each number asked for, the time and facts of the first entry from there on that has any."""
 
     def handle(self, caller: str, call: Call) -> Any:
         """The response to a call, or a `Wait`. Facts recorded before a `Refused` stand."""
@@ -82,6 +105,9 @@ class Machine(Generic[S]):
 
     def on_unreadable(self, caller: str, call: Call, refusal: Refused) -> None:
         """A chance to record a call whose arguments were refused."""
+
+    def on_entry(self, seq: int) -> None:
+        """The facts that follow are in the first entry with facts from `seq` on. All earlier are stored."""
 
     def on_time(self) -> None:
         """Record what has fallen due by `self.now`. It runs before each batch of calls."""

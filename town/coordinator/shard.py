@@ -17,12 +17,14 @@ from actors import ActorStopped, BatchActor, Letter
 from protocol.envelopes import Call, Reply, encode
 from protocol.refusals import Refused
 from town.coordinator.log import NeedsTurn, Replica, scope_of
-from town.coordinator.machine import Machine, Wait
+from town.coordinator.machine import Machine, NeedsEntries, Wait
 from town.coordinator.memory import give_back
 from town.coordinator.stores import Store, StoreError, Trimmed
 
 IDLE_S = 30.0
 _REPORT_EVERY_S = 10.0
+# Other nodes may trim a log again while this one loads it.
+_TRIMS_MAX = 16
 
 logger = logging.getLogger("town.coordinator")
 
@@ -74,6 +76,7 @@ class Shard(BatchActor[Request, list[Reply]]):
         self._on_leave(self)
         replica, self._replica = self._replica, None
         if replica is not None and self.failure is None:
+            await replica.erase_if_due(parting=True)
             await replica.snapshot_if_due(parting=True)
             if replica.is_large:
                 del replica
@@ -96,6 +99,7 @@ class Shard(BatchActor[Request, list[Reply]]):
             self._leave_if(True)
             self._alarm.deadline = trio.current_time() + IDLE_S
             return
+        await replica.erase_if_due()
         for letter, replies in answers:
             letter.reply(replies)
         await replica.snapshot_if_due()
@@ -103,19 +107,19 @@ class Shard(BatchActor[Request, list[Reply]]):
 
     async def _settle(self, in_hand: list[Mail]) -> tuple[Replica[Any], Answers]:
         """Decide a batch, again and again until the log agrees with the state that it was decided on."""
-        again = lost = trimmed = False
+        again, lost, trims = False, False, 0
         while True:
-            replica = self._replica or await self._load()
-            again |= self._replica is None
-            self._replica = replica
             try:
+                again |= self._replica is None
+                replica = self._replica = self._replica or await self._load()
                 if self._announced_seq > replica.seq and not replica.has_turn:
                     self._announced_seq = 0
                     again |= await replica.catch_up()
                 if again:
                     # Another writer may have brought what any of the waiting calls wants.
                     in_hand[:] = dict.fromkeys([*self._take_waiting(), *in_hand])
-                answers = self._decide_in_turn(replica, in_hand, lost)
+                await replica.check_clock()
+                answers = await self._decide_in_turn(replica, in_hand, lost)
                 if answers is None:
                     await replica.take_turn()
                 elif replica.machine.unwritten or replica.has_turn:
@@ -127,9 +131,9 @@ class Shard(BatchActor[Request, list[Reply]]):
                 elif again or not answers or not await replica.catch_up():
                     return replica, answers
             except Trimmed:
-                if trimmed:
+                if trims == _TRIMS_MAX:
                     raise
-                self._replica, trimmed = None, True
+                self._replica, trims = None, trims + 1
             again = True
 
     async def _load(self) -> Replica[Any]:
@@ -139,23 +143,23 @@ class Shard(BatchActor[Request, list[Reply]]):
             replica.note_other_writer()
         return replica
 
-    def _decide_in_turn(self, replica: Replica[Any], in_hand: list[Mail], lost: bool) -> Answers | None:
+    async def _decide_in_turn(self, replica: Replica[Any], in_hand: list[Mail], lost: bool) -> Answers | None:
         """None if the batch has something to write, and should wait for its turn to."""
         if replica.has_turn or not (lost or replica.should_take_turn()):
-            return self._decide(replica.machine, in_hand)
+            return await self._decide(replica, in_hand)
         with suppress(NeedsTurn), replica.reading_only():
-            return self._decide(replica.machine, in_hand)
+            return await self._decide(replica, in_hand)
         return None
 
-    def _decide(self, machine: Machine[Any], in_hand: list[Mail]) -> Answers:
+    async def _decide(self, replica: Replica[Any], in_hand: list[Mail]) -> Answers:
         """The answers that are ready. Waiters that it wakes join `in_hand`, and so share the write."""
-        machine.now = max(machine.now, self._store.now())
-        machine.on_time()
+        machine = replica.machine
+        replica.begin_batch()
         answers: Answers = []
         letters = in_hand.copy()
         while letters or machine.woken:
             for letter in letters:
-                outcome = _answer(machine, letter) if letter.awaited else []
+                outcome = await _answer(replica, letter) if letter.awaited else []
                 if isinstance(outcome, Wait):
                     self._keep_waiting(outcome.topic, letter)
                 else:
@@ -163,6 +167,7 @@ class Shard(BatchActor[Request, list[Reply]]):
             letters = [letter for topic in machine.woken for letter in self._waiting.pop(topic, ())]
             machine.woken.clear()
             in_hand += letters
+        machine.recalled.clear()
         return answers
 
     def _keep_waiting(self, topic: str, letter: Mail) -> None:
@@ -207,18 +212,21 @@ def _report_once(failure: str, _period: float) -> None:
     logger.error("the store failed: %s", failure)
 
 
-def _answer(machine: Machine[Any], letter: Mail) -> list[Reply] | Wait:
+async def _answer(replica: Replica[Any], letter: Mail) -> list[Reply] | Wait:
     caller, calls = letter.message.caller, letter.message.calls
-    handle = machine.handle
-    replies = []
-    for call in calls:
+    handle = replica.machine.handle
+    replies: list[Reply] = []
+    while len(replies) < len(calls):
+        call = calls[len(replies)]
         try:
             result = handle(caller, call)
         except Refused as refusal:
             replies.append(Reply.refusing(call, refusal))
-            continue
-        if type(result) is Wait:
-            assert len(calls) == 1, f"{call.op} waited in a batch"
-            return result
-        replies.append(Reply(call.id, Raw(encode(result))))
+        except NeedsEntries as need:
+            await replica.recall(need.numbers)
+        else:
+            if type(result) is Wait:
+                assert len(calls) == 1, f"{call.op} waited in a batch"
+                return result
+            replies.append(Reply(call.id, Raw(encode(result))))
     return replies

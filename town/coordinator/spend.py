@@ -40,7 +40,9 @@ class NewDay(Struct, frozen=True, array_like=True, tag="newday"):
     day: int
 
     def apply(self, state: SpendState, at: float) -> None:
-        state.day, state.total, state.by_identity = self.day, 0, {}
+        if self.day > state.day:  # A clock that is set back gives no fresh allowance.
+            state.total, state.by_identity = 0, {}
+        state.day = self.day
 
 
 class Reserve(Struct, frozen=True):

@@ -1,12 +1,16 @@
 """Work on a whole store: copying it into another, and deleting the runs that are no longer wanted."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from town.base.errors import CheckFailed, InputError
-from town.coordinator.log import Reader, scope_of
+from town.base.text import counted
+from town.coordinator.log import Reader, Replica, scope_of
+from town.coordinator.machine import Machine
 from town.coordinator.runs.facts import Finished
 from town.coordinator.runs.machine import RunMachine
-from town.coordinator.stores import UNFINISHED_COPY, Store, StoreError
+from town.coordinator.stores import UNFINISHED_COPY, Damaged, Store, StoreError
 
 
 @dataclass
@@ -19,17 +23,24 @@ class Copied:
 async def copy_store(source: Store, target: Store, *, require_stillness: bool) -> Copied:
     """Copy the source as it was at one instant. The target cannot be served until that is done.
 
-    Raises `InputError`, `StoreError`, or `CheckFailed` if stillness is required and the source changed.
+    Raises `InputError`, `StoreError`, or `CheckFailed`: if stillness is required and the source changed,
+    or if a scope is damaged. The copy then holds all the others.
     """
-    heads, copied = await source.heads(), Copied()
+    heads, copied, damage = await source.heads(), Copied(), []
     await _prepare(target)
     for scope, head in heads.items():
-        await _copy_scope(source, target, scope, head, copied)
+        try:
+            await _copy_scope(source, target, scope, head, copied)
+        except Damaged as error:
+            damage.append(str(error))
+            await target.delete(scope)
     if require_stillness and await source.heads() != heads:
         raise CheckFailed(
             f"{source.address.shown} was written during the copy. Stop its daemons, and run this again."
         )
     await target.delete(UNFINISHED_COPY)
+    if damage:
+        raise CheckFailed(f"{damage[0]}. The copy holds all but {counted(len(damage), 'damaged scope')}.")
     return copied
 
 
@@ -46,7 +57,12 @@ async def _copy_scope(source: Store, target: Store, scope: str, head: int, copie
     page = await source.read_kept(scope, 0)
     if not page:
         return  # It has been pruned since.
-    snapshot = await source.load_snapshot(scope)
+    try:
+        snapshot = await source.load_snapshot(scope)
+    except Damaged:
+        if page[0][0] > 1:
+            raise
+        snapshot = None  # A log that is whole needs none.
     if snapshot and page[0][0] > 1:
         head = max(head, snapshot[0])  # A trimmed log cannot do without its snapshot.
     seq = page[0][0] - 1
@@ -75,7 +91,18 @@ async def prune_runs(store: Store, older_than_s: float, *, unfinished: bool, dry
                 pruned.append(run_id)
                 if not dry_run:
                     await store.delete(scope)
+    if pruned and not dry_run:
+        await store.scrub()
     return pruned
+
+
+async def erase_histories(store: Store, machine_types: Iterable[type[Machine[Any]]]) -> None:
+    """Leave only the present state of each scope of these kinds. Format 1 kept what had been deleted."""
+    by_kind = {machine_type.kind: machine_type for machine_type in machine_types}
+    for scope in await store.heads():
+        kind, _, name = scope.partition("/")
+        if kind in by_kind:
+            await (await Replica.load(store, by_kind[kind], name)).erase_history()
 
 
 async def _is_over(store: Store, run_id: str, head: int, before: float, unfinished: bool) -> bool:

@@ -26,7 +26,7 @@ logger = logging.getLogger("town.requests")
 
 
 class _StoreProbe:
-    """Anyone may ask, so callers share one read."""
+    """Anyone may ask, so callers share one write."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -38,7 +38,7 @@ class _StoreProbe:
             if trio.current_time() >= self._good_until:
                 up = False
                 with trio.move_on_after(STORE_PATIENCE_S), suppress(StoreError):
-                    await self._store.heads(["probe"])
+                    await self._store.probe()
                     up = True
                 self._up, self._good_until = up, trio.current_time() + _TRUSTED_FOR_S
             return self._up

@@ -9,7 +9,7 @@ import trio
 
 from protocol import mailbox as m
 from protocol.envelopes import Call, Reply
-from protocol.operations import OPERATIONS, Access, Operation, runs
+from protocol.operations import OPERATIONS, Access, Nothing, Operation, runs
 from protocol.refusals import Refused
 from town.base.shapes import ShapeError, fit
 from town.base.text import unknown
@@ -37,6 +37,7 @@ class Runs:
     def handlers(self) -> Handlers:
         return {
             **dict.fromkeys(_FORWARDED, self._forward),
+            runs.CLAIM_MANY: self._claim_many,
             runs.NOTIFY: one_by_one(runs.NOTIFY, self._notify),
             runs.CREATE_RUN: one_by_one(runs.CREATE_RUN, self._create),
             runs.EVENTS: one_by_one(runs.EVENTS, self._events),
@@ -67,6 +68,21 @@ class Runs:
                 "unauthorized" if operation and operation.access is Access.SESSION else "unknown_run"
             )
         return await self._scopes.submit(RunMachine, caller.run_id, hash_secret(caller.session), calls)
+
+    async def _claim_many(self, caller: Caller, calls: list[Call]) -> list[Reply]:
+        (call,), (reply,) = calls, await self._forward(caller, calls)
+        if not _found_no_work(reply):
+            return [reply]
+        request, refused = runs.CLAIM_MANY.read(call), runs.CLAIM_MANY.answer(reply).refused
+        give_up_at = trio.current_time() + min(request.wait, m.NOTIFY_WAIT_S_MAX)
+        while _found_no_work(reply) and trio.current_time() < give_up_at:
+            # Only the wait is cut short. Claims that were granted would be lost until they lapsed.
+            with trio.move_on_at(give_up_at):
+                await self._forward(caller, [internal.AWAIT_WORK.call(Nothing())])
+            (reply,) = await self._forward(
+                caller, [runs.CLAIM_MANY.call(m.ClaimMany(request.limit), call.id)]
+            )
+        return [Reply.of(call, m.Claims(runs.CLAIM_MANY.answer(reply).claims, refused)) if refused else reply]
 
     async def _notify(self, caller: Caller, request: m.Notify) -> m.Hint:
         async def ask(wait_s: float) -> m.Hint:
@@ -105,3 +121,7 @@ class Runs:
         if len(self._bookmarks) > _BOOKMARKED_RUNS_MAX:
             del self._bookmarks[next(iter(self._bookmarks))]
         return records[:limit]
+
+
+def _found_no_work(reply: Reply) -> bool:
+    return bytes(reply.result).startswith(b'{"claims":[]')

@@ -80,7 +80,7 @@ def _live_run(machine: RunMachine) -> LiveRun | None:
     state = machine.state
     if state.profile is None or state.finished:
         return None
-    leased, parked = len(state.leases.live), len(state.parked)
+    leased, parked = sum(map(len, state.leased.values())), len(state.parked)
     waiting = len(state.messages) - leased - parked
     return LiveRun(
         machine.name, state.profile.name, [*state.seats], state.event_count, waiting, leased, parked

@@ -51,6 +51,7 @@ class Gate:
         self._nursery = nursery
         self._to_crash = profile.player("seller") if "crash_after_claim" in profile.named_faults else None
         self._planned = profile.boundary_faults
+        self._handlers: Handlers = {}
         self._names: dict[str, str] = {}
         self._sessions: dict[str, str] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
@@ -60,6 +61,7 @@ class Gate:
         self._in_flight: defaultdict[str, set[trio.CancelScope]] = defaultdict(set)
 
     def guard(self, handlers: Handlers) -> Handlers:
+        self._handlers = handlers
         return {operation: partial(self._admit, handler) for operation, handler in handlers.items()}
 
     async def fence_off(self, name: str) -> None:
@@ -80,6 +82,8 @@ class Gate:
             if name is None or call.op == runs.JOIN.name:
                 (reply,) = await handler(caller, [call])
                 self._learn_session(call, reply)
+            elif call.op == runs.CLAIM_MANY.name:
+                reply = await self._watch_acks_and_claim(name, handler, caller, call)
             elif call.op in _ITEM_OPERATIONS:
                 reply = await self._watch_items(name, handler, caller, call)
             else:
@@ -92,6 +96,17 @@ class Gate:
             joined = runs.JOIN.answer(reply)
             self._names[joined.session] = joined.participant_id
             self._sessions[joined.participant_id] = joined.session
+
+    async def _watch_acks_and_claim(self, name: str, handler: Handler, caller: Caller, call: Call) -> Reply:
+        try:
+            request = runs.CLAIM_MANY.read(call)
+            acks, claim = m.AckMany(request.acks), m.ClaimMany(request.limit, request.wait)
+            acked = await self._watch_items(name, self._handlers[runs.ACK], caller, runs.ACK_MANY.call(acks))
+            refused = runs.ACK_MANY.answer(acked).refused
+            claimed = await self._watch(name, handler, caller, runs.CLAIM_MANY.call(claim))
+            return Reply.of(call, m.Claims(runs.CLAIM_MANY.answer(claimed).claims, refused))
+        except Refused as refusal:
+            return Reply.refusing(call, refusal)
 
     async def _watch_items(self, name: str, handler: Handler, caller: Caller, call: Call) -> Reply:
         """Each item of a batch is a boundary of its own."""
@@ -200,6 +215,8 @@ def _fence_used_up(call: Call, reply: Reply) -> str | None:
 
 
 def _claims_in(call: Call, reply: Reply) -> list[m.Claim]:
+    if reply.error is None and call.op == runs.CLAIM_MANY.name:
+        return runs.CLAIM_MANY.answer(reply).claims
     if reply.error is not None or call.op not in (runs.CLAIM.name, internal.PULL.name):
         return []
     if call.op == internal.PULL.name and internal.PULL.read(call).resume:

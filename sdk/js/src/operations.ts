@@ -89,11 +89,22 @@ export interface Claim {
   duplicate: boolean;
 }
 
+export interface ClaimMany {
+  limit?: number;
+  wait?: number;
+  acks?: Array<Ack>;
+}
+
 export interface ClaimTask {
   pool_id: string;
   task_id: string;
   agent: string;
   lease_s?: number | null;
+}
+
+export interface Claims {
+  claims: Array<Claim>;
+  refused: Record<string, Record<string, unknown>>;
 }
 
 export interface CompleteTask {
@@ -487,6 +498,8 @@ export interface Operations {
   send_many: { request: SendMany; response: Refusals };
   /** Acknowledge several messages, in order. Each succeeds or is refused alone. */
   ack_many: { request: AckMany; response: Refusals };
+  /** Acknowledge the last batch, and take the oldest waiting messages under a lease. */
+  claim_many: { request: ClaimMany; response: Claims };
   /** Have the town claim work for this connection, and push it as it comes. */
   subscribe: { request: Subscribe; response: Heartbeat };
   /** Keep the connection open, and have the town look for work whose wake-up was lost. */
@@ -603,6 +616,7 @@ export const OPERATIONS = {
   ack: {"route": {"method": "POST", "path": "/runs/{run_id}/inbox/ack", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
   send_many: {"route": {"method": "POST", "path": "/runs/{run_id}/messages/many", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
   ack_many: {"route": {"method": "POST", "path": "/runs/{run_id}/inbox/ack/many", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  claim_many: {"route": {"method": "POST", "path": "/runs/{run_id}/inbox/claim/many", "body": true}, "socket": false, "repeatable": true, "deadlineS": 40.0},
   subscribe: {"route": null, "socket": true, "repeatable": true, "deadlineS": 30.0},
   ping: {"route": null, "socket": true, "repeatable": true, "deadlineS": 30.0},
   create_run: {"route": {"method": "POST", "path": "/runs", "body": true}, "socket": false, "repeatable": false, "deadlineS": 30.0},

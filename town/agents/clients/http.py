@@ -38,6 +38,12 @@ class HttpClient(Client):
         return joined
 
     async def receive(self, window: int = 1) -> list[m.Claim]:
+        if window > 1:
+            while not (
+                batch := await self.call(runs.CLAIM_MANY, m.ClaimMany(window, self._notify.wait))
+            ).claims:
+                pass
+            return batch.claims
         while (claim := await self.call(runs.CLAIM, Nothing())) is None:
             await self.call(runs.NOTIFY, self._notify)
         return [claim]

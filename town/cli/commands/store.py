@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -67,18 +68,13 @@ def migrate(source: str, target: str, as_json: bool) -> None:
 @store_option
 @json_option
 def prune(days: float, unfinished: bool, dry_run: bool, store: str | None, as_json: bool) -> None:
-    """Delete old finished runs, with their events."""
-    from town.coordinator.stores import open_store
-    from town.coordinator.upkeep import prune_runs
+    """Delete old finished runs with their events, and the past of pools and agents."""
+    from town.service.pruning import prune_store
 
     if not days >= 0:
         raise click.BadParameter("it takes a number of days.", param_hint="--older-than")
 
-    async def work() -> list[str]:
-        async with open_store(store, create=False) as opened:
-            return await prune_runs(opened, days * _DAY_S, unfinished=unfinished, dry_run=dry_run)
-
-    run_ids = _run(work)
+    run_ids = _run(partial(prune_store, store, days * _DAY_S, unfinished=unfinished, dry_run=dry_run))
     if as_json:
         print_json({"runs": run_ids, "deleted": not dry_run})
         return

@@ -32,7 +32,7 @@ class PayerMachine(Machine[PayerState]):
                 return purchase
             if nonce in state.serving.live:
                 return Wait(nonce)
-            if self.now < purchase.rests_until:
+            if self.now < purchase.rests_until <= self.now + facts.REST_S:  # Or the clock was set back.
                 raise Refused("settlement_pending", retry_after_s=facts.REST_S)
         if purchase is None or purchase.result is None:
             if request.verified is None:

@@ -53,6 +53,7 @@ class PoolMachine(Machine[facts.PoolState]):
     state_type = facts.PoolState
     fact_type = facts.PoolFact
     keeps_history = False
+    erasing_facts = (facts.Emptied,)
 
     @handles(tasks.CLAIM_TASK)
     def claim(self, identity: str, request: t.ClaimTask) -> t.TaskClaim:

@@ -1,7 +1,7 @@
 """Reading a run's log as events and intents. Fingerprints are computed here, off the path of delivery."""
 
 from bisect import bisect_right
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -65,7 +65,7 @@ class Evidence:
         at, facts = await anext(aiter(self.reader))
         run_id = self._run_id
         events, intents = [], []
-        for fact in facts:
+        for fact in _one_by_one(facts):
             if intent := _intent_of(fact):
                 self._intent_count += 1
                 intents.append(Intent(f"in-{self._intent_count}", run_id, at, *intent))
@@ -76,6 +76,14 @@ class Evidence:
 
 
 Sighting = tuple[str, str, str, Json]
+
+
+def _one_by_one(facts: list[f.RunFact]) -> Iterator[f.RunFact]:
+    for fact in facts:
+        if isinstance(fact, f.Sent | f.Leased | f.Settled):
+            yield from fact.one_by_one()
+        else:
+            yield fact
 
 
 def _town(kind: str, subject: str, /, **detail: Any) -> Sighting:

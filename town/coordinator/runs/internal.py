@@ -36,6 +36,9 @@ PULL = Operation[Pull, list[m.Claim]](
     deadline_s=math.inf,
     waits=True,
 )
+AWAIT_WORK = Operation[Nothing, None](
+    "await_work", "Wait until there is something to claim.", Nothing, None, deadline_s=math.inf, waits=True
+)
 ROUSE = Operation[Nothing, None]("rouse", "Look for work whose wake-up was lost.", Nothing, None)
 REVOKE = Operation[Revoke, list[m.Renew]](
     "revoke", "End a dead participant's leases, and name them.", Revoke, list[m.Renew]

@@ -39,9 +39,10 @@ class RunMachine(Mailboxes):
     @handles(internal.REVOKE)
     def revoke(self, _caller: str, request: internal.Revoke) -> list[m.Renew]:
         held = [
-            m.Renew(message_id, lease.fence)
-            for message_id, lease in self.state.leases.live.items()
-            if self.state.messages[message_id].to == request.name
+            m.Renew(message_id, message.fence)
+            for message_ids in self.state.leased.values()
+            for message_id in message_ids
+            if (message := self.state.messages[message_id]).to == request.name
         ]
         for lease in held:
             self.end_lease(lease.message_id, revoked=True)

@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from town.base.errors import InputError
 from town.coordinator.stores.address import Address, parse_address
-from town.coordinator.stores.base import Driver, StoreError, Trimmed, is_last_page
+from town.coordinator.stores.base import Damaged, Driver, StoreError, Trimmed, is_last_page
 from town.coordinator.stores.store import Store, run_store
 
-__all__ = ["UNFINISHED_COPY", "Store", "StoreError", "Trimmed", "is_last_page", "open_store"]
+__all__ = ["UNFINISHED_COPY", "Damaged", "Store", "StoreError", "Trimmed", "is_last_page", "open_store"]
 
 UNFINISHED_COPY = "store/unfinished-copy"
 """A scope that exists only while a store is being filled from another."""

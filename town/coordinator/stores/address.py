@@ -16,6 +16,7 @@ TIMEOUT_S = 10.0
 _KINDS = {"postgresql": "postgres", "postgres": "postgres", "redis": "redis", "rediss": "redis"}
 # A mistyped URL must not become the name of a file, with its password in it.
 _MEANT_AS_URL = re.compile(r"://|^(postgres(ql)?|rediss?):|\bpassword=", re.IGNORECASE)
+_AROUND_THE_HOSTS = re.compile(r"(\w+://(?:[^/?]*@)?)([^/?]*)(.*)", re.DOTALL)
 _FORMS = "Give a SQLite file's path, postgresql://USER@HOST:PORT/DATABASE or redis://HOST:PORT/NUMBER."
 
 
@@ -32,6 +33,10 @@ class Address:
     namespace: str = "town"
     timeout_s: float = TIMEOUT_S
     allow_data_loss: bool = False
+
+    def target_of_each_host(self) -> list[str]:
+        """A PostgreSQL URL may name a primary and its standbys, with commas between them."""
+        return _split_hosts(self.target)
 
     def withhold(self, text: str) -> str:
         for secret in self.secrets:
@@ -55,11 +60,19 @@ def parse_address(typed: str | None) -> Address:
 
 def _parse_url(text: str) -> Address:
     # SQLAlchemy's URLs name a driver, as in postgresql+psycopg2://. Town brings its own.
-    url = urlsplit(re.sub(r"^(postgresql)\+\w+:", r"\1:", text))
+    urls = [urlsplit(each) for each in _split_hosts(re.sub(r"^(postgresql)\+\w+:", r"\1:", text))]
+    url = urls[0]
     if url.scheme not in _KINDS or "://" not in text:
         raise InputError(f"The store is of no kind that Town knows. {_FORMS}")
-    if url.port == 0 or "#" in text or "@" in url.path + url.query or url.netloc.count("@") > 1:
+    if (
+        0 in [each.port for each in urls]
+        or "#" in text
+        or "@" in url.path + url.query
+        or url.netloc.count("@") > 1
+    ):
         raise ValueError
+    if _KINDS[url.scheme] == "redis" and len(urls) > 1:
+        raise InputError("A Redis URL takes one host. Give the address that leads to the current primary.")
     query = dict(parse_qsl(url.query, keep_blank_values=True))
     namespace = query.pop("namespace", "town")
     timeout_s = _seconds(query.pop("timeout", str(TIMEOUT_S)))
@@ -71,18 +84,25 @@ def _parse_url(text: str) -> Address:
     if _KINDS[url.scheme] == "redis" and not re.fullmatch("/?[0-9]*", url.path):
         raise InputError("A Redis URL ends in the number of a database, as in redis://HOST:PORT/0.")
     password = unquote(url.password or "") or query.get("password") or os.environ.get("TOWN_STORE_PASSWORD")
-    secrets = {url.hostname, url.password, password, unquote(url.username or ""), query.get("sslpassword")}
-    secrets.add(query.get("ssl_password"))
+    secrets = {url.password, password, unquote(url.username or ""), *(each.hostname for each in urls)}
+    secrets |= {query.get("sslpassword"), query.get("ssl_password")}
+    user, hosts = "".join(url.netloc.rpartition("@")[:2]), ",".join(it.netloc.split("@")[-1] for it in urls)
     return Address(
         _KINDS[url.scheme],
-        f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}",
-        f"{url.scheme}://{url.netloc}{url.path}?{urlencode(query)}".removesuffix("?"),
+        f"{url.scheme}://{hosts}{url.path}",
+        f"{url.scheme}://{user}{hosts}{url.path}?{urlencode(query)}".removesuffix("?"),
         password,
         tuple(sorted(filter(None, secrets), key=len, reverse=True)),
         namespace,
         timeout_s,
         allow_data_loss == "true",
     )
+
+
+def _split_hosts(url: str) -> list[str]:
+    if not (parts := _AROUND_THE_HOSTS.fullmatch(url)):
+        return [url]
+    return [f"{parts[1]}{host}{parts[3]}" for host in parts[2].split(",")]
 
 
 def _seconds(text: str) -> float:

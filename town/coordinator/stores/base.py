@@ -1,20 +1,28 @@
-"""What each database must do to hold the logs. Drivers run on the asyncio thread, and know no facts."""
+"""What each database must do to hold the logs. Drivers run off Trio's thread, and know no facts."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol, TypeVar
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+CHECKSUM_BYTES = 8
 ENTRIES_A_READ = 128
 BYTES_A_READ = 16 << 20
 
 Place = tuple[str, int]
 """A scope, and the number of an entry in its log."""
 Row = tuple[str, int, bytes]
+T = TypeVar("T")
+Work = Coroutine[Any, Any, T] | Callable[[], T]
+"""A coroutine for the asyncio thread, or a function that blocks, for a thread of its own."""
+
+PROBE = "store/probe"
+"""The snapshot that a test of writing leaves. It has no log, so it is never listed or copied."""
 
 READ_IN_SQL = f"""
 WITH sizes AS (
     SELECT seq, length(entry) AS size FROM log WHERE scope = $1 AND seq > $2
-    ORDER BY seq LIMIT {ENTRIES_A_READ}
+    ORDER BY seq LIMIT $3
 ), offsets AS (SELECT seq, sum(size) OVER (ORDER BY seq) - size AS before FROM sizes)
 SELECT seq, entry FROM log WHERE scope = $1 AND seq > $2
 AND seq <= (SELECT max(seq) FROM offsets WHERE before < {BYTES_A_READ}) ORDER BY seq
@@ -32,6 +40,10 @@ class Trimmed(StoreError):
     """The entries asked for are gone. The scope's snapshot covers them."""
 
 
+class Damaged(StoreError):
+    """What is stored is not what was written."""
+
+
 class Listener(Protocol):
     def heard(self, scope: str, seq: int) -> None:
         """Some process appended this entry."""
@@ -45,7 +57,10 @@ class Driver(ABC):
 
     @abstractmethod
     async def open(self, *, create: bool) -> None:
-        """Connect, and refuse untouched a store that is foreign, newer, or missing and not to be created."""
+        """Connect, and refuse untouched a store that is foreign, newer, or missing and not to be created.
+
+        With `create`, the store is going to be written, so an older format is raised to this one.
+        """
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -53,6 +68,10 @@ class Driver(ABC):
     @abstractmethod
     async def hang_up(self) -> None:
         """The server has gone quiet: fail the calls in flight, and connect afresh for the next."""
+
+    @abstractmethod
+    async def is_replica(self) -> bool:
+        """Whether the server that answers takes no writes, as a primary does once it has been replaced."""
 
     @abstractmethod
     async def time(self) -> float | None:
@@ -63,16 +82,16 @@ class Driver(ABC):
         """Report other processes' appends for ever. Raises when the connection is lost."""
 
     @abstractmethod
-    async def append(self, rows: list[Row]) -> set[Place]:
+    def append(self, rows: list[Row]) -> Work[set[Place]]:
         """In one durable write, add each row that directly follows its log's last entry, and name those."""
 
     @abstractmethod
-    async def extend(self, scope: str, entries: list[tuple[int, bytes]]) -> None:
+    def extend(self, scope: str, entries: list[tuple[int, bytes]]) -> Work[None]:
         """Add numbered entries with no check, to a store that nothing serves."""
 
     @abstractmethod
-    async def read(self, scope: str, after: int) -> list[tuple[int, bytes]]:
-        """Numbered entries in order, stopping once there are `ENTRIES_A_READ`, or `BYTES_A_READ`."""
+    def read(self, scope: str, after: int, count: int) -> Work[list[tuple[int, bytes]]]:
+        """Numbered entries in order, stopping once there are `count`, or `BYTES_A_READ`."""
 
     @abstractmethod
     async def heads(self, scopes: list[str] | None) -> dict[str, int]:
@@ -82,18 +101,27 @@ class Driver(ABC):
     async def load_snapshot(self, scope: str) -> tuple[int, bytes] | None: ...
 
     @abstractmethod
-    async def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> None: ...
+    def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> Work[None]: ...
 
     @abstractmethod
-    async def trim(self, scope: str, before: int) -> None: ...
+    def trim(self, scope: str, before: int) -> Work[None]: ...
 
     @abstractmethod
-    async def delete(self, scope: str) -> None: ...
+    def delete(self, scope: str) -> Work[None]: ...
+
+    @abstractmethod
+    def probe(self, size: int) -> Work[None]:
+        """Durably write this many bytes as the snapshot of `PROBE`."""
+
+    def scrub(self) -> Work[None]:
+        """Clear what has been deleted out of the database's files, where that is up to Town."""
+        return lambda: None
 
 
 def is_last_page(entries: list[bytes]) -> bool:
     """Whether the read that gave these reached the end of the log."""
-    return len(entries) < ENTRIES_A_READ and sum(map(len, entries)) < BYTES_A_READ
+    size = sum(map(len, entries)) + CHECKSUM_BYTES * len(entries)
+    return len(entries) < ENTRIES_A_READ and size < BYTES_A_READ
 
 
 def check_format(version: int | None, *, occupied: bool, create: bool) -> None:

@@ -1,14 +1,16 @@
-"""Database drivers need asyncio, so they run on one private thread that Trio tasks can call into."""
+"""Database drivers need asyncio, or they block. Each kind has a private thread that Trio calls into."""
 
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any, TypeVar
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
 
 import trio
 
-T = TypeVar("T")
+from town.coordinator.stores.base import T, Work
 
 _WIND_DOWN_S = 1.0
 
@@ -18,36 +20,18 @@ class Bridge:
         self._loop = loop
         self._token = trio.lowlevel.current_trio_token()
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._blocking: SimpleQueue[tuple[Callable[[], Any], Callable[[Any], object]] | None] = SimpleQueue()
 
-    async def run(self, coroutine: Coroutine[Any, Any, T], timeout_s: float) -> T:
-        """Await a coroutine on the asyncio thread. If cancelled, it still runs to its end.
+    def submit(self, work: Work[T], timeout_s: float, done: Callable[[T | Exception], object]) -> None:
+        """Start the work, and have Trio call `done` once, with its result or its error.
 
-        After `timeout_s` of real time this raises `TimeoutError`, however long the coroutine takes to stop.
+        After `timeout_s` of real time, a coroutine gives `TimeoutError`, however long it takes to stop.
+        Functions run one after another, and must limit their own waits.
         """
-        done = trio.Event()
-        finished: list[asyncio.Task[T]] = []
-
-        def start() -> None:
-            def finish(task: asyncio.Task[T]) -> None:
-                timer.cancel()
-                if not task.cancelled():
-                    task.exception()  # Seen, in case the caller has left.
-                    finished.append(task)
-                self.call_soon(done.set)
-
-            def give_up() -> None:
-                task.cancel()
-                self.call_soon(done.set)
-
-            task = self._spawn(coroutine)
-            task.add_done_callback(finish)
-            timer = self._loop.call_later(timeout_s, give_up)
-
-        self._loop.call_soon_threadsafe(start)
-        await done.wait()
-        if not finished:
-            raise TimeoutError
-        return finished.pop().result()
+        if callable(work):
+            self._blocking.put((work, done))
+        else:
+            self._loop.call_soon_threadsafe(self._start_timed, work, timeout_s, partial(self.call_soon, done))
 
     def start(self, coroutine: Coroutine[Any, Any, object]) -> None:
         """Run a coroutine on the asyncio thread until `cancel_all`."""
@@ -65,6 +49,32 @@ class Bridge:
                 task.cancel()
             await asyncio.wait(others, timeout=_WIND_DOWN_S)
 
+    def _serve_blocking(self) -> None:
+        while job := self._blocking.get():
+            try:
+                self.call_soon(job[1], job[0]())
+            except Exception as error:
+                self.call_soon(job[1], error)
+            del job  # It may hold a snapshot.
+
+    def _start_timed(
+        self, coroutine: Coroutine[Any, Any, T], timeout_s: float, done: Callable[[Any], None]
+    ) -> None:
+        def finish(task: asyncio.Task[T]) -> None:
+            outcome = TimeoutError() if task.cancelled() else task.exception() or task.result()
+            if not timer.cancelled():
+                timer.cancel()
+                done(outcome)
+
+        def give_up() -> None:
+            timer.cancel()
+            task.cancel()
+            done(TimeoutError())
+
+        task = self._spawn(coroutine)
+        task.add_done_callback(finish)
+        timer = self._loop.call_later(timeout_s, give_up)
+
     def _spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = self._loop.create_task(coroutine)
         self._tasks.add(task)  # The loop holds its tasks only weakly.
@@ -75,12 +85,19 @@ class Bridge:
 @asynccontextmanager
 async def open_bridge() -> AsyncIterator[Bridge]:
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, name="town-store", daemon=True)
-    thread.start()
+    bridge = Bridge(loop)
+    threads = [
+        threading.Thread(target=target, name="town-store", daemon=True)
+        for target in (loop.run_forever, bridge._serve_blocking)
+    ]
+    for thread in threads:
+        thread.start()
     try:
-        yield Bridge(loop)
+        yield bridge
     finally:
         loop.call_soon_threadsafe(loop.stop)
+        bridge._blocking.put(None)
         with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(thread.join)
+            for thread in threads:
+                await trio.to_thread.run_sync(thread.join)
         loop.close()

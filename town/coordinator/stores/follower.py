@@ -29,11 +29,11 @@ class Follower:
         self._watched = watched
         self._announce = announce
 
-    async def run(self) -> None:
+    async def run(self, *, writing: bool) -> None:
         while True:
             listening = asyncio.create_task(self._listen())
             with suppress(Exception):
-                await self._keep_time()
+                await self._keep_time(writing)
             listening.cancel()
             with suppress(Exception):
                 await self._driver.hang_up()
@@ -67,10 +67,13 @@ class Follower:
             with suppress(Exception):
                 await self.look_again()
 
-    async def _keep_time(self) -> None:
-        """Raises once the server stops answering."""
+    async def _keep_time(self, writing: bool) -> None:
+        """Ends once the server stops answering, or stops being the primary that a writer needs."""
         while True:
             for _ in range(_LOOK_EVERY_TICKS):
                 await self.set_clock()
+                async with asyncio.timeout(self._address.timeout_s):
+                    if writing and await self._driver.is_replica():
+                        return
                 await asyncio.sleep(_CLOCK_EVERY_S)
             await self.look_again()

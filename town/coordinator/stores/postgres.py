@@ -1,6 +1,8 @@
 """The logs in one PostgreSQL schema, with wake-ups by NOTIFY."""
 
 import asyncio
+from collections import deque
+from contextlib import suppress
 from typing import Any
 
 import asyncpg
@@ -8,16 +10,19 @@ import asyncpg
 from town.coordinator.stores.address import Address
 from town.coordinator.stores.base import (
     FORMAT_VERSION,
+    PROBE,
     READ_IN_SQL,
     Driver,
     Listener,
     Place,
     Row,
+    StoreError,
     check_format,
     may_lose_writes,
 )
 
 _CONNECTIONS_MAX = 8
+_READ_ONLY = "SHOW transaction_read_only"
 _SCHEMA = f"""
 CREATE TABLE log (scope text COLLATE "C", seq bigint, entry bytea NOT NULL, PRIMARY KEY (scope, seq));
 CREATE TABLE snapshots (scope text COLLATE "C" PRIMARY KEY, seq bigint NOT NULL, snapshot bytea NOT NULL);
@@ -46,11 +51,15 @@ class PostgresDriver(Driver):
             "enable_seqscan": "off",
             "jit": "off",
         }
+        self._targets = deque(address.target_of_each_host())
+        self._needs_primary = False
         self._room = asyncio.Semaphore(_CONNECTIONS_MAX)
         self._idle: list[asyncpg.Connection[Any]] = []
         self._busy: set[asyncpg.Connection[Any]] = set()
 
     async def open(self, *, create: bool) -> None:
+        # A backup may be taken from a standby, if that is the only host named.
+        self._needs_primary = create or len(self._targets) > 1
         connection = await self._connect()
         try:
             if not self._address.allow_data_loss and await connection.fetchval("SHOW fsync") != "on":
@@ -74,6 +83,8 @@ class PostgresDriver(Driver):
             if not await connection.fetch("SELECT FROM pg_namespace WHERE nspname = $1", namespace):
                 await connection.execute(f'CREATE SCHEMA "{namespace}"')
             await connection.execute(_SCHEMA)
+        elif create and version < FORMAT_VERSION:
+            await connection.execute("UPDATE town_format SET version = $1", FORMAT_VERSION)
 
     async def close(self) -> None:
         await self.hang_up()
@@ -81,6 +92,9 @@ class PostgresDriver(Driver):
     async def hang_up(self) -> None:
         for connection in (*self._idle, *self._busy):
             connection.terminate()
+
+    async def is_replica(self) -> bool:
+        return await self._fetch(_READ_ONLY) == [("on",)]
 
     async def time(self) -> float:
         ((now,),) = await self._fetch("SELECT extract(epoch FROM clock_timestamp())::float8")
@@ -110,8 +124,8 @@ class PostgresDriver(Driver):
         statement = "INSERT INTO log SELECT $1, * FROM unnest($2::bigint[], $3::bytea[])"
         await self._fetch(statement, scope, *zip(*entries, strict=True))
 
-    async def read(self, scope: str, after: int) -> list[tuple[int, bytes]]:
-        return await self._fetch(READ_IN_SQL, scope, after)
+    async def read(self, scope: str, after: int, count: int) -> list[tuple[int, bytes]]:
+        return await self._fetch(READ_IN_SQL, scope, after, count)
 
     async def heads(self, scopes: list[str] | None) -> dict[str, int]:
         if scopes is None:
@@ -127,7 +141,7 @@ class PostgresDriver(Driver):
         await self._fetch(
             "INSERT INTO snapshots SELECT scope, seq, $3 FROM log WHERE scope = $1 AND seq = $2"
             " ON CONFLICT (scope) DO UPDATE"
-            " SET seq = excluded.seq, snapshot = excluded.snapshot WHERE excluded.seq > snapshots.seq",
+            " SET seq = excluded.seq, snapshot = excluded.snapshot WHERE excluded.seq >= snapshots.seq",
             *(scope, seq, snapshot),
         )
 
@@ -138,14 +152,34 @@ class PostgresDriver(Driver):
         statement = "WITH _ AS (DELETE FROM snapshots WHERE scope = $1) DELETE FROM log WHERE scope = $1"
         await self._fetch(statement, scope)
 
-    async def _connect(self) -> "asyncpg.Connection[Any]":
-        address = self._address
-        return await asyncpg.connect(
-            address.target,
-            password=address.password,
-            timeout=address.timeout_s,
-            server_settings=self._settings,
+    async def probe(self, size: int) -> None:
+        await self._fetch(
+            "INSERT INTO snapshots VALUES ($1, 0, $2) ON CONFLICT (scope) DO UPDATE SET snapshot = $2",
+            *(PROBE, bytes(size)),
         )
+
+    async def _connect(self) -> "asyncpg.Connection[Any]":
+        """The last good host is tried first. asyncpg would spend all of its time on one that hangs."""
+        *others, last = self._targets
+        for target in others:
+            with suppress(Exception):
+                return await self._connect_to(target)
+        return await self._connect_to(last)
+
+    async def _connect_to(self, target: str) -> "asyncpg.Connection[Any]":
+        address = self._address
+        async with asyncio.timeout(address.timeout_s / len(self._targets)):
+            connection = await asyncpg.connect(
+                target, password=address.password, server_settings=self._settings
+            )
+            try:
+                if self._needs_primary and await connection.fetchval(_READ_ONLY) == "on":
+                    raise StoreError("it is read-only, as a standby is")
+            except BaseException:
+                connection.terminate()
+                raise
+        self._targets.rotate(-self._targets.index(target))
+        return connection
 
     async def _fetch(self, statement: str, *values: object) -> list[Any]:
         """asyncpg's own pool waits for a hung server to confirm each cancellation, so it is not used."""

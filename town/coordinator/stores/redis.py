@@ -9,8 +9,8 @@ from redis.backoff import NoBackoff
 from town.coordinator.stores.address import Address
 from town.coordinator.stores.base import (
     BYTES_A_READ,
-    ENTRIES_A_READ,
     FORMAT_VERSION,
+    PROBE,
     Driver,
     Listener,
     Place,
@@ -37,7 +37,7 @@ return written
 """
 _READ = f"""
 local page, size, id = {{}}, 0, ARGV[1]
-while #page < {ENTRIES_A_READ} and size < {BYTES_A_READ} do
+while #page < tonumber(ARGV[2]) and size < {BYTES_A_READ} do
     local found = redis.call('XRANGE', KEYS[1], '(' .. id, '+', 'COUNT', 1)[1]
     if not found then break end
     id, size = found[1], size + #found[2][2]
@@ -47,7 +47,7 @@ return page
 """
 _SAVE_SNAPSHOT = """
 local seq, head = tonumber(ARGV[2]), tonumber(redis.call('HGET', KEYS[1], ARGV[1]) or 0)
-if seq <= head and seq > tonumber(redis.call('HGET', KEYS[2], 'seq') or 0) then
+if seq <= head and seq >= tonumber(redis.call('HGET', KEYS[2], 'seq') or 0) then
     redis.call('HSET', KEYS[2], 'seq', ARGV[2], 'snapshot', ARGV[3])
 end
 """
@@ -76,8 +76,8 @@ class RedisDriver(Driver):
         check_format(int(version) if known else None, occupied=version is not None, create=create)
         if not self._address.allow_data_loss:
             await self._require_durability()
-        if version is None:
-            await self._client.set(self._key("format"), FORMAT_VERSION, nx=True)
+        if create and int(version or 0) < FORMAT_VERSION:
+            await self._client.set(self._key("format"), FORMAT_VERSION)
 
     async def _require_durability(self) -> None:
         try:
@@ -95,6 +95,14 @@ class RedisDriver(Driver):
 
     async def hang_up(self) -> None:
         await self._pool.disconnect()
+
+    async def is_replica(self) -> bool:
+        # ROLE is often forbidden. A replica refuses even a write that would change nothing.
+        try:
+            await self._client.delete(self._key("nothing"))
+        except redis.ResponseError as error:
+            return isinstance(error, redis.ReadOnlyError)
+        return False
 
     async def time(self) -> float:
         seconds, microseconds = await self._client.time()
@@ -124,8 +132,8 @@ class RedisDriver(Driver):
             transaction.xadd(self._log(scope), {"entry": entry}, f"{seq}-0")
         await transaction.hset(self._heads, scope, entries[-1][0]).execute()
 
-    async def read(self, scope: str, after: int) -> list[tuple[int, bytes]]:
-        found = await self._client.eval(_READ, 1, self._log(scope), f"{after}-0")
+    async def read(self, scope: str, after: int, count: int) -> list[tuple[int, bytes]]:
+        found = await self._client.eval(_READ, 1, self._log(scope), f"{after}-0", count)
         return [(int(key.removesuffix(b"-0")), entry) for key, entry in found]
 
     async def heads(self, scopes: list[str] | None) -> dict[str, int]:
@@ -147,6 +155,9 @@ class RedisDriver(Driver):
     async def delete(self, scope: str) -> None:
         transaction = self._client.pipeline().unlink(self._log(scope), self._snapshot(scope))
         await transaction.hdel(self._heads, scope).execute()
+
+    async def probe(self, size: int) -> None:
+        await self._client.hset(self._snapshot(PROBE), mapping={"seq": 0, "snapshot": bytes(size)})
 
     def _key(self, name: str) -> str:
         return f"{self._address.namespace}:{name}"

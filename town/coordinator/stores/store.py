@@ -2,20 +2,30 @@
 
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, cast
 
 import trio
 
-from actors import open_background
 from town.coordinator.stores.address import Address
-from town.coordinator.stores.base import Driver, Place, StoreError, Trimmed
+from town.coordinator.stores.base import (
+    BYTES_A_READ,
+    ENTRIES_A_READ,
+    Damaged,
+    Driver,
+    Place,
+    StoreError,
+    T,
+    Trimmed,
+    Work,
+)
 from town.coordinator.stores.bridge import Bridge, open_bridge
+from town.coordinator.stores.checksums import checked, with_checksum
 from town.coordinator.stores.follower import Follower
 
-T = TypeVar("T")
 Watcher = Callable[[int], object]
 
 _APPENDS_AT_ONCE = 256
@@ -44,7 +54,9 @@ class Store:
         self._bridge = bridge
         self._watchers: dict[str, list[Watcher]] = {}
         self._appends: list[_Append] = []
-        self._work = trio.lowlevel.ParkingLot()
+        self._writing = False
+        self._failed_bytes = 0
+        """The size of the last append that failed, until a write of that size has succeeded."""
         self._follower = Follower(address, driver, self._watchers, self._announce_soon)
 
     def now(self) -> float:
@@ -52,34 +64,53 @@ class Store:
         offset_s = self._follower.clock_offset_s
         return time.time() if offset_s is None else time.monotonic() + offset_s
 
+    async def read_clock(self) -> None:
+        """Ask the server for the time, which is otherwise done once a second."""
+        if self._follower.clock_offset_s is not None:
+            await self._run(self._follower.set_clock())
+
+    async def probe(self) -> None:
+        """Raises `StoreError` unless the store takes a write. A full disk may still take a small one."""
+        size = self._failed_bytes
+        await self._run(self._driver.probe(min(size, BYTES_A_READ)))
+        if size == self._failed_bytes:
+            self._failed_bytes = 0
+
     async def append(self, scope: str, seq: int, entry: bytes) -> bool:
         """Durably write the entry that follows `seq - 1`. False means that the log does not end there."""
-        append = _Append((scope, seq), entry)
+        append = _Append((scope, seq), with_checksum(scope, seq, entry))
         self._appends.append(append)
-        self._work.unpark()
+        if not self._writing:
+            self._write_next_group()
         await append.done.wait()
         if isinstance(append.outcome, StoreError):
-            raise StoreError(*append.outcome.args)
+            raise append.outcome
         return append.outcome
 
-    async def read(self, scope: str, after: int) -> list[bytes]:
+    async def read(self, scope: str, after: int, count: int = ENTRIES_A_READ) -> list[bytes]:
         """The next few entries after number `after`, or none at the end of the log. Raises `Trimmed`."""
-        numbered = await self.read_kept(scope, after)
+        numbered = await self.read_kept(scope, after, count)
         if numbered and numbered[0][0] != after + 1:
             raise Trimmed(f"the log of {scope} now starts at entry {numbered[0][0]}")
+        if numbered and numbered[-1][0] != after + len(numbered):
+            raise Damaged(f"the log of {scope} is damaged: an entry after number {after + 1} is missing")
         return [entry for _, entry in numbered]
 
-    async def read_kept(self, scope: str, after: int) -> list[tuple[int, bytes]]:
+    async def read_kept(self, scope: str, after: int, count: int = ENTRIES_A_READ) -> list[tuple[int, bytes]]:
         """As `read`, with each entry's number, and passing over what has been trimmed."""
-        return await self._run(self._driver.read(scope, after))
+        page = await self._run(self._driver.read(scope, after, count))
+        return [(seq, checked(scope, seq, stored)) for seq, stored in page]
 
     async def load_snapshot(self, scope: str) -> tuple[int, bytes] | None:
         """The latest snapshot, after the number of the last entry that it includes."""
-        return await self._run(self._driver.load_snapshot(scope), _BULK_TIMEOUT_S)
+        if found := await self._run(self._driver.load_snapshot(scope), _BULK_TIMEOUT_S):
+            return found[0], await trio.to_thread.run_sync(checked, scope, *found, "the snapshot at entry")
+        return None
 
     async def save_snapshot(self, scope: str, seq: int, snapshot: bytes) -> None:
         """Keep the snapshot, unless a later one is already kept or the log has been deleted."""
-        await self._run(self._driver.save_snapshot(scope, seq, snapshot), _BULK_TIMEOUT_S)
+        stored = await trio.to_thread.run_sync(with_checksum, scope, seq, snapshot)
+        await self._run(self._driver.save_snapshot(scope, seq, stored), _BULK_TIMEOUT_S)
 
     async def heads(self, scopes: list[str] | None = None) -> dict[str, int]:
         """At one instant, the last entry's number in each of these logs that exists, or in all."""
@@ -87,7 +118,8 @@ class Store:
 
     async def extend(self, scope: str, entries: list[tuple[int, bytes]]) -> None:
         """Add numbered entries with no check. It is for filling a store that nothing serves."""
-        await self._run(self._driver.extend(scope, entries), _BULK_TIMEOUT_S)
+        stored = [(seq, with_checksum(scope, seq, entry)) for seq, entry in entries]
+        await self._run(self._driver.extend(scope, stored), _BULK_TIMEOUT_S)
 
     async def trim(self, scope: str, before: int) -> None:
         """Drop the entries before number `before`, which a saved snapshot must include."""
@@ -95,6 +127,10 @@ class Store:
 
     async def delete(self, scope: str) -> None:
         await self._run(self._driver.delete(scope), _BULK_TIMEOUT_S)
+
+    async def scrub(self) -> None:
+        """Clear what has been trimmed or deleted out of the database's files, where that is up to Town."""
+        await self._run(self._driver.scrub(), _BULK_TIMEOUT_S)
 
     @contextmanager
     def watching(self, scope: str, watcher: Watcher) -> Iterator[None]:
@@ -115,27 +151,32 @@ class Store:
     def _announce_soon(self, scope: str, seq: int) -> None:
         self._bridge.call_soon(self._announce, scope, seq)
 
-    async def _write_appends(self) -> None:
+    def _write_next_group(self) -> None:
         """Appends from all scopes share one statement, and so one flush to disk."""
-        while True:
-            while not self._appends:
-                await self._work.park()
-            group = self._next_group()
-            # Of two appends with one number, the first is tried.
-            tried = {append.place: append for append in reversed(group)}
-            # In order, so that two nodes never each hold a row that the other waits for.
-            rows = [(*place, tried[place].entry) for place in sorted(tried)]
-            try:
-                written = await self._run(self._driver.append(rows))
-            except StoreError as error:
-                for append in group:
-                    append.outcome = error
-            else:
-                for place in written:
-                    tried[place].outcome = True
-                    self._announce(*place)
+        group, self._writing = self._next_group(), True
+        # Of two appends with one number, the first is tried.
+        tried = {append.place: append for append in reversed(group)}
+        # In order, so that two nodes never each hold a row that the other waits for.
+        rows = [(*place, tried[place].entry) for place in sorted(tried)]
+        done = partial(self._end_group, group, tried)
+        self._bridge.submit(self._driver.append(rows), self.address.timeout_s, done)
+
+    def _end_group(
+        self, group: list[_Append], tried: dict[Place, _Append], written: set[Place] | Exception
+    ) -> None:
+        if isinstance(written, Exception):
+            self._failed_bytes = sum(len(append.entry) for append in group)
             for append in group:
-                append.done.set()
+                append.outcome = self._explain(written)
+        else:
+            for place in written:
+                tried[place].outcome = True
+                self._announce(*place)
+        for append in group:
+            append.done.set()
+        self._writing = False
+        if self._appends:
+            self._write_next_group()
 
     def _next_group(self) -> list[_Append]:
         count = size = 0
@@ -145,37 +186,45 @@ class Store:
         group, self._appends = self._appends[:count], self._appends[count:]
         return group
 
-    async def _run(self, work: Coroutine[Any, Any, T], timeout_s: float | None = None) -> T:
-        try:
-            return await self._bridge.run(work, timeout_s or self.address.timeout_s)
-        except TimeoutError:
-            raise StoreError("it did not answer in time") from None
-        except Exception as error:  # A client library whose connection breaks under it can raise anything.
-            raise StoreError(self._explain(error)) from None
+    async def _run(self, work: Work[T], timeout_s: float | None = None) -> T:
+        """If cancelled, the work still runs to its end."""
+        outcomes: list[Any] = []
+        done = trio.Event()
 
-    def _explain(self, error: Exception) -> str:
+        def finish(outcome: T | Exception) -> None:
+            outcomes.append(outcome)
+            done.set()
+
+        self._bridge.submit(work, timeout_s or self.address.timeout_s, finish)
+        await done.wait()
+        # A client library whose connection breaks under it can raise anything.
+        if isinstance(outcome := outcomes.pop(), Exception):
+            raise self._explain(outcome)
+        return cast(T, outcome)
+
+    def _explain(self, error: Exception) -> StoreError:
         """The daemon's callers are shown this, so it names neither the server nor its users."""
+        if isinstance(error, TimeoutError):
+            return StoreError("it did not answer in time")
         for cause in (error, error.__context__):
             if isinstance(cause, OSError) and type(cause).__module__ == "builtins" and cause.errno:
-                return os.strerror(cause.errno)
-        return self.address.withhold(str(error).partition("\n")[0].rstrip(".") or type(error).__name__)
+                return StoreError(os.strerror(cause.errno))
+        first_line = str(error).partition("\n")[0].rstrip(".")
+        return StoreError(self.address.withhold(first_line or type(error).__name__))
 
 
 @asynccontextmanager
 async def run_store(address: Address, driver: Driver, *, create: bool) -> AsyncIterator[Store]:
-    async def close() -> None:
-        await bridge.cancel_all()
-        await driver.close()
-
     async with open_bridge() as bridge:
         store = Store(address, driver, bridge)
         try:
             await store._run(driver.open(create=create))
             await store._run(store._follower.set_clock())
-            bridge.start(store._follower.run())
-            async with open_background() as nursery:
-                nursery.start_soon(store._write_appends)
-                yield store
+            bridge.start(store._follower.run(writing=create))
+            yield store
         finally:
+            store._appends.clear()
             with trio.CancelScope(shield=True), suppress(StoreError):
-                await store._run(close(), _CLOSE_TIMEOUT_S)
+                await store._run(bridge.cancel_all(), _CLOSE_TIMEOUT_S)
+                await store._run(lambda: None)  # Whatever was started before it has ended.
+                await store._run(driver.close(), _CLOSE_TIMEOUT_S)

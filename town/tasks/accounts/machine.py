@@ -23,6 +23,7 @@ class AccountMachine(Machine[facts.AccountState]):
     state_type = facts.AccountState
     fact_type = facts.AccountFact
     keeps_history = False
+    erasing_facts = (facts.Deleted,)
 
     @handles(calls.OPEN)
     def open(self, _caller: str, request: calls.Open) -> calls.Opened | None:
@@ -101,7 +102,8 @@ class AccountMachine(Machine[facts.AccountState]):
 
     @handles(calls.DRAW)
     def draw(self, _caller: str, request: calls.Draw) -> calls.Drawn:
-        refilled = (self.now - self.state.drawn_at) * request.rate
+        # A clock that was set back refills the bucket, as one that was set forward does.
+        refilled = abs(self.now - self.state.drawn_at) * request.rate
         owed = min(max(self.state.owed_tokens - refilled, 0.0), request.burst)
         if tokens := min(request.tokens, int(request.burst - owed)):
             self.record(facts.Drew(owed + tokens))
