@@ -13,6 +13,8 @@ from protocol.access import AuditAnchor, AuditPage, KeyName, find_break
 from protocol.operations import admin
 from tests.tasks.nodes import ADMIN_TOKEN, OPERATOR, open_node, refused, web
 from town import connect_tasks
+from town.coordinator.stores.base import CHECKSUM_BYTES
+from town.coordinator.stores.checksums import with_checksum
 
 
 async def test_each_role_gets_exactly_its_part_of_the_admin_surface():
@@ -95,6 +97,7 @@ async def test_the_chain_shows_a_changed_removed_or_cut_off_entry():
         ('"agent"', '"admin"', "entry 1 was changed"),
         ('},"', '},"0', "stored keys"),
         ("[", "{", "cannot be read"),
+        ('"agent"', '"admin"', "an entry in the store cannot be read"),
     ],
 )
 async def test_verifying_reads_the_store_not_memory(town_home, old, new, problem):
@@ -104,6 +107,8 @@ async def test_verifying_reads_the_store_not_memory(town_home, old, new, problem
         with closing(sqlite3.connect(town_home / "town.db")) as database, database:
             ((entry,),) = database.execute("SELECT entry FROM log WHERE scope = 'keys/all'")
             edited = new.encode().join(entry.rsplit(old.encode(), 1))
+            if not problem.startswith("an entry"):  # A forger mends the checksum, and damage does not.
+                edited = with_checksum("keys/all", 1, edited[CHECKSUM_BYTES:])
             database.execute("UPDATE log SET entry = ? WHERE scope = 'keys/all'", [edited])
         verdict = await node.dispatcher.call(OPERATOR, admin.VERIFY_AUDIT, AuditAnchor())
     assert not verdict.ok

@@ -52,7 +52,7 @@ class Entry(msgspec.Struct, Generic[F], array_like=True):
     """The tickets up to this number have had their turns."""
 
 
-class Unreadable(StoreError):
+class Unreadable(Damaged):
     def __init__(self, what: str) -> None:
         super().__init__(f"{what} cannot be read. It is damaged, or a newer Town wrote it")
 

@@ -14,9 +14,10 @@ from protocol.operations import admin
 from protocol.refusals import Refused
 from town.coordinator import keyring
 from town.coordinator.keyring import KEYRING, KeyringMachine
-from town.coordinator.log import Replica, Unreadable
+from town.coordinator.log import Replica
 from town.coordinator.runs.admission import hash_secret
 from town.coordinator.scopes import Scopes
+from town.coordinator.stores import Damaged
 from town.service.dispatcher import Caller, Handlers, one_by_one
 
 TRUST_S = 0.25
@@ -110,7 +111,7 @@ class Keys:
     async def _verify_audit(self, _caller: Caller, anchor: a.AuditAnchor) -> a.AuditVerdict:
         try:
             state = (await Replica.load(self._scopes.store, KeyringMachine, KEYRING)).machine.state
-        except Unreadable:
+        except Damaged:
             return a.AuditVerdict(False, 0, a.CHAIN_START, "an entry in the store cannot be read")
         problem = a.find_break(state.audit, anchor.head)
         if problem is None and not state.keys_follow_from_audit():
