@@ -11,8 +11,8 @@ from protocol.a2a import values
 from protocol.a2a.cards import card_problems, interfaces_of, skills_of
 from protocol.a2a.decode import WireError, decode_update
 from protocol.a2a.encode import encode_result
-from town.agents.a2a.sse import event_data
 from town.base.errors import InputError
+from town.base.http import Stream
 from town.base.urls import bare_url, normalise_url, withhold_credentials
 
 KEYS = "task message status state parts text data file artifact artifacts history id taskId role url skills"
@@ -76,7 +76,7 @@ def test_events_survive_any_line_ending_and_any_cut(events, newline, size):
             yield data[start : start + size]
 
     async def read():
-        return [event.decode().split("\n") async for event in event_data(chunks())]
+        return [event.decode().split("\n") async for event in Stream(200, {}, chunks()).event_data()]
 
     assert trio.run(read) == events
 

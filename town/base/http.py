@@ -71,10 +71,32 @@ class Stream:
 
     status: int
     headers: Mapping[str, str]
-    chunks: AsyncIterator[bytes]
+    chunks: AsyncGenerator[bytes, None]
 
     async def read(self) -> Reply:
         return Reply(self.status, self.headers, b"".join([chunk async for chunk in self.chunks]))
+
+    async def event_data(self) -> AsyncGenerator[bytes, None]:
+        """The data of each server-sent event that has any. `chunks` has the limit on their size."""
+        import httpx2
+
+        async def body() -> AsyncIterator[bytes]:
+            async for chunk in self.chunks:
+                yield chunk
+            yield b":"  # Or httpx2 would take a last CR for the end of an event.
+
+        headers, request = {"Content-Type": "text/event-stream"}, httpx2.Request("GET", "/")
+        response = httpx2.Response(self.status, headers=headers, content=body(), request=request)
+        events = aiter(httpx2.EventSource(response, max_event_size=None))
+        try:
+            async for event in events:
+                if event.data:
+                    yield event.data.encode()
+        finally:
+            # httpx2 closes none of its nested generators, so they are run to their end.
+            await self.chunks.aclose()
+            async for _ in events:
+                pass
 
 
 def new_client(ca_file: Path | None = None, *, https_proxy: str | None = None) -> httpx2.AsyncClient:

@@ -17,7 +17,6 @@ from protocol.a2a.encode import send_params
 from protocol.a2a.values import VERSION_HEADER, Answer, Message, Part, Task, TaskPage, Update, Version
 from protocol.canonical import canonical_bytes
 from protocol.records import Json
-from town.agents.a2a.sse import event_data
 from town.base.http import BODY_BYTES_MAX, HttpFailure, Reply, Stream, open_stream, status_failure
 
 if TYPE_CHECKING:
@@ -155,7 +154,7 @@ async def _read_updates(stream: Stream, call_id: int) -> AsyncGenerator[Update, 
     if stream.status != 200 or not stream.headers.get("Content-Type", "").startswith("text/event-stream"):
         yield _result(await stream.read(), call_id, decode_update)
         return
-    async with aclosing(event_data(stream.chunks)) as events:
+    async with aclosing(stream.event_data()) as events:
         async for data in events:
             yield _result(Reply(stream.status, stream.headers, data), call_id, decode_update)
 
