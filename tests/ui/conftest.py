@@ -30,7 +30,7 @@ def page(browser):
 
 
 class Sleeper:
-    """An agent that never joins, and says which processes it and its starter are."""
+    """An agent that never joins, and says which processes it and its keeper are."""
 
     def __init__(self, folder):
         self._file = folder / "pids"

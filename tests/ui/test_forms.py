@@ -50,11 +50,12 @@ def test_a_run_waits_for_the_field_that_it_needs(target, needed, on_run_tab):
     on_run_tab(script)
 
 
-def test_a_surround_profile_takes_a_plain_command(on_run_tab):
+def test_a_surround_profile_takes_a_plain_command_and_any_flag(on_run_tab):
     async def script(pilot):
-        assert await choose(pilot, "charge-once") == ["cmd"]
+        assert await choose(pilot, "charge-once") == ["cmd", "more"]
+        pilot.app.tab.query_one("#more", Input).value = "--timeout 9"
         pilot.app.tab.query_one("#cmd", Input).value = "./shop"
-        assert str(pilot.app.tab.action()) == "town run charge-once --agent agent=cmd:./shop"
+        assert str(pilot.app.tab.action()) == "town run charge-once --agent agent=cmd:./shop --timeout 9"
 
     on_run_tab(script)
 
@@ -73,6 +74,7 @@ def test_a_notice_does_not_follow_to_another_tab(on_run_tab):
 def test_a_kiosk_offers_only_what_it_would_take(on_run_tab):
     async def closed(pilot):
         assert await choose(pilot, "auction") == ["seed", "layer"]
+        assert list(pilot.app.tabs) == ["town", "run", "services", "evidence"]
         with pytest.raises(InvalidSelectValueError):
             await choose(pilot, "charge-once")
 

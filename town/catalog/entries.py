@@ -56,13 +56,13 @@ class Entries(Generic[E]):
 
     def entries(self) -> list[E]:
         """Raises `InputError` for an entry that cannot be read."""
-        return [self._read(name) for name in self._names()]
+        return [self.read(name) for name in self.names()]
 
     def find(self, name: str) -> Pinned[E]:
         """Raises `InputError`, or `CheckFailed` if its files are no longer the pinned ones."""
-        if (name := name.lower().rstrip("/")) not in (names := self._names()):
+        if (name := name.lower().rstrip("/")) not in (names := self.names()):
             raise InputError(f"{self.folder}: {unknown(self._noun, name, names)}")
-        entry, folder = self._read(name), self.folder / name
+        entry, folder = self.read(name), self.folder / name
         if changed := [path for path, pinned in entry.digests.items() if _digest(folder, path) != pinned]:
             fix = "Delete the folder and import it again."
             raise CheckFailed(f"{folder}: changed since it was pinned: {some(changed)}. {fix}")
@@ -88,17 +88,17 @@ class Entries(Generic[E]):
                 # If the folder is there now, another import won the race.
                 if not folder.exists():
                     raise InputError(f"{folder}: cannot be written: {error.strerror}.") from None
-        if entry.name in self._names() and self._read(entry.name).fingerprint == entry.fingerprint:
+        if entry.name in self.names() and self.read(entry.name).fingerprint == entry.fingerprint:
             return self.find(entry.name)
         raise InputError(
             f"{folder} already holds something else, and a pinned snapshot is never overwritten. "
             "Choose another --name or --out."
         )
 
-    def _names(self) -> list[str]:
+    def names(self) -> list[str]:
         return sorted(path.parent.name for path in self.folder.glob(f"[!.]*/{ENTRY_FILE}"))
 
-    def _read(self, name: str) -> E:
+    def read(self, name: str) -> E:
         path = self.folder / name / ENTRY_FILE
         try:
             entry = msgspec.json.decode(path.read_bytes(), type=self._shape)

@@ -14,6 +14,8 @@ class Action:
     """Each a name without its dashes, and a value."""
     pasted: str | None = None
     """A document that stands for the file in `argument`."""
+    more: tuple[str, ...] = ()
+    """Further words, as they were typed."""
 
     @classmethod
     def of(cls, command: str, argument: str = "", *options: tuple[str, str]) -> "Action":
@@ -22,6 +24,7 @@ class Action:
 
     def words(self) -> list[str]:
         options = [word for name, value in self.options for word in (f"--{name}", value)]
+        options += self.more
         if self.argument.startswith("-"):
             return [self.command, *options, "--", self.argument]
         return [self.command, *([self.argument] if self.argument else []), *options]

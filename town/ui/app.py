@@ -9,8 +9,9 @@ from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
+from textual.events import Click
 from textual.theme import Theme
-from textual.widgets import Footer, Static, TabbedContent, TabPane
+from textual.widgets import Footer, Input, Static, Tab, TabbedContent, TabPane, TextArea
 
 from town.base.errors import TownError
 from town.ui.kiosk import Kiosk
@@ -53,13 +54,15 @@ class TownApp(App[None]):
         Binding("tab", "focus_next", "Next", priority=True),
         Binding("ctrl+y", "copy", "Copy"),
         Binding("ctrl+q", "quit", "Quit", priority=True),
-        Binding("ctrl+c", "quit", show=False),
+        Binding("ctrl+c", "interrupt", show=False),
+        Binding("ctrl+a", "select_all", show=False, priority=True),
+        Binding("ctrl+v", "paste", show=False, priority=True),
     ]
 
     def __init__(self, launcher: Launcher) -> None:
         super().__init__()
         self.launcher = launcher
-        self.tabs = {name: make(launcher) for name, make in _TABS.items()}
+        self.tabs = {name: tab for name, make in _TABS.items() if (tab := make(launcher)).is_of_use()}
         self.animation_level = "none"
         self.register_theme(_THEME)
         self.theme = _THEME.name
@@ -70,7 +73,8 @@ class TownApp(App[None]):
 
     def compose(self) -> ComposeResult:
         with TabbedContent():
-            for number, (name, tab) in enumerate(self.tabs.items(), 1):
+            for name, tab in self.tabs.items():
+                number = list(_TABS).index(name) + 1
                 # The others are mounted when first opened, so that the first screen comes sooner.
                 yield TabPane(f"F{number} {tab.TITLE}", *([tab] if number == 1 else []), id=name)
         if self.launcher.rules:
@@ -78,6 +82,8 @@ class TownApp(App[None]):
         yield Footer()
 
     async def action_open(self, name: str) -> None:
+        if name not in self.tabs:
+            return
         self.set_focus(None)
         self.query_one(TabbedContent).active = name
         await self._mount_tab(name)
@@ -88,6 +94,10 @@ class TownApp(App[None]):
         self.clear_notifications()  # They speak of the tab that was left.
         await self._mount_tab(str(event.pane.id))
         self.refresh_bindings()
+
+    async def on_click(self, event: Click) -> None:
+        if isinstance(event.widget, Tab):
+            await self.action_open(next(name for name in self.tabs if str(event.widget.id).endswith(name)))
 
     async def _mount_tab(self, name: str) -> None:
         if self.tabs[name].parent is None:
@@ -113,6 +123,20 @@ class TownApp(App[None]):
 
     def action_cancel(self) -> None:
         self.tab.cancel()
+
+    def action_interrupt(self) -> None:
+        self.exit()
+
+    def action_select_all(self) -> None:
+        if isinstance(self.focused, Input | TextArea):
+            self.focused.select_all()
+
+    def action_paste(self) -> None:
+        """Textual knows only what was copied within the app, and would paste nothing over a selection."""
+        if self.clipboard and isinstance(self.focused, Input | TextArea):
+            self.focused.action_paste()
+        else:
+            self.notify("Paste with your terminal's own keys, such as Ctrl-Shift-V.")
 
     def action_copy(self) -> None:
         self.copy_to_clipboard(self.tab.shown_command)

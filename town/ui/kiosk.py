@@ -77,6 +77,8 @@ class Kiosk:
 
 def _reaches(action: Action) -> Iterator[Reach]:
     argument = action.argument
+    if action.more:
+        raise InputError("this kiosk takes no further options.")
     match action.command:
         case "run":
             yield from _unless_bundled(argument, *(mode.folder for mode in RUNNABLE))

@@ -45,6 +45,11 @@ class Launcher:
         """
         environment = await self._admit(action)
         with _saved(action) as saved:
+            if action.pasted is not None:
+                say = watcher.on_line
+                watcher = replace(
+                    watcher, on_line=lambda line: say(line.replace(saved.argument, "the pasted document"))
+                )
             command, *rest = saved.words()
             argv = [sys.executable, "-P", "-m", "town.ui.child", command, "--json", *rest]
             try:

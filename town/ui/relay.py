@@ -1,7 +1,7 @@
 """Joining a browser's terminal to an app process.
 
-The browser sends JSON arrays and is sent the screen's bytes. The process uses the packets of Textual's web
-driver: a kind (`D` for data, `M` for JSON), a length of four bytes, and the payload.
+The browser sends JSON arrays, and is sent those and the screen's bytes. The process uses the packets of
+Textual's web driver: a kind (`D` for data, `M` for JSON), a length of four bytes, and the payload.
 """
 
 import os
@@ -76,9 +76,11 @@ async def _carry_keys(browser: Websocket, keyboard: trio.abc.SendStream, is_visi
             frame = await browser.receive()
             spent += len(frame)
             if is_visitor and spent > INPUT_BYTES_MAX:
+                await browser.send_json(["end", "This visit has sent all the input that one may."])
                 return
             with suppress(ValueError, RecursionError):
                 await keyboard.send_all(_packet_for(msgspec.json.decode(frame)))
+    await browser.send_json(["end", f"This visit has ended, after {IDLE_S // 60} minutes with no input."])
 
 
 def _packet_for(message: object) -> bytes:
@@ -109,5 +111,4 @@ async def _carry_screen(
             if kind == b"D":
                 await browser.send(payload)
             elif kind == b"M" and (meta := msgspec.json.decode(payload))["type"] == "open_url":
-                opening = ["open_url", {"url": address_of(meta["url"]), "new_tab": True}]
-                await browser.send(msgspec.json.encode(opening).decode())
+                await browser.send_json(["open", address_of(meta["url"])])

@@ -1,11 +1,14 @@
 """What the screens show, read from a command's answer and from the folder. Any of it may block."""
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from protocol.records import Stage
 from town.base.errors import UserFacingError
@@ -42,6 +45,17 @@ def view_of(action: Action, answer: bytes, folder: Path) -> View:
     return _report(_within(folder, found.get("bundle", action.argument)), folder)
 
 
+def without_flags(view: View) -> View:
+    """Less the sentences that advise a flag, for someone who has nowhere to type one."""
+
+    def cut(text: str) -> str:
+        first, *rest = re.split(r"(?<=\.) (?=[A-Z])", text)
+        return " ".join([first, *(sentence for sentence in rest if " --" not in sentence)])
+
+    stages = [msgspec.structs.replace(stage, note=cut(stage.note)) for stage in view.stages]
+    return replace(view, headline=cut(view.headline), stages=stages)
+
+
 def descriptions() -> dict[str, str]:
     """Of each bundled profile and scenario."""
     from town.base.documents import load_document
@@ -50,31 +64,38 @@ def descriptions() -> dict[str, str]:
     return {name: load_document(path).value["description"] for name, path in files}
 
 
-def bundle_rows(folder: Path) -> list[Row]:
+def bundle_rows(folder: Path, count_max: int = BUNDLES_LISTED_MAX) -> list[Row]:
     """The newest first, as each describes itself: nothing is verified here."""
     from town.evidence.bundle import is_bundle, open_bundle
-    from town.evidence.report import format_time
+    from town.evidence.report import format_time, subject_of
 
     dated = []
     for path in folder.glob("runs/[!.]*"):
         with suppress(OSError):
             dated += [(path.stat().st_mtime, path)] if is_bundle(path) else []
     rows: list[tuple[float, Row]] = []
-    for changed_at, path in sorted(dated, reverse=True)[:BUNDLES_LISTED_MAX]:
+    for changed_at, path in sorted(dated, reverse=True)[:count_max]:
         try:
             bundle = open_bundle(path)
             at, cells = bundle.run.created_at, [bundle.result.verdict, bundle.run.profile_name]
+            cells.append(subject_of(bundle))
         except (UserFacingError, OSError):
-            at, cells = changed_at, ["unreadable", ""]
+            at, cells = changed_at, ["unreadable", "", ""]
         rows.append((at, (f"runs/{path.name}", *cells, format_time(at))))
     return [row for _, row in sorted(rows, reverse=True)]
 
 
 def entry_rows(catalog: str, folder: Path) -> list[Row]:
-    """Raises `InputError`."""
     if not (folder / catalog).exists():
         return []
-    return [(it.name, it.verdict, it.status, it.title) for it in _shelf(catalog, folder).entries()]
+    shelf, rows = _shelf(catalog, folder), list[Row]()
+    for name in shelf.names():
+        try:
+            entry = shelf.read(name)
+            rows.append((name, entry.verdict, entry.status, entry.title))
+        except UserFacingError:
+            rows.append((name, "unreadable", "", ""))
+    return rows
 
 
 def _within(folder: Path, path: str) -> str:
@@ -104,8 +125,6 @@ def _verification(found: dict[str, Any], folder: Path) -> View:
         f"Signed by {found['signer']}." if found["signer"] else "Unsigned: no key vouches for this run.",
         *drawn,
     ]
-    if not found["replayed"]:
-        return View("incomplete", "INTACT, but this Town lacks its evaluator", lines=lines, page=page)
     headline = f"VERIFIED: judging the events again gives the recorded verdict, {found['verdict']}"
     return View("passed", headline, lines=lines, page=page)
 

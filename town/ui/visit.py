@@ -20,6 +20,10 @@ class _Visit(TownApp):
         """Textual's web driver starts blurred, and would lose the first key."""
         event.prevent_default()
 
+    def action_interrupt(self) -> None:
+        """In a browser, Ctrl-C means copy."""
+        self.notify("Nothing is selected. Ctrl-Q ends the visit.")
+
     def _leave_if_orphaned(self) -> None:
         """Textual's web driver does not stop when its input closes."""
         if os.getppid() != _SERVER_PID:

@@ -20,17 +20,11 @@ from town.base.urls import is_loopback
 from town.ui.kiosk import Kiosk
 from town.ui.relay import relay
 
-_TERMINAL = files("textual_serve") / "static"
-_OURS = files("town.ui")
-_ASSETS = {
-    "terminal.js": (_TERMINAL / "js" / "textual.js", "text/javascript"),
-    "terminal.css": (_TERMINAL / "css" / "xterm.css", "text/css"),
-    "web.js": (_OURS / "web.js", "text/javascript"),
-}
+_BROWSER = files("town.ui") / "browser"
+_ASSETS = {"page.css": "text/css", "page.js": "text/javascript", "screen.js": "text/javascript"}
 _HEADERS = {
-    # The terminal writes its own style elements.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
-    "style-src 'self' 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
+    "style-src 'self'; img-src data:; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
@@ -62,11 +56,11 @@ class Site:
     async def _page(self, secret: str = "") -> Response:
         if not self._opens_with(secret):
             return Response(_LOCKED, 403, _HEADERS, "text/plain")
-        return Response((_OURS / "web.html").read_bytes(), 200, _HEADERS, "text/html")
+        return Response((_BROWSER / "page.html").read_bytes(), 200, _HEADERS, "text/html")
 
     async def _asset(self, name: str) -> Response:
-        file, kind = _ASSETS.get(name) or abort(404)
-        return Response(file.read_bytes(), 200, _HEADERS, kind)
+        kind = _ASSETS.get(name) or abort(404)
+        return Response((_BROWSER / name).read_bytes(), 200, _HEADERS, kind)
 
     async def _viewer(self, key: str) -> Response:
         try:
@@ -80,7 +74,7 @@ class Site:
             abort(403)
         await websocket.accept()
         if not self._seats.value:
-            await websocket.send(b"The town is full. Try again in a few minutes.")
+            await websocket.send_json(["end", "The town is full. Try again in a few minutes."])
             return
         async with self._seats:
             with ExitStack() as at_the_end:

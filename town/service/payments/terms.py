@@ -7,6 +7,7 @@ from decimal import Decimal
 from protocol.x402 import Requirement
 from town.base.errors import InputError
 from town.base.urls import normalise_url
+from town.service.payments.keccak import keccak_256
 
 PRICE = "$0.01"
 TEST_FACILITATOR = "https://x402.org/facilitator"
@@ -91,12 +92,10 @@ def show_price(amount: int) -> str:
 
 def read_address(text: str, flag: str) -> str:
     """With its EIP-55 checksum. Raises `InputError`, which never quotes the text: it may be a private key."""
-    from Crypto.Hash import keccak
-
     if not (found := re.fullmatch("0[xX]([0-9a-fA-F]{40})", text.strip())) or not int(found[1], 16):
         raise InputError(f"{flag} takes a wallet's public address: 0x and 40 hex digits, not all zero.")
     typed, lower = found[1], found[1].lower()
-    marks = keccak.new(data=lower.encode(), digest_bits=256).hexdigest()
+    marks = keccak_256(lower.encode()).hex()
     marked = "".join(it.upper() if mark >= "8" else it for it, mark in zip(lower, marks, strict=False))
     if typed not in (marked, lower, lower.upper()):
         raise InputError(f"{flag} fails its checksum, so a character is wrong. Copy the address again.")

@@ -1,6 +1,7 @@
 """What every tab has: controls, the command that they spell, and the outcome of running it."""
 
 import asyncio
+import shlex
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -21,7 +22,7 @@ from town.base.text import printable
 from town.ui.actions import Action
 from town.ui.launcher import Launcher, Watcher
 from town.ui.result_panel import ResultPanel, plain
-from town.ui.views import View, view_of
+from town.ui.views import View, view_of, without_flags
 
 _SAID_LINES_MAX = 60
 _FIELD_CHARACTERS_MAX = 4096
@@ -63,7 +64,7 @@ class Pane(Vertical):
         self.launcher = launcher
         self.job: asyncio.Task[bytes] | None = None
         self.shown_command = self._last_run = ""
-        self.outcome = ResultPanel(self.INTRODUCTION)
+        self.outcome = ResultPanel(self.introduction())
 
     def controls(self) -> ComposeResult:
         raise NotImplementedError
@@ -71,6 +72,13 @@ class Pane(Vertical):
     def action(self) -> Action:
         """What Enter would do now."""
         raise NotImplementedError
+
+    def is_of_use(self) -> bool:
+        """False in a kiosk that would refuse all that it does."""
+        return True
+
+    def introduction(self) -> str:
+        return self.INTRODUCTION
 
     def adapt(self) -> None:
         """Fit the controls to what has been chosen."""
@@ -109,7 +117,19 @@ class Pane(Vertical):
         """A field's example or, in a kiosk, what it will take."""
         if self.launcher.rules is None:
             return example
-        return " or ".join(self.launcher.rules.values(kind)) or "switched off in this kiosk"
+        return " or ".join(self.launcher.rules.values(kind))
+
+    def more_options(self, example: str) -> ComposeResult:
+        """A field for any flag that a message may advise."""
+        if self.launcher.rules is None:
+            yield field("Options", "more", example)
+
+    def with_more(self, action: Action) -> Action:
+        typed = "" if self.launcher.rules else self.value("more")
+        try:
+            return replace(action, more=tuple(shlex.split(typed)))
+        except ValueError:  # A quote is still open.
+            return replace(action, more=tuple(typed.split()))
 
     def offer(self, **shown: bool) -> None:
         for name, is_shown in shown.items():
@@ -175,7 +195,7 @@ class Pane(Vertical):
             await asyncio.wait([job], timeout=_TICK_S)
         view = await self._conclude(action, job, list(said))
         self.job = None
-        self.outcome.show(view)
+        self.outcome.show(without_flags(view) if self.launcher.rules else view)
         self.app.refresh_bindings()
         self.post_message(self.Done(view))
         await self._reload()
@@ -197,7 +217,7 @@ class Pane(Vertical):
         try:
             await self.reload()
         except UserFacingError as error:
-            self.outcome.show(_not_done(str(error), []))
+            self.notify(printable(str(error)), severity="error", markup=False)
 
 
 def _not_done(message: str, lines: list[str]) -> View:

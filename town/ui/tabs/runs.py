@@ -37,6 +37,13 @@ In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b].""
         self._modes = {name: mode.kind.capitalize() for mode in RUNNABLE for name in mode.bundled()}
         self._descriptions: dict[str, str] = {}
 
+    def introduction(self) -> str:
+        if self.launcher.rules is None:
+            return self.INTRODUCTION
+        refused = ["external", *["cmd:"] * (not self.allows("command")), *["a2a:"] * (not self.allows("url"))]
+        lines = self.INTRODUCTION.splitlines()
+        return "\n".join(line for line in lines if not any(f"]{word}" in line for word in refused))
+
     def controls(self) -> ComposeResult:
         targets = [
             (f"{mode:<9}{name}", name)
@@ -62,6 +69,7 @@ In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b].""
             field("Plugin", "plugin", self.hint("file", "mine.py")),
             classes="pair",
         )
+        yield from self.more_options("--identity --timeout 60")
 
     async def reload(self) -> None:
         self._descriptions = self._descriptions or await asyncio.to_thread(descriptions)
@@ -73,14 +81,14 @@ In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b].""
         lab = mode in ("Lab", None)
         self.offer(file=mode is None, seller=mode == "Track", buyer=mode == "Track")
         self.offer(cmd=mode == "Surround", seed=lab, layer=lab)
-        self.offer(plugin=lab and self.allows("file"), agent=lab and self.allows("command", "url", "model"))
+        self.offer(plugin=lab and self.allows("file"), agent=lab and self.allows("command"))
         about = self.query_one("#about", Static)
         about.display = mode is not None
         about.update(plain(self._descriptions.get(target, "")))
 
     def action(self) -> Action:
         target = self.value("target")
-        return Action.of(
+        action = Action.of(
             "run",
             target if target != _OWN_FILE else os.path.expanduser(self.value("file")) or "FILE",
             *(("agent", f"{role}={who}") for role in ("seller", "buyer") if (who := self.value(role))),
@@ -88,6 +96,7 @@ In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b].""
             ("agent", self.value("cmd") and f"agent=cmd:{self.value('cmd')}"),
             ("plugin", os.path.expanduser(self.value("plugin"))),
         )
+        return self.with_more(action)
 
 
 class AgentsTab(Pane):
@@ -104,15 +113,23 @@ An [b $accent]A2A address[/] is called as a client would call it, retries includ
 No agent yet? In a shell, [b]town new agent my-agent[/b] writes one that passes, and [b]town a2a serve[/b] \
 starts one at http://127.0.0.1:8940."""
 
+    def is_of_use(self) -> bool:
+        return self.allows("command", "url")
+
+    def introduction(self) -> str:
+        return self.INTRODUCTION.partition("\n\n")[0] if self.launcher.rules else self.INTRODUCTION
+
     def controls(self) -> ComposeResult:
-        ways = [("A command that Town starts", "cmd"), ("An A2A agent at an address", "url")]
-        yield choice("Agent", "way", ways, "cmd")
+        ways = [("A command that Town starts", "cmd")] * self.allows("command")
+        ways += [("An A2A agent at an address", "url")] * self.allows("url")
+        yield choice("Agent", "way", ways, ways[0][1])
         yield field("Command", "cmd", self.hint("command", "python my_agent.py"))
         yield field("Address", "url", self.hint("url", "http://127.0.0.1:8940"))
         yield choice("Role", "role", [(role, role) for role in ("seller", "buyer")], "seller")
         yield choice("Profile", "profile", [(name, name) for name in bundled("track")], "quote-clean")
         paths = list(bundled("path"))
         yield choice("Profile", "path", [(name, name) for name in paths], paths[0])
+        yield from self.more_options("--timeout 60")
 
     def adapt(self) -> None:
         started = self.value("way") == "cmd"
@@ -120,4 +137,4 @@ starts one at http://127.0.0.1:8940."""
 
     def action(self) -> Action:
         options = [(name, self.value(name)) for name in ("role", "cmd", "profile", "url")]
-        return Action.of("test-agent", "", *options, ("path-profile", self.value("path")))
+        return self.with_more(Action.of("test-agent", "", *options, ("path-profile", self.value("path"))))

@@ -18,11 +18,14 @@ from town.ui.result_panel import COLOURS, plain
 from town.ui.tabs.pane import Pane, field
 from town.ui.views import Row, bundle_rows, entry_rows
 
+_COLUMN_CELLS_MAX = 40
+
 
 class _Listing(Pane):
     COLUMNS: ClassVar[tuple[str, ...]]
     SHOW: ClassVar[str]
     """The command that shows one row."""
+    COLOURS: ClassVar[dict[str, str]] = COLOURS
 
     _listed: tuple[Row, ...] = ()
 
@@ -39,13 +42,19 @@ class _Listing(Pane):
 
     async def reload(self) -> None:
         rows = tuple(await asyncio.to_thread(self.rows))
-        if rows != self._listed:
-            self._listed, table = rows, self.query_one(DataTable)
-            table.clear(columns=True).add_columns(*self.COLUMNS)
-            table.add_rows([plain(cell, COLOURS.get(cell, "")) for cell in row] for row in rows)
-            # An automatic height can be measured before the rows are, and then stays at nothing.
-            table.display, table.styles.height = bool(rows), len(rows) + 1
-            self.listed(table)
+        if rows == self._listed:
+            return
+        chosen, table = self.selected(), self.query_one(DataTable)
+        self._listed = rows
+        table.clear(columns=True)
+        # Automatic sizes can be measured before the rows are, and then stay too small.
+        for title, *cells in zip(self.COLUMNS, *rows, strict=True):
+            width = max(plain(text).cell_len for text in (title, *cells))
+            table.add_column(title, width=min(width, _COLUMN_CELLS_MAX))
+        table.add_rows([plain(cell, self.COLOURS.get(cell, "")) for cell in row] for row in rows)
+        table.display, table.styles.height = bool(rows), len(rows) + 1
+        table.move_cursor(row=next((number for number, row in enumerate(rows) if row[0] == chosen), 0))
+        self.listed(table)
 
     def listed(self, table: DataTable[Any]) -> None:
         """Called when the rows have changed."""
@@ -68,13 +77,19 @@ Town takes a snapshot of one commit, sorts its files into plugins, scenarios and
 secrets and says what it skipped. [b]Nothing in it is run.[/b] You get the commands that would run it, for \
 when you have read it."""
 
+    def is_of_use(self) -> bool:
+        return self.allows("repo")
+
     def controls(self) -> ComposeResult:
         yield field("Number", "pull", "220" if self.launcher.rules else "220, or the pull request's address")
         yield field("Repo", "repo", self.hint("repo", "projnanda/nandatown"))
+        yield from self.more_options("--name NAME")
         yield from super().controls()
 
     def action(self) -> Action:
-        return Action.of("import-pr", self.value("pull") or "NUMBER", ("repo", self.value("repo")))
+        rules = self.launcher.rules
+        repo = self.value("repo") or (rules.values("repo")[0] if rules else "")
+        return self.with_more(Action.of("import-pr", self.value("pull") or "NUMBER", ("repo", repo)))
 
 
 class _Paste(ModalScreen[str | None]):
@@ -83,16 +98,23 @@ class _Paste(ModalScreen[str | None]):
         Binding("ctrl+r", "accept", "Onboard"),
     ]
 
+    def __init__(self, text: str | None) -> None:
+        super().__init__()
+        self._text = text
+
     def compose(self) -> ComposeResult:
+        text = self._text or files("town.ui").joinpath("sample-openapi.yaml").read_text("utf-8")
+        what = "Mend your document" if self._text else "Try this sample"
         with Vertical():
-            yield Static("Try this sample, or paste an OpenAPI document over it.", classes="heading")
-            yield TextArea(files("town.ui").joinpath("sample-openapi.yaml").read_text("utf-8"), compact=True)
+            yield Static(f"{what}, or paste an OpenAPI document over it.", classes="heading")
+            yield TextArea(text, compact=True, show_line_numbers=True)
             yield Horizontal(
                 Button("Onboard (^r)", id="yes", compact=True), Button("Back (Esc)", compact=True)
             )
 
     def on_mount(self) -> None:
-        self.query_one(TextArea).select_all()
+        if not self._text:
+            self.query_one(TextArea).select_all()
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         if event.button.id == "yes":
@@ -117,6 +139,16 @@ leaves open and pins it by fingerprint. [b]Nothing is fetched and nothing is run
 
 No document at hand? Press Enter for a sample."""
 
+    _refused: str | None = None
+    """What was pasted, until it has been taken."""
+
+    def on_pane_done(self, event: Pane.Done) -> None:
+        if event.view.stages:
+            self._refused = None
+
+    def adapt(self) -> None:
+        self.offer(document=self.allows("file"))
+
     def controls(self) -> ComposeResult:
         yield field("File", "document", self.hint("file", "openapi.json"))
         yield field("Name", "name", "from the document's title")
@@ -133,17 +165,20 @@ No document at hand? Press Enter for a sample."""
         if button == "onboard" and self.value("document"):
             self.start(self.action())
         else:
-            self.app.push_screen(_Paste(), self._onboard)
+            self.app.push_screen(_Paste(self._refused), self._onboard)
 
     def _onboard(self, text: str | None) -> None:
         if text is not None:
+            self._refused = text
             self.start(replace(self.action(), argument=PASTED, pasted=text))
 
 
 class EvidenceTab(_Listing):
     TITLE = "Evidence"
     BUTTONS = ("Report", "Verify", "Visualize")
-    COLUMNS = ("Bundle", "Verdict", "Profile", "When")
+    COLUMNS = ("Bundle", "Claims", "Profile", "Subject", "When")
+    # Nothing in the list has been verified, so none of it is shown as good.
+    COLOURS: ClassVar[dict[str, str]] = COLOURS | {"passed": ""}
     SHOW = "report"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("v", "press('verify')", "Verify"),

@@ -1,5 +1,6 @@
 """The first tab: the whole idea in five keystrokes."""
 
+import asyncio
 from typing import ClassVar
 
 from textual import on
@@ -9,7 +10,7 @@ from textual.widgets import OptionList, Static
 
 from town.ui.actions import Action
 from town.ui.tabs.pane import Pane
-from town.ui.views import View
+from town.ui.views import View, bundle_rows
 
 _STEPS = [
     ("Kill a seller mid-job", "it restarts, and the work is done once", Action("run", "quote-crash-restart")),
@@ -44,6 +45,15 @@ Next: [b]F2[/b] runs any scenario, [b]F3[/b] tests your own agent, [b]F6[/b] sho
 The line that starts with $ does the same in a shell or in CI."""
 
     last_bundle = ""
+
+    def introduction(self) -> str:
+        has_agents = self.allows("command", "url")
+        return self.INTRODUCTION.replace("" if has_agents else "[b]F3[/b] tests your own agent, ", "")
+
+    async def reload(self) -> None:
+        if not self.last_bundle and (rows := await asyncio.to_thread(bundle_rows, self.launcher.folder, 1)):
+            self.last_bundle = self.last_bundle or rows[0][0]
+            self.preview()
 
     def controls(self) -> ComposeResult:
         yield Static(
