@@ -1,6 +1,5 @@
-"""ATL against CPython and two other sandboxes, a task's trip through a worker, and importing facts."""
+"""ATL against CPython and Monty, a task's trip through a worker, and importing facts."""
 
-import json
 import runpy
 import statistics
 from collections.abc import Callable, Iterable, Iterator
@@ -20,61 +19,63 @@ from town.tasks.sandbox.pool import Sandbox, open_sandbox
 from town.tasks.sandbox.state import AgentState
 
 FOLDER = Path(__file__).with_name("atl_workloads")
-WORKLOADS = runpy.run_path(str(FOLDER / "inputs.py"))["WORKLOADS"]
-EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+INPUTS = runpy.run_path(str(FOLDER / "inputs.py"))
 SHORT_TASK = (FOLDER / "short_task.atl").read_text()
+PEERS = ("CPython", "Monty")
 RUNAWAY = "fn main():\n  D sum(range(10 ** 15))"
 
 Work = Callable[[], Any]
 
 
 def run(quick: bool) -> Iterable[Figure]:
-    yield from _workloads(quick)
+    yield from _workloads("unseen programs", FOLDER / "unseen", INPUTS["UNSEEN"], quick)
+    yield from _workloads("profiled programs", FOLDER, INPUTS["WORKLOADS"], quick)
     yield from trio.run(_through_workers, quick)
     yield _import(1000 if quick else 10_000)
 
 
-def _workloads(quick: bool) -> Iterator[Figure]:
-    from pydantic_monty import Monty
-
-    ratios: dict[str, list[float]] = {}
-    with Monty() as monty:
-        for name, (args, facts) in WORKLOADS.items():
-            # The five-line task is too short to time alone, or to set against a trip to Monty's process.
-            calls = 1000 if name == "short_task" else 1
-            python = (FOLDER / f"{name}.py").read_text()
-            call = "main(*args, lambda uri: facts[uri])" if facts else "main(*args)"
-            with monty.checkout() as session:
-                session.feed_run(python, inputs={"args": args, "facts": facts})
-                loop = f"for _ in range({calls}):\n    result = {call}\nresult"
-                works = {
-                    "Town": _repeated(_on_town(name, args, facts), calls),
-                    "CPython": _repeated(_on_cpython(python, args, facts), calls),
-                    "Monty": lambda loop=loop: session.feed_run(loop),
-                }
-                taken = side_by_side(3 if quick else 9, {who: _timed(name, w) for who, w in works.items()})
-            if not quick:
-                taken["asteval"] = _timed(name, _repeated(_on_asteval(python, args, facts), calls))()
-            for who, taken_s in taken.items():
-                ratios.setdefault(who, []).append(taken_s / taken["CPython"])
-            micros = {who: taken_s / calls * 1e6 for who, taken_s in taken.items()}
-            yield Figure(f"ATL workload `{name}`", "µs", micros.pop("Town"), micros)
-    means = {who: statistics.geometric_mean(each) for who, each in ratios.items() if who != "CPython"}
-    ours = means.pop("Town")
+def _workloads(title: str, folder: Path, inputs: dict[str, Any], quick: bool) -> Iterator[Figure]:
+    times = {name: _micros(folder / name, args, facts, quick) for name, (args, facts) in inputs.items()}
+    for name, micros in times.items():
+        yield Figure(f"ATL workload `{name}`", "µs", micros["Town"], {it: micros[it] for it in PEERS})
+    town, monty = (
+        statistics.geometric_mean(each[who] / each["CPython"] for each in times.values())
+        for who in ("Town", "Monty")
+    )
+    behind = [name for name, micros in times.items() if micros["Town"] > micros["Monty"]]
     yield Figure(
-        "ATL workloads, geometric mean",
+        f"ATL: {title}, geometric mean",
         "times CPython",
-        ours,
-        means,
-        target="at most 2, and ahead of Monty",
-        met=ours <= 2 and ours < means["Monty"],
-        note="All warm: code is loaded and facts are held. Town's provenance, trace and guards are on.",
+        town,
+        {"Monty": monty},
+        target="2x Monty, and none behind it",
+        met=monty >= 2 * town and not behind,
+        note=f"Behind on {', '.join(behind) or 'none'}. All warm. Provenance, trace and guards are on.",
     )
 
 
-def _on_town(name: str, args: list[Any], facts: dict[str, Any]) -> Work:
+def _micros(stem: Path, args: list[Any], facts: dict[str, Any], quick: bool) -> dict[str, float]:
+    from pydantic_monty import Monty
+
+    # The five-line task is too short to time alone, or to set against a trip to Monty's process.
+    calls = 1000 if stem.name == "short_task" else 1
+    python = stem.with_suffix(".py").read_text()
+    call = "main(*args, lambda uri: facts[uri])" if facts else "main(*args)"
+    with Monty() as monty, monty.checkout() as session:
+        session.feed_run(python, inputs={"args": args, "facts": facts})
+        works = {
+            "Town": _repeated(_on_town(stem.with_suffix(".atl").read_text(), args, facts), calls),
+            "CPython": _repeated(_on_cpython(python, args, facts), calls),
+            "Monty": lambda: session.feed_run(f"for _ in range({calls}):\n    result = {call}\nresult"),
+        }
+        expected = works["CPython"]()
+        taken = side_by_side(3 if quick else 9, {who: _timed(work, expected) for who, work in works.items()})
+    return {who: taken_s / calls * 1e6 for who, taken_s in taken.items()}
+
+
+def _on_town(source: str, args: list[Any], facts: dict[str, Any]) -> Work:
     interpreter = Interpreter(lambda uris: facts)
-    interpreter.define((FOLDER / f"{name}.atl").read_text())
+    interpreter.define(source)
     interpreter.call("main", args)
     return lambda: interpreter.call("main", args).value
 
@@ -83,15 +84,6 @@ def _on_cpython(source: str, args: list[Any], facts: dict[str, Any]) -> Work:
     scope: dict[str, Any] = {}
     exec(source, scope)
     main, given = scope["main"], [*args, facts.__getitem__] if facts else args
-    return lambda: main(*given)
-
-
-def _on_asteval(source: str, args: list[Any], facts: dict[str, Any]) -> Work:
-    import asteval
-
-    interpreter = asteval.Interpreter()
-    interpreter(source, raise_errors=True)
-    main, given = interpreter.symtable["main"], [*args, facts.__getitem__] if facts else args
     return lambda: main(*given)
 
 
@@ -104,12 +96,12 @@ def _repeated(work: Work, calls: int) -> Work:
     return repeat
 
 
-def _timed(name: str, work: Work) -> Callable[[], float]:
+def _timed(work: Work, expected: Any) -> Callable[[], float]:
     def measure() -> float:
         started = perf_counter()
         result = work()
         taken_s = perf_counter() - started
-        assert result == EXPECTED[name], f"{name} gave {result!r}"
+        assert result == expected, f"{result!r} is not {expected!r}"
         return taken_s
 
     return measure
@@ -137,7 +129,7 @@ async def _through_workers(quick: bool) -> list[Figure]:
 async def _short_task(sandbox: Sandbox, agent: AgentState) -> float:
     started = perf_counter()
     outcome = await sandbox.run(agent, "main", ["Acme Corp"])
-    assert outcome.value == EXPECTED["short_task"], outcome
+    assert outcome.value == 1080 / 1.08, outcome
     return perf_counter() - started
 
 
@@ -164,7 +156,7 @@ async def _lateness(sandbox: Sandbox) -> float:
 
 
 def _import(count: int) -> Figure:
-    signer, held, records = Signer.generate(), Facts(), list(WORKLOADS["records"][1].values())
+    signer, held, records = Signer.generate(), Facts(), list(INPUTS["RECORDS"].values())
     signed = [sign_fact(signer, "exhibit", f"co/{n}", records[n % len(records)], 1e9) for n in range(count)]
     held.add(signed)
     document = msgspec.json.encode(held.export())

@@ -14,12 +14,14 @@ LEAVES = {
     "B": ["True", "n", "m", "xs"],
 }
 FORMS = {
-    "N": """$N + $N; $N - $N; $N * $N % 97; $N / $N; -$N; $N ** 2 % 97; len($L); len($S); abs($N); int($N);
+    "N": """$N + $N; $N - $N; $N * $N % 97; ($N * $N + $N) % 97;
+        $N / $N; -$N; $N ** 2 % 97; len($L); len($S); abs($N); int($N);
         sum($L); sum($N for i in $L if $B); min($N, $N); max($L + [0], key=lambda i: $N); ($L + [1])[0];
         $L[$N]; $R.n; $R['n']; $R.conf; $R.get('z', $N); $N if $B else $N; $N or $N; $N and $N; $L.count($N);
         helper($N); helper($N, $N); helper(m=$N, p=$N); (lambda i: $N)($N); {'k': $N, 'j': $N}.k""",
     "L": """[$N, $N]; $L + [$N]; $L[1:]; $L[:int($N)]; [$N for i in $L]; [$N for i in $L if $B if $B];
         [i + j for i in $L for j in [$N, 1] if $B]; sorted($L); sorted($L, key=lambda i: $N); $R.xs;
+        $L[:2] * 2; [$L[:2]][0] * len($S[:2]);
         map(lambda i: $N, $L); filter(lambda i: $B, $L); list(range(int($N) % 4)); $L if $B else $L; $L or $L;
         list({i: $N for i in $L}); [j * i for j, i in enumerate($L)]; [each.conf for each in [$R, $R]]""",
     "S": """$S + 'z'; upper($S); $S.upper(); join('-', $L); join('-', split($S)); replace($S, 'a', '');

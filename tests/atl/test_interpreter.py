@@ -26,6 +26,11 @@ def run(*lines, **options):
         "1 << 10 ** 12",
         "2 ** 13999 * 2 ** 13999",
         "2 ** 13999 + 2 ** 13999",
+        "bool([2 ** 13999][0] * [2 ** 13999][0])",
+        "2 ** 13999 * 2 ** 13999 * 2 % 7",
+        "len([['ab']][0] * [10 ** 12][0]) % 2",
+        "len(('ß' * 6 * 10 ** 6).upper())",
+        "len((',' * 2 * 10 ** 6).split(','))",
         "round(1, -10 ** 9)",
         "'a' * 10 ** 12",
         "10 ** 12 * [0]",
@@ -47,6 +52,40 @@ def test_something_huge_is_refused_and_cannot_be_caught(expression):
     with pytest.raises(AtlError) as caught:
         run("try:", f"  D {expression}", "except:", "  D 0")
     assert caught.value.error_class == "limit"
+
+
+@pytest.mark.parametrize(
+    ("start", "step"),
+    [
+        ("[]", "Q v = v + [i]"),
+        ("[]", "A v += [i]"),
+        ("{}", "Q v = v | {i: i}"),
+        ("[3][0]", "Q v = v * v"),
+        ("[3][0]", "Q v = v * [2][0] + v"),
+    ],
+)
+def test_a_value_cannot_grow_past_its_limit_a_step_at_a_time(start, step):
+    limits = Limits(container_items=50, integer_bits=100)
+    with pytest.raises(AtlError, match="limit error on line 4"):
+        run(f"Q v = {start}", "for i in range(90):", f"  {step}", "D 0", limits=limits)
+
+
+def test_adding_an_item_never_changes_what_another_name_holds():
+    lists = ["Q xs = [1]", "Q ys = xs", "A xs += [2]", "Q xs = xs + [xs]"]
+    dicts = ["Q d = {'a': 1}", "Q e = d", "Q d = d | {'b': 2}", "Q d = d | {'c': d}"]
+    both = {"a": 1, "b": 2}
+    assert run(*lists, *dicts, "D [xs, ys, d, e]").value == [
+        [1, 2, [1, 2]],
+        [1],
+        both | {"c": both},
+        {"a": 1},
+    ]
+
+
+def test_a_while_loop_may_end_at_its_last_allowed_iteration():
+    assert run("Q n = 0", "while n < 5:", "  A n += 1", "D n", limits=Limits(loop_iterations=5)).value == 5
+    with pytest.raises(AtlError, match="line 3: a loop may run at most 5 times"):
+        run("Q n = 0", "while n < 6:", "  A n += 1", "D n", limits=Limits(loop_iterations=5))
 
 
 def test_doubled_list_is_refused_without_being_walked():

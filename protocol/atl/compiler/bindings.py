@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from protocol.atl.compiler.builder import Builder, Value
-from protocol.atl.compiler.operators import extend
+from protocol.atl.compiler.operators import add_item, extend
 from protocol.atl.runtime.tags import EXACT, to_conf
 from protocol.atl.syntax import tree
 
@@ -35,8 +35,13 @@ def stipulation(builder: Builder, statement: tree.Stipulation) -> None:
 
 def assertion(builder: Builder, statement: tree.Assertion) -> None:
     out, variable = builder.out, builder.scope[statement.name]
-    old = builder.read(variable) if statement.adds else None
-    stated = builder.operands([statement.value])[0] if old else _new_value(builder, statement)
+    old = None
+    if not statement.adds:
+        stated = _new_value(builder, statement)
+    elif statement.conf is None and isinstance(statement.value, ast.List) and len(statement.value.elts) == 1:
+        stated = add_item(builder, variable, statement.value)
+    else:
+        old, stated = builder.read(variable), builder.operands([statement.value])[0]
     value, remark = stated, ""
     if statement.conf is not None and builder.tagged:
         stated, level = builder.settle(stated), out.constant(statement.conf)
@@ -56,6 +61,10 @@ def assertion(builder: Builder, statement: tree.Assertion) -> None:
 
 def _new_value(builder: Builder, statement: tree.Binding) -> Value:
     match statement.value:
+        case ast.BinOp(ast.Name(id=statement.name), ast.Add(), ast.List([_]) as display) | ast.BinOp(
+            ast.Name(id=statement.name), ast.BitOr(), ast.Dict([_]) as display
+        ):
+            return add_item(builder, builder.scope[statement.name], display)
         case ast.BinOp(ast.Name(id=statement.name), ast.Add() | ast.BitOr() as operator, extra):
             variable = builder.scope[statement.name]
             return extend(builder, variable, operator, builder.read(variable), *builder.operands([extra]))

@@ -92,6 +92,8 @@ class Builder:
         """Whether an assignment has contradicted what earlier code assumed of a variable."""
         self.counted: frozenset[str] | None = frozenset()
         """Tags that the enclosing expression includes anyway, or `None` if it ignores confidence."""
+        self.passing: set[ast.expr] = set()
+        """Sums and products that nothing can keep, and which so need no size check."""
         self._rules = rules
 
     @property

@@ -25,6 +25,10 @@ _RESULT_SHAPES = {
     "range": shapes.RANGE,
 }
 _UNCHECKED_RESULTS = {"upper", "lower", "split", "int", "sum"}
+_UNCHECKED_METHODS = {
+    **dict.fromkeys(("upper", "lower", "title", "capitalize", "casefold", "swapcase"), shapes.STR),
+    **dict.fromkeys(("split", "rsplit", "splitlines"), shapes.LIST),
+}
 
 
 def call(builder: Builder, node: ast.Call) -> Value:
@@ -99,6 +103,8 @@ def _call_method(builder: Builder, receiver: Value, name: str, node: ast.Call) -
         named = zip(_keywords(node), arguments[len(node.args) :], strict=True)
         keywords = "".join(f"**{{{word!a}: {value.code}}}, " for word, value in named)
         out.emit(f"{result} = {method}({_codes([receiver, *arguments[: len(node.args)]])}{keywords})")
+        if name in _UNCHECKED_METHODS:
+            size_checked(builder, Value(result, _UNCHECKED_METHODS[name], settled=True))
         if builder.wants_tags:
             out.emit(f"{tag} = {Value(result, tags=tags_of([receiver, *arguments])).tag}")
     with out.block("else"):

@@ -56,7 +56,7 @@ def _dict(builder: Builder, node: ast.Dict) -> Value:
     nodes = zip(node.keys, node.values, strict=True)
     pairs = [(builder.operand(key), builder.operand(value)) for key, value in nodes if key]
     codes = ", ".join(f"{key.code}: {value.code}" for key, value in pairs)
-    return Value(f"{{{codes}}}", tags=tags_of(part for pair in pairs for part in pair))
+    return Value(f"{{{codes}}}", shapes.DICT, tags_of(part for pair in pairs for part in pair))
 
 
 def _subscript(builder: Builder, node: ast.Subscript) -> Value:

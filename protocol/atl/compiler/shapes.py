@@ -10,13 +10,17 @@ _WORD_BITS = 64
 
 
 class Shape(NamedTuple):
-    kind: Literal["int", "float", "number", "str", "list", "words", "range", "any"]
+    kind: Literal["int", "float", "number", "str", "list", "words", "dict", "range", "any"]
     bits: float = math.inf
     """For an integer, a bound on its length."""
 
     @property
     def is_number(self) -> bool:
         return self.kind in ("int", "float", "number")
+
+    @property
+    def is_sized(self) -> bool:
+        return self.kind in ("str", "list", "words", "dict")
 
     @property
     def is_word(self) -> bool:
@@ -29,7 +33,7 @@ class Shape(NamedTuple):
 
 
 ANY, INT, FLOAT, NUMBER = Shape("any"), Shape("int"), Shape("float"), Shape("number")
-STR, LIST, RANGE = Shape("str"), Shape("list"), Shape("range")
+STR, LIST, DICT, RANGE = Shape("str"), Shape("list"), Shape("dict"), Shape("range")
 BOOL, LENGTH = Shape("int", 1), Shape("int", _WORD_BITS)
 WORDS = Shape("words")
 """What `split` gives: strings that, with one character between each, are no longer than the text was."""
@@ -67,7 +71,7 @@ def of_operation(operator: ast.operator, left: Shape, right: Shape) -> Shape:
         return NUMBER
     if isinstance(operator, ast.Add):
         return STR if "str" in kinds else LIST if kinds & {"list", "words"} else ANY
-    return ANY
+    return DICT if "dict" in kinds else ANY
 
 
 def _of_integers(operator: ast.operator, left_bits: float, right_bits: float) -> Shape:

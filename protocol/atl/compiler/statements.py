@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from protocol.atl.compiler import bindings, shapes
 from protocol.atl.compiler.builder import Builder, Value
 from protocol.atl.compiler.comprehensions import loop_target
@@ -107,12 +109,13 @@ class Statements:
                 self.block(otherwise)
 
     def _while(self, statement: tree.While) -> None:
-        cap, count = self._builder.limits.loop_iterations, self._out.store("0")
-        with self._builder.block("while True"):
-            self._out.emit(f"if not ({self._builder.condition(statement.test)}): break")
-            self._out.emit(f"{count} += 1")
-            self._out.emit(f"if {count} > {cap}: raise LoopCapReached({cap})")
+        builder, cap = self._builder, self._builder.limits.loop_iterations
+        with builder.block(f"for _ in repeat(None, {cap})"):
+            self._out.emit(f"if not ({builder.condition(statement.test)}): break")
             self._loop_body(statement.body)
+        self._move_to(statement.line)
+        with builder.block("else"):
+            self._out.emit(f"if ({builder.condition(statement.test)}): raise LoopCapReached({cap})")
 
     def _for(self, statement: tree.For) -> None:
         builder, out = self._builder, self._out
@@ -121,7 +124,9 @@ class Statements:
         elements: list[tuple[str, Value]] = []
 
         def bind(name: str, shape: shapes.Shape) -> str:
-            elements.append((name, Value(out.fresh(), shape, tags, keeps_origin=True)))
+            # Several names are bound only once all are known, since unpacking may fail halfway.
+            code = builder.scope[name].code if isinstance(statement.target, ast.Name) else out.fresh()
+            elements.append((name, Value(code, shape, tags, keeps_origin=True)))
             return elements[-1][1].code
 
         target = loop_target(statement.target, iterable.shape.element, bind)

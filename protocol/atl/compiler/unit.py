@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
 from protocol.atl.compiler.builder import Builder, Callee, Value
@@ -119,7 +120,7 @@ def _helpers(limits: Limits) -> dict[str, Any]:
     library = library_for(limits)
     guards = library.guards
     named: tuple[Callable[..., Any], ...] = (
-        *(type, len, min, int, float, str, list, dict, set, slice),
+        *(type, len, min, int, float, str, list, dict, set, slice, repeat, TypeError),
         *(AtlError, LoopCapReached, explain, is_catchable),
         *(call, library.attribute),
         *(read_tag, unless_key_differs, recorded_as, describe, preview),

@@ -43,11 +43,7 @@ class Guards:
             raise over_limit("an integer", self.limits.integer_bits, "bits")
 
     def multiply(self, left: Any, right: Any) -> Any:
-        if type(left) is int and type(right) is int:
-            product = left * right
-            return product if product.bit_length() <= self.limits.integer_bits else self.fits(product)
-        if type(left) is float or type(right) is float:
-            return left * right
+        """`left * right`, where either may be a sequence. A product of numbers is the caller's to check."""
         sequence, times = (left, right) if isinstance(left, _SEQUENCES) else (right, left)
         if isinstance(sequence, _SEQUENCES) and isinstance(times, int):
             (self.check_chars if isinstance(sequence, str) else self.check_items)(len(sequence) * times)
@@ -130,10 +126,14 @@ class Guards:
     def capped(self, items: Any) -> Any:
         """`items` for a `for` statement, failing at the first iteration past the cap."""
         cap = self.limits.loop_iterations
-        if not isinstance(items, (range, str, *_CONTAINERS)):
-            raise AtlError("runtime", f"cannot loop over the {type_name(items)} {preview(items)}")
-        too_long = items[cap:] if isinstance(items, range) else len(items) > cap
-        return chain(islice(items, cap), _cap_reached(cap)) if too_long else items
+        try:
+            if len(items) <= cap:
+                return items
+        except OverflowError:  # A range can be that long.
+            pass
+        except TypeError:
+            raise AtlError("runtime", f"cannot loop over the {type_name(items)} {preview(items)}") from None
+        return chain(islice(items, cap), _cap_reached(cap))
 
 
 def _cap_reached(cap: int) -> Iterator[Any]:

@@ -29,8 +29,6 @@ _STRING_METHODS: tuple[Native, ...] = (
     *(str.startswith, str.endswith, str.find, str.rfind, str.index, str.rindex, str.count),
     *(str.isalnum, str.isalpha, str.isascii, str.isdecimal, str.isdigit, str.isnumeric),
     *(str.islower, str.isupper, str.isspace, str.istitle),
-)
-_GROWING_STRING_METHODS: tuple[Native, ...] = (
     *(str.upper, str.lower, str.title, str.capitalize, str.casefold, str.swapcase),
     *(str.split, str.rsplit, str.splitlines),
 )
@@ -130,9 +128,6 @@ def _functions(guards: Guards) -> dict[str, Native]:
 
 
 def _methods(guards: Guards) -> dict[tuple[type, ...], dict[str, Native]]:
-    def checked(native: Native) -> Native:
-        return lambda *args, **keywords: guards.fits(native(*args, **keywords))
-
     def padding(native: Native) -> Native:
         def pad(text: str, width: int, /, *fill: str) -> Any:
             guards.check_chars(operator.index(width))
@@ -146,7 +141,6 @@ def _methods(guards: Guards) -> dict[tuple[type, ...], dict[str, Native]]:
     return {
         (str, ExactConf): {
             **{native.__name__: native for native in _STRING_METHODS},
-            **{native.__name__: checked(native) for native in _GROWING_STRING_METHODS},
             **{native.__name__: padding(native) for native in _PADDING_METHODS},
             "join": guards.join,
             "replace": guards.replace,
