@@ -159,13 +159,16 @@ async def test_the_same_holds_for_each_hook(autojump_clock, hook, work):
 
 @pytest.mark.parametrize("work", [spin, block, backtrack, wait_then_spin, swallow_and_finish, spin_in_trio])
 async def test_a_handler_that_holds_the_thread_is_interrupted_and_misses(work):
-    async with open_supervisor() as supervisor:
+    notices = []
+    async with open_supervisor(observer=notices.append) as supervisor:
         stuck = await supervisor.spawn("stuck", doing(work), deadline_s=0.01)
         sibling = await supervisor.spawn("sibling", Puppet)
         with pytest.raises(DeadlineExceeded, match=r"stuck took over 0\.01 s"):
             await stuck.ask(None)
         await take_turns([(stuck, None)])
         assert (await sibling.ask("fine"), stuck.restarts, sibling.restarts) == ("fine", 2, 0)
+    # The test runner's own timeout would end a spin too.
+    assert {type(notice.error.__cause__) for notice in notices if notice.error} <= {Stalled, type(None)}
 
 
 async def test_a_start_and_a_batch_are_interrupted_too():
@@ -178,10 +181,12 @@ async def test_a_start_and_a_batch_are_interrupted_too():
             await spin()
 
     async with open_supervisor() as supervisor:
-        with pytest.raises(DeadlineExceeded, match="did not start"):
+        with pytest.raises(DeadlineExceeded, match="did not start") as caught:
             await supervisor.spawn("stillborn", Stillborn, deadline_s=0.01)
-        with pytest.raises(DeadlineExceeded, match="took over"):
+        assert type(caught.value.__cause__) is Stalled
+        with pytest.raises(DeadlineExceeded, match="took over") as caught:
             await (await supervisor.spawn("batches", Batches, deadline_s=0.01)).ask(None)
+        assert type(caught.value.__cause__) is Stalled
 
 
 async def test_time_spent_computing_counts_towards_the_deadline(autojump_clock):
