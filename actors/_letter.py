@@ -1,5 +1,6 @@
 """A message together with the way back to whoever is waiting for its answer."""
 
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 import trio
@@ -12,7 +13,7 @@ R = TypeVar("R")
 
 
 class Letter(Generic[M, R]):
-    __slots__ = ("_answer", "_asker", "_error", "_replies", "awaited", "message", "opened")
+    __slots__ = ("_answer", "_asker", "_error", "_on_answer", "_replies", "awaited", "message", "opened")
 
     _answer: R
 
@@ -24,6 +25,8 @@ class Letter(Generic[M, R]):
         self._replies = replies
         self._asker: trio.lowlevel.Task | None = None
         self._error: ActorError | None = None
+        self._on_answer: Callable[[Letter[M, R]], None] | None = None
+        """Called in place of waking an asker."""
 
     def reply(self, answer: R) -> None:
         """Answer the asker, if one still waits. Raises `BadMessage` for an answer of the wrong type."""
@@ -41,6 +44,9 @@ class Letter(Generic[M, R]):
         if self.awaited:
             self._asker = trio.lowlevel.current_task()
             await trio.lowlevel.wait_task_rescheduled(self._abandon)
+        return self.outcome()
+
+    def outcome(self) -> R:
         if self._error is not None:
             raise self._error
         return self._answer
@@ -49,6 +55,8 @@ class Letter(Generic[M, R]):
         asker, self._asker, self.awaited = self._asker, None, False
         if asker is not None:
             trio.lowlevel.reschedule(asker)
+        elif self._on_answer is not None:
+            self._on_answer(self)
 
     def _abandon(self, _raise_cancel: object) -> trio.lowlevel.Abort:
         self._asker, self.awaited = None, False

@@ -154,20 +154,18 @@ class Ref(Child, Generic[M, R]):
     def _no_answer(self, timeout_s: float) -> DeadlineExceeded:
         return DeadlineExceeded(f"{self.name} did not answer within {timeout_s:g} s")
 
-    async def _post(self, message: M) -> Letter[M, R]:
-        """The first half of an ask. The caller must `_collect` the letter."""
+    async def _post(self, message: M, on_answer: Callable[[Letter[M, R]], None]) -> None:
+        """An ask that no task waits for. `on_answer` gets the letter once it has an outcome."""
+
+        def settle(letter: Letter[M, R]) -> None:
+            self._asks.discard(letter)
+            on_answer(letter)
+
         letter: Letter[M, R] = Letter(self._messages.copy(message), self._replies, awaited=True)
-        if len(self._queue) >= self._limits.mailbox_size:
-            await self._wait_for_room()
+        letter._on_answer = settle
+        await self._wait_for_room()
         self._enqueue(letter)
         self._asks.add(letter)
-        return letter
-
-    async def _collect(self, letter: Letter[M, R]) -> R:
-        try:
-            return await letter.wait()
-        finally:
-            self._asks.discard(letter)
 
     async def _wait_for_room(self) -> None:
         while self._accepting and len(self._queue) >= self._limits.mailbox_size:
@@ -307,7 +305,7 @@ class Ref(Child, Generic[M, R]):
                 scope.cancel()
 
     def _fail_opened_asks(self, error: ActorError) -> None:
-        for letter in self._asks:
+        for letter in self._asks.copy():
             if letter.opened:
                 letter.fail(error)
 
@@ -333,7 +331,7 @@ class Ref(Child, Generic[M, R]):
         self.state = State.DOWN
         await self._end_instance()
         self._queue.clear()
-        for letter in self._asks:
+        for letter in self._asks.copy():
             letter.fail(ActorStopped(f"{self.name} has stopped"))
         # An address may outlive its actor, and must not keep its state alive.
         del self._factory

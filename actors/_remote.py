@@ -1,16 +1,21 @@
-"""`tell` and `ask` across a link: `expose` an actor at one end, `open_remote` at the other."""
+"""`tell` and `ask` across a link: `expose` an actor at one end, `open_remote` at the other.
+
+Each frame is a JSON array of requests, or of answers.
+"""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
 from typing import Any
 
 import msgspec
 import trio
 from msgspec import Raw
 
+from actors._alarms import Alarms
 from actors._codec import shared_codec
 from actors._errors import (
     ActorCrashed,
@@ -18,11 +23,10 @@ from actors._errors import (
     ActorStopped,
     BadMessage,
     DeadlineExceeded,
-    FrameTooLarge,
-    LinkClosed,
 )
 from actors._letter import Letter
 from actors._links import FRAME_BYTES_MAX, Link
+from actors._outbox import Outbox
 from actors._ref import ASK_TIMEOUT_S, Ref
 from actors._tasks import open_background
 
@@ -44,13 +48,16 @@ class _UnreadRequest(_Request):
 
 class _Answer(msgspec.Struct, omit_defaults=True):
     id: int
-    value: Raw = Raw(b"null")
+    value: Any
     error: tuple[str, str] | None = None
 
 
-_encode = msgspec.json.Encoder().encode
-_decode_request = msgspec.json.Decoder(_UnreadRequest).decode
-_decode_answer = msgspec.json.Decoder(_Answer).decode
+class _UnreadAnswer(_Answer):
+    value: Raw
+
+
+_decode_requests = msgspec.json.Decoder(list[_UnreadRequest]).decode
+_decode_answers = msgspec.json.Decoder(list[_UnreadAnswer]).decode
 _UNREADABLE = (ValueError, RecursionError)
 
 
@@ -60,34 +67,39 @@ async def expose(ref: Ref[Any, Any], link: Link) -> None:
     A `tell` that the actor refuses closes the link, since nobody is waiting to be told why.
     """
     from_json = shared_codec("json", ref._messages.expected, FRAME_BYTES_MAX).copy
-    open_asks = trio.Semaphore(_OPEN_ASKS_MAX)
+    outbox, open_asks = Outbox(link), trio.Semaphore(_OPEN_ASKS_MAX)
 
-    async def answer(ask_id: int, letter: Letter[Any, Any]) -> None:
-        try:
-            await link.send(_encode(_Answer(ask_id, Raw(_encode(await ref._collect(letter))))))
-        except ActorError as error:
-            await _refuse(link, ask_id, error)
+    def refuse(ask_id: int, error: ActorError) -> None:
+        outbox.put(_Answer(ask_id, None, (type(error).__name__, str(error)[:1000])))
+
+    def answer(ask_id: int, letter: Letter[Any, Any]) -> None:
         open_asks.release()
+        try:
+            outbox.put(_Answer(ask_id, letter.outcome()))
+        except ActorError as error:
+            refuse(ask_id, error)
+
+    async def ask(ask_id: int, message: Raw) -> None:
+        await outbox.wait_for_room()
+        if open_asks.value:
+            open_asks.acquire_nowait()
+        else:
+            await open_asks.acquire()
+        try:
+            await ref._post(from_json(message), partial(answer, ask_id))
+        except ActorError as error:
+            open_asks.release()
+            refuse(ask_id, error)
 
     async with link, open_background() as nursery:
-        with suppress(BadMessage, ActorStopped, *_UNREADABLE):
+        nursery.start_soon(outbox.write)
+        with closing(outbox), suppress(BadMessage, ActorStopped, *_UNREADABLE):
             async for frame in link:
-                request = _decode_request(frame)
-                if request.id is None:
-                    await ref.tell(from_json(request.message))
-                    continue
-                await open_asks.acquire()
-                try:
-                    nursery.start_soon(answer, request.id, await ref._post(from_json(request.message)))
-                except ActorError as error:
-                    open_asks.release()
-                    await _refuse(link, request.id, error)
-
-
-async def _refuse(link: Link, ask_id: int, error: ActorError) -> None:
-    kind = BadMessage if isinstance(error, FrameTooLarge) else type(error)
-    with suppress(LinkClosed):
-        await link.send(_encode(_Answer(ask_id, error=(kind.__name__, str(error)[:1000]))))
+                for request in _decode_requests(frame):
+                    if request.id is None:
+                        await ref.tell(from_json(request.message))
+                    else:
+                        await ask(request.id, request.message)
 
 
 class Remote:
@@ -98,51 +110,46 @@ class Remote:
         self._replies = shared_codec("json", returns, FRAME_BYTES_MAX)
         self._ids = itertools.count(1)
         self._asks: dict[int, Letter[None, Any]] = {}
-        # One task writes, so a sender that gives up never leaves half a frame on the link.
-        self._outbox, self._unsent = trio.open_memory_channel[bytes](0)
-        self._flushed = trio.Event()
+        self._outbox = Outbox(link)
+        self._alarms = Alarms()
 
     async def tell(self, message: object) -> None:
         """Raises `BadMessage`, or `ActorStopped` once the link has closed."""
-        await self._send(_Request(message))
+        await self._outbox.wait_for_room()
+        self._send(_Request(message))
 
     async def ask(self, message: object, *, timeout_s: float = ASK_TIMEOUT_S) -> Any:
         """Raises what `Ref.ask` does. A link that closes before the answer is `ActorCrashed`."""
-        ask_id = next(self._ids)
+        if not timeout_s >= 0:
+            raise ValueError("timeout_s must not be negative")
+        due, ask_id = trio.current_time() + timeout_s, next(self._ids)
+        if self._outbox.is_full:
+            with trio.move_on_at(due) as waiting:
+                await self._outbox.wait_for_room()
+            if waiting.cancelled_caught:
+                raise _no_answer(timeout_s)
+        self._send(_Request(message, ask_id))
         letter = self._asks[ask_id] = Letter(None, self._replies, awaited=True)
+        alarm = self._alarms.set(due, lambda: letter.fail(_no_answer(timeout_s)))
         try:
-            with trio.move_on_after(timeout_s):
-                await self._send(_Request(message, ask_id))
-                return await letter.wait()
+            return await letter.wait()
         finally:
+            self._alarms.clear(alarm)
             del self._asks[ask_id]
-        raise DeadlineExceeded(f"no answer came within {timeout_s:g} s")
 
-    async def _send(self, request: _Request) -> None:
-        try:
-            frame = _encode(request)
-        except (TypeError, *_UNREADABLE) as error:
-            raise BadMessage(str(error)) from error
-        if len(frame) > self._link.frame_bytes_max:
-            raise BadMessage(f"the message has {len(frame)} bytes; the limit is {self._link.frame_bytes_max}")
-        try:
-            await self._outbox.send(frame)
-        except (trio.BrokenResourceError, trio.ClosedResourceError):
-            raise ActorStopped("the link has closed") from None
-
-    async def _write(self) -> None:
-        with self._unsent, suppress(LinkClosed, trio.ClosedResourceError):
-            async for frame in self._unsent:
-                await self._link.send(frame)
-        self._flushed.set()
+    def _send(self, request: _Request) -> None:
+        if self._outbox.closed:
+            raise ActorStopped("the link has closed")
+        self._outbox.put(request)
 
     async def _read(self) -> None:
         try:
             with suppress(*_UNREADABLE):
                 async for frame in self._link:
-                    self._settle(_decode_answer(frame))
+                    for answer in _decode_answers(frame):
+                        self._settle(answer)
         finally:
-            self._unsent.close()
+            self._outbox.close()
             for letter in self._asks.values():
                 letter.fail(ActorCrashed("the link closed before the answer came"))
 
@@ -158,14 +165,19 @@ class Remote:
             letter.fail(error)
 
 
+def _no_answer(timeout_s: float) -> DeadlineExceeded:
+    return DeadlineExceeded(f"no answer came within {timeout_s:g} s")
+
+
 @asynccontextmanager
 async def open_remote(link: Link, *, returns: Any = Any) -> AsyncIterator[Remote]:
     """Reach the actor that is exposed at the other end. The link is closed with the block."""
     async with link, open_background() as nursery:
         remote = Remote(link, returns)
         nursery.start_soon(remote._read)
-        nursery.start_soon(remote._write)
+        nursery.start_soon(remote._outbox.write)
+        nursery.start_soon(remote._alarms.ring)
         yield remote
         remote._outbox.close()
         with trio.move_on_after(_FLUSH_TIMEOUT_S):
-            await remote._flushed.wait()
+            await remote._outbox.drained.wait()

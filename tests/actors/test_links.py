@@ -218,6 +218,38 @@ async def test_a_remote_ask_fails_as_a_local_one_does(pair):
             await remote.ask("gone")
 
 
+async def test_more_remote_asks_than_may_be_open_each_get_their_own_answer(pair):
+    async def ask(order):
+        assert await remote.ask(order) == order
+
+    async with remote_puppet(pair, mailbox_size=2000) as (remote, _, _), trio.open_nursery() as nursery:
+        await remote.tell("sleep 0.05")
+        for number in range(1500):
+            nursery.start_soon(ask, f"{number:0100}")
+
+
+async def test_a_stuck_actor_holds_remote_senders_back():
+    sent = 0
+
+    async def flood():
+        nonlocal sent
+        for _ in range(1000):
+            await remote.tell("x" * 50_000)
+            sent += 1
+
+    near, far = channel_pair()
+    async with open_supervisor() as supervisor, open_background() as nursery, open_remote(near) as remote:
+        puppet = await supervisor.spawn("puppet", Puppet, mailbox_size=1, shutdown_s=0)
+        await puppet.tell("sleep 20")
+        nursery.start_soon(expose, puppet, far)
+        nursery.start_soon(flood)
+        await wait_all_tasks_blocked()
+        assert 0 < sent < 40
+        with pytest.raises(DeadlineExceeded):
+            await remote.ask("no room", timeout_s=0.01)
+        nursery.cancel_scope.cancel()
+
+
 async def test_a_broken_link_leaves_no_asker_waiting(pair):
     async with remote_puppet(pair) as (remote, _, far), open_background() as nursery:
 
