@@ -1,120 +1,105 @@
-"""Actors against Pykka and AutoGen core. Only Town encodes each message and gives it a deadline.
+"""Actors against their peers. Only Town copies and validates each message, and gives it a deadline.
 
-Each piece of work is a ring that tokens go round: two actors and one token are ping-pong, and many
-tokens make deep queues. Starting and stopping the actors is not timed.
+A handler that waits lets the event loop run once. Pykka's does nothing more, since each of its messages
+is a switch of threads already. Across a WebSocket, both ends are in this process. Starting and stopping
+is not timed.
 """
 
 import asyncio
 import gc
 import subprocess
 import sys
-import threading
-import time
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import partial
+from time import perf_counter
 
 import msgspec
 import trio
+from trio_websocket import WebSocketRequest, serve_websocket
 
-from actors import Actor, Ref, open_supervisor
+from actors import (
+    Actor,
+    Ref,
+    Remote,
+    WebSocketLink,
+    expose,
+    open_background,
+    open_remote,
+    open_supervisor,
+    open_websocket_link,
+)
+from bench import _actor_peers as peers
 from bench.measure import Figure, resident_bytes, side_by_side
 
-# AutoGen is so much slower that it gets this share of the hops.
-_AUTOGEN_SHARE = 20
+Rates = dict[str, Callable[[], float]]
 
 
 class Token(msgspec.Struct):
     hops_left: int
 
 
-@dataclass
-class PlainToken:
-    hops_left: int
+class Echo(Actor[Token, Token]):
+    def __init__(self, waits: bool = False) -> None:
+        self.waits = waits
+
+    async def receive(self, token: Token) -> Token:
+        if self.waits:
+            await trio.lowlevel.checkpoint()
+        return token
 
 
-def town_rate(size: int, tokens: int, hops: int) -> float:
-    ring: list[Ref[Token, None]] = []
-    finished = trio.Semaphore(0)
+async def _rate_of_asks(echo: Ref[Token, Token] | Remote, count: int, in_flight: int) -> float:
+    async def keep_asking() -> None:
+        for number in range(count // in_flight):
+            assert (await echo.ask(Token(number))).hops_left == number
+
+    started = perf_counter()
+    async with trio.open_nursery() as nursery:
+        for _ in range(in_flight):
+            nursery.start_soon(keep_asking)
+    return count // in_flight * in_flight / (perf_counter() - started)
+
+
+async def asks(count: int, waits: bool) -> float:
+    async with open_supervisor() as supervisor:
+        return await _rate_of_asks(await supervisor.spawn("echo", partial(Echo, waits)), count, 1)
+
+
+async def websocket_asks(count: int, in_flight: int) -> float:
+    async def serve(request: WebSocketRequest) -> None:
+        await expose(echo, WebSocketLink(await request.accept()))
+
+    async with open_supervisor() as supervisor, open_background() as nursery:
+        echo = await supervisor.spawn("echo", Echo)
+        server = await nursery.start(serve_websocket, serve, "127.0.0.1", 0, None)
+        async with (
+            open_websocket_link(f"ws://127.0.0.1:{server.port}") as link,
+            open_remote(link, returns=Token) as remote,
+        ):
+            return await _rate_of_asks(remote, count, in_flight)
+
+
+async def ring(size: int, hops: int, waits: bool) -> float:
+    finished = trio.Event()
 
     class Relay(Actor[Token, None]):
         def __init__(self, successor: int) -> None:
             self.successor = successor
 
         async def receive(self, token: Token) -> None:
+            if waits:
+                await trio.lowlevel.checkpoint()
             if token.hops_left > 1:
-                await ring[self.successor].tell(Token(token.hops_left - 1))
+                await relays[self.successor].tell(Token(token.hops_left - 1))
             else:
-                finished.release()
+                finished.set()
 
-    async def main() -> float:
-        async with open_supervisor() as supervisor:
-            for place in range(size):
-                relay = partial(Relay, (place + 1) % size)
-                ring.append(await supervisor.spawn(str(place), relay, mailbox_size=tokens + 1))
-            started = time.perf_counter()
-            for _ in range(tokens):
-                await ring[0].tell(Token(hops))
-            for _ in range(tokens):
-                await finished.acquire()
-            return tokens * hops / (time.perf_counter() - started)
-
-    return trio.run(main)
-
-
-def pykka_rate(size: int, tokens: int, hops: int) -> float:
-    import pykka
-
-    finished = threading.Semaphore(0)
-
-    class Relay(pykka.ThreadingActor):
-        def __init__(self, successor: int) -> None:
-            super().__init__()
-            self.successor = successor
-
-        def on_receive(self, token: Token) -> None:
-            if token.hops_left > 1:
-                ring[self.successor].tell(Token(token.hops_left - 1))
-            else:
-                finished.release()
-
-    ring = [Relay.start((place + 1) % size) for place in range(size)]
-    try:
-        started = time.perf_counter()
-        for _ in range(tokens):
-            ring[0].tell(Token(hops))
-        for _ in range(tokens):
-            finished.acquire()
-        return tokens * hops / (time.perf_counter() - started)
-    finally:
-        pykka.ActorRegistry.stop_all()
-
-
-def autogen_rate(size: int, tokens: int, hops: int) -> float:
-    from autogen_core import BaseAgent, SingleThreadedAgentRuntime, TopicId, TypeSubscription
-
-    topics = [TopicId("relay", str(place)) for place in range(size)]
-
-    class Relay(BaseAgent):
-        async def on_message_impl(self, message: PlainToken, ctx: object) -> None:
-            if message.hops_left > 1:
-                successor = topics[(int(self.id.key) + 1) % size]
-                await self.publish_message(PlainToken(message.hops_left - 1), successor)
-
-    async def main() -> float:
-        runtime = SingleThreadedAgentRuntime()
-        await Relay.register(runtime, "relay", lambda: Relay("relay"))
-        await runtime.add_subscription(TypeSubscription("relay", "relay"))
-        for topic in topics:
-            await runtime.get("relay", topic.source, lazy=False)
-        runtime.start()
-        started = time.perf_counter()
-        for _ in range(tokens):
-            await runtime.publish_message(PlainToken(hops), topics[0])
-        await runtime.stop_when_idle()
-        return tokens * hops / (time.perf_counter() - started)
-
-    return asyncio.run(main())
+    async with open_supervisor() as supervisor:
+        relays = [await supervisor.spawn(str(n), partial(Relay, (n + 1) % size)) for n in range(size)]
+        started = perf_counter()
+        await relays[0].tell(Token(hops))
+        await finished.wait()
+        return hops / (perf_counter() - started)
 
 
 async def idle_bytes(count: int) -> float:
@@ -132,25 +117,40 @@ async def idle_bytes(count: int) -> float:
         return (resident_bytes() - before) / count
 
 
+def _asking(count: int, waits: bool) -> Rates:
+    return {
+        "Town": partial(trio.run, asks, count, waits),
+        "Pykka": partial(peers.pykka_asks, count),
+        "AutoGen core": lambda: asyncio.run(peers.autogen_asks(count // 10, waits)),
+        "bare Trio channels": partial(trio.run, peers.channel_asks, count, waits),
+    }
+
+
+def _asking_afar(count: int, in_flight: int) -> Rates:
+    return {
+        "Town": partial(trio.run, websocket_asks, count, in_flight),
+        "bare websockets": lambda: asyncio.run(peers.websockets_asks(count, in_flight)),
+    }
+
+
+def _telling(hops: int, waits: bool) -> Rates:
+    return {"Town": partial(trio.run, ring, 2, hops, waits), "Pykka": partial(peers.pykka_ring, 2, hops)}
+
+
 def run(quick: bool) -> Iterable[Figure]:
-    messages = 20_000 if quick else 100_000
-    for work, size, tokens, factor in (
-        ("ping-pong", 2, 1, 2.0),
-        ("ring of 1,000 actors", 1000, 1, 1.5),
-        ("deep queues (1,000 messages in flight)", 2, 1000, 1.5),
+    count = 5000 if quick else 50_000
+    for work, measures, factor, peer in (
+        ("ask", _asking(count, False), 6, "Pykka"),
+        ("ask, of a handler that waits", _asking(count, True), 4, "Pykka"),
+        ("ask across a WebSocket, 1 in flight", _asking_afar(count // 10, 1), 2, "bare websockets"),
+        ("ask across a WebSocket, 64 in flight", _asking_afar(count, 64), 2, "bare websockets"),
+        ("tell, between handlers that wait", _telling(count, True), 4, "Pykka"),
+        ("tell, between handlers that never wait", _telling(count, False), 2, "Pykka"),
     ):
-        hops = messages // tokens
-        rates = side_by_side(
-            1 if quick else 3,
-            {
-                "Town": partial(town_rate, size, tokens, hops),
-                "Pykka": partial(pykka_rate, size, tokens, hops),
-                "AutoGen core": partial(autogen_rate, size, tokens, hops // _AUTOGEN_SHARE),
-            },
-        )
+        rates = side_by_side(1 if quick else 5, measures)
         town = rates.pop("Town")
         yield Figure(
-            f"actors: {work}", "msg/s", town, rates, f"{factor:g}x Pykka", town >= factor * rates["Pykka"]
+            f"actors: {work}", "msg/s", town, rates, f"{factor}x {peer}", town >= factor * rates[peer]
         )
 
     count = 10_000 if quick else 100_000
