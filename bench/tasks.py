@@ -20,7 +20,8 @@ from protocol.operations.tasks import RUN_TASK
 from protocol.refusals import Refused
 from protocol.tasks import RunTask, TaskResult
 from town.agents.clients import Wire
-from town.agents.clients.tasks import TaskClient, connect_tasks
+from town.agents.clients.connecting import connect_tasks
+from town.agents.clients.tasks import TaskClient
 from town.base.serving.hosting import listen, serve_app
 from town.server.app import build_app
 from town.service.assembly import assemble
@@ -79,8 +80,8 @@ class Unmetered(Engine):
     def _can_skip_reading(self, job, seat):
         return bool(seat.saving)
 
-    async def _save(self, job, save):
-        return await super()._save(job, save) if save.changes else True
+    async def _save(self, identity, save):
+        return await super()._save(identity, save) if save.changes else True
 
 
 async def guard_cost(store: str, count: int, repeats: int) -> float:

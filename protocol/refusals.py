@@ -25,6 +25,7 @@ REFUSALS: dict[str, Kind] = {
     "grant_required": Kind(403, "This role is pinned to an identity, so it joins with a grant."),
     "grant_permission_denied": Kind(403, "The grant does not allow this, or has expired.", "object"),
     "forbidden": Kind(403, "The credentials are good, but do not allow this."),
+    "not_invited": Kind(403, "The pool is another owner's. Join it with an invitation, or use another id."),
     "quota_exceeded": Kind(403, "The key has as many connections, agents, pools or bytes as it may."),
     "unknown_agent": Kind(404, "This key has no agent of that name."),
     "unknown_key": Kind(404, "No key has that id or prefix."),

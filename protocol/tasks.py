@@ -9,11 +9,14 @@ from msgspec import Meta, Raw, Struct, structs
 from protocol.transcripts import Policy
 
 TIMEOUT_S_MAX = 300.0
+TTL_S_MAX = 10 * 365 * 86400
 
 # A name has to fit in one segment of a path.
 Name = Annotated[str, Meta(max_length=200, pattern=r"^(?!\.\.?$)[^/\x00-\x1f\x7f]+$(?!\n)")]
 TaskId = Annotated[str, Meta(min_length=1, max_length=1000)]
 LeaseSeconds = Annotated[float, Meta(gt=0, le=7 * 86400)]
+TaskState = Literal["open", "claimed", "waiting", "parked", "done"]
+Lifetime = Annotated[float, Meta(gt=0, le=TTL_S_MAX)]
 Document = Annotated[Raw, Meta(description="A transcript.", extra_json_schema={"type": "object"})]
 """It stays text until `read_transcript` has it, since only there can a repeated key be seen."""
 
@@ -29,8 +32,20 @@ class RunTask(Struct, frozen=True, omit_defaults=True):
         None
     )
     description: Annotated[str, Meta(description="For a model: what the function must do.")] | None = None
-    pool_id: Annotated[Name, Meta(description="Share what is loaded with this pool.")] | None = None
+    pool_id: (
+        Annotated[Name, Meta(description="Load through this pool, and share what is fetched.")] | None
+    ) = None
     timeout_s: Annotated[float, Meta(gt=0, le=TIMEOUT_S_MAX)] | None = None
+    ttl_s: Annotated[Lifetime, Meta(description="What this task fetches expires after so long.")] | None = (
+        None
+    )
+    isolated: Annotated[
+        bool, Meta(description="With a pool: use none of the agent's facts, and leave it none.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        if self.isolated and self.pool_id is None:
+            raise ValueError("an isolated task needs a pool_id")
 
 
 class TaskResult(Struct, frozen=True):
@@ -43,6 +58,8 @@ class TaskResult(Struct, frozen=True):
     fetches: int = 0
     reused: list[str] = []
     """The stipulations that it took as they stood, with their expressions left unevaluated."""
+    authored_atl: str | None = None
+    """The source, if a model wrote it for this call."""
 
 
 class AgentName(Struct, frozen=True):
@@ -59,6 +76,26 @@ class AgentSummary(Struct, frozen=True):
 
 class AgentList(Struct, frozen=True):
     agents: list[AgentSummary]
+
+
+class AgentContents(Struct, frozen=True):
+    agent: str
+    functions: dict[str, str]
+    """The source of each."""
+    stipulations: dict[str, Any]
+    """The `data` and `conf` of each, or null if it has no form in JSON."""
+
+
+class Forget(Struct, frozen=True, omit_defaults=True):
+    agent: Name
+    functions: list[str] = []
+    stipulations: list[str] = []
+    uris: list[str] = []
+    prefix: Annotated[str, Meta(description="Every uri that starts with this.")] | None = None
+
+
+class Dropped(Struct, frozen=True):
+    dropped: int
 
 
 class Deleted(Struct, frozen=True):
@@ -85,6 +122,8 @@ class Admitted(Struct, frozen=True):
     """Names already held with another value, which stays."""
     unsigned: list[str] = []
     unverifiable: list[str] = []
+    expired: list[str] = []
+    """Left out."""
 
 
 class Verify(Struct, frozen=True, omit_defaults=True):
@@ -115,6 +154,9 @@ class TaskClaim(Struct, frozen=True):
     fence: str | None = None
     """Only the winner is told."""
     lease_expires_at: float | None = None
+    parked: bool = False
+    retry_at: float | None = None
+    """Set while it waits out a failure."""
 
 
 class CompleteTask(Struct, frozen=True, omit_defaults=True):
@@ -141,17 +183,16 @@ class ReleaseTask(Struct, frozen=True, omit_defaults=True):
 
 
 class TaskStatus(Struct, frozen=True):
-    state: Literal["open", "claimed", "done"]
+    state: TaskState
     holder: str | None
     claims: int
     """How many times it has been won."""
     lease_expires_at: float | None = None
     result: Any = None
-
-
-class PoolStatus(Struct, frozen=True):
-    tasks: dict[str, TaskStatus]
-    facts: int
+    failures: int = 0
+    error: str | None = None
+    """That of the latest failure, until the task is done."""
+    retry_at: float | None = None
 
 
 class Counts(Struct, frozen=True):

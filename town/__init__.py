@@ -6,21 +6,28 @@ from typing import TYPE_CHECKING
 from town.version import __version__
 
 if TYPE_CHECKING:
+    from protocol.pools import TaskFunction
     from protocol.refusals import Refused
     from protocol.tasks import RunTask
     from town.agents.api import Agent, Context, Message, Reject
-    from town.agents.clients.tasks import TaskClient, connect_tasks
+    from town.agents.clients.connecting import BlockingTaskClient, connect_tasks
+    from town.agents.clients.tasks import TaskClient
     from town.agents.pipeline import run_pipeline
     from town.launch import run_agent
+    from town.tasks.sandbox.fetchers import Expiring, TryLater
 
 __all__ = [
     "Agent",
+    "BlockingTaskClient",
     "Context",
+    "Expiring",
     "Message",
     "Refused",
     "Reject",
     "RunTask",
     "TaskClient",
+    "TaskFunction",
+    "TryLater",
     "__version__",
     "connect_tasks",
     "run_agent",
@@ -35,7 +42,11 @@ _HOMES = {
     "Refused": "protocol.refusals",
     "RunTask": "protocol.tasks",
     "TaskClient": "town.agents.clients.tasks",
-    "connect_tasks": "town.agents.clients.tasks",
+    "BlockingTaskClient": "town.agents.clients.connecting",
+    "connect_tasks": "town.agents.clients.connecting",
+    "TaskFunction": "protocol.pools",
+    "Expiring": "town.tasks.sandbox.fetchers",
+    "TryLater": "town.tasks.sandbox.fetchers",
     "run_pipeline": "town.agents.pipeline",
     "run_agent": "town.launch",
 }

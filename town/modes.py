@@ -100,7 +100,10 @@ MODES: dict[str, Mode] = {
             folder="pool",
             profile="town.pool.profile:PoolProfile",
             run="town.pool.command:run",
-            evaluators={"town-pool-1": "town.pool.checks:evaluate"},
+            evaluators={
+                "town-pool-1": "town.pool.checks:evaluate",
+                "town-pool-2": "town.pool.policy_checks:evaluate",
+            },
             run_id_prefix="run",
             filed_under="track",
         ),

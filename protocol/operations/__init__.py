@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from protocol.operations import admin, runs, tasks
+from protocol.operations import admin, pools, runs, tasks
 from protocol.operations._operation import Access, Nothing, Operation, Route
 
 OPERATIONS: dict[str, Operation[Any, Any]] = {
     row.name: row
-    for module in (runs, tasks, admin)
+    for module in (runs, tasks, pools, admin)
     for row in vars(module).values()
     if isinstance(row, Operation)
 }

@@ -1,7 +1,8 @@
-"""The operations of ATP. Those with a tool name are the ten that every implementation has."""
+"""The operations of ATP. Every implementation has ten of them, and the rest are ours."""
 
 from typing import Any
 
+from protocol import pools as p
 from protocol import tasks as t
 from protocol.operations._operation import Access, Nothing, Operation, Q, Route
 from protocol.transcripts import Finding, Savings, Transcript
@@ -14,10 +15,10 @@ _WITH_TRANSCRIPT: dict[str, Any] = {
     "deadline_s": 120,
 }
 _TAKING_FACTS = ("invalid_transcript", "transcript_refused", "quota_exceeded")
-_HOLDING = ("not_claimed", "not_holder", "stale_fence")
+HOLDING = ("not_claimed", "not_holder", "stale_fence")
 
 
-def _keyed(
+def keyed(
     name: str,
     summary: str,
     request: type[Q],
@@ -26,13 +27,13 @@ def _keyed(
     errors: tuple[str, ...] = (),
     **more: Any,
 ) -> Operation[Q, Any]:
-    errors = (*errors, "rate_limited")
+    errors = (*errors, *["not_invited"] * ("pool_id" in request.__struct_fields__), "rate_limited")
     return Operation(
         name, summary, request, response, Access.KEY, errors, route=route, websocket=True, waits=True, **more
     )
 
 
-RUN_TASK: Operation[t.RunTask, t.TaskResult] = _keyed(
+RUN_TASK: Operation[t.RunTask, t.TaskResult] = keyed(
     "run_task",
     "Call a function on an agent. If the agent does not know it and no source is sent, a model writes it, "
     "once.",
@@ -44,7 +45,7 @@ RUN_TASK: Operation[t.RunTask, t.TaskResult] = _keyed(
     deadline_s=t.TIMEOUT_S_MAX + 30,
     overlaps=True,
 )
-EXPORT_TRANSCRIPT: Operation[t.AgentName, Transcript] = _keyed(
+EXPORT_TRANSCRIPT: Operation[t.AgentName, Transcript] = keyed(
     "export_transcript",
     "Read the facts that an agent holds, with their signatures.",
     t.AgentName,
@@ -53,7 +54,7 @@ EXPORT_TRANSCRIPT: Operation[t.AgentName, Transcript] = _keyed(
     ("unknown_agent",),
     tool="atp_export_transcript",
 )
-IMPORT_TRANSCRIPT: Operation[t.Inherit, t.Admitted] = _keyed(
+IMPORT_TRANSCRIPT: Operation[t.Inherit, t.Admitted] = keyed(
     "import_transcript",
     "Give an agent a transcript's facts. It keeps those that it has. One bad signature refuses them all.",
     t.Inherit,
@@ -63,17 +64,40 @@ IMPORT_TRANSCRIPT: Operation[t.Inherit, t.Admitted] = _keyed(
     tool="atp_import_transcript",
     **_WITH_TRANSCRIPT,
 )
-LIST_AGENTS: Operation[Nothing, t.AgentList] = _keyed(
-    "list_agents", "List this key's agents.", Nothing, t.AgentList, Route("GET", "/v1/agents")
+LIST_AGENTS: Operation[Nothing, t.AgentList] = keyed(
+    "list_agents",
+    "List this key's agents.",
+    Nothing,
+    t.AgentList,
+    Route("GET", "/v1/agents"),
+    tool="atp_list_agents",
 )
-DELETE_AGENT: Operation[t.AgentName, t.Deleted] = _keyed(
+READ_AGENT: Operation[t.AgentName, t.AgentContents] = keyed(
+    "read_agent",
+    "Read the source of an agent's functions, and its stipulations.",
+    t.AgentName,
+    t.AgentContents,
+    Route("GET", "/v1/agents/{agent}"),
+    ("unknown_agent",),
+    tool="atp_read_agent",
+)
+FORGET: Operation[t.Forget, t.Dropped] = keyed(
+    "forget",
+    "Drop some of an agent's functions, stipulations or exhibits. Each is made again when it is next needed.",
+    t.Forget,
+    t.Dropped,
+    Route("POST", "/v1/agents/forget"),
+    ("unknown_agent",),
+    tool="atp_forget",
+)
+DELETE_AGENT: Operation[t.AgentName, t.Deleted] = keyed(
     "delete_agent",
     "Forget an agent's functions, facts and signing key, and free their quota.",
     t.AgentName,
     t.Deleted,
     Route("DELETE", "/v1/agents/{agent}"),
 )
-CLAIM_TASK: Operation[t.ClaimTask, t.TaskClaim] = _keyed(
+CLAIM_TASK: Operation[t.ClaimTask, t.TaskClaim] = keyed(
     "claim_task",
     "Ask for a task in a pool. However many ask, one wins.",
     t.ClaimTask,
@@ -83,33 +107,35 @@ CLAIM_TASK: Operation[t.ClaimTask, t.TaskClaim] = _keyed(
     tool="atp_claim_task",
     repeatable=False,
 )
-RENEW_TASK: Operation[t.RenewTask, t.TaskStatus] = _keyed(
+RENEW_TASK: Operation[t.RenewTask, t.TaskStatus] = keyed(
     "renew_task",
     "Start a live claim's lease afresh. The fence stays the same.",
     t.RenewTask,
     t.TaskStatus,
     Route("POST", "/v1/tasks/renew"),
-    _HOLDING,
+    HOLDING,
+    tool="atp_renew_task",
 )
-RELEASE_TASK: Operation[t.ReleaseTask, t.TaskStatus] = _keyed(
+RELEASE_TASK: Operation[t.ReleaseTask, t.TaskStatus] = keyed(
     "release_task",
     "Give up a claim, so that another agent can win the task.",
     t.ReleaseTask,
     t.TaskStatus,
     Route("POST", "/v1/tasks/release"),
-    _HOLDING,
+    HOLDING,
+    tool="atp_release_task",
     repeatable=False,
 )
-COMPLETE_TASK: Operation[t.CompleteTask, t.TaskStatus] = _keyed(
+COMPLETE_TASK: Operation[t.CompleteTask, t.TaskStatus] = keyed(
     "complete_task",
     "Mark a task done. Only its holder can, and done is final.",
     t.CompleteTask,
     t.TaskStatus,
     Route("POST", "/v1/tasks/complete"),
-    (*_HOLDING, "quota_exceeded"),
+    (*HOLDING, "quota_exceeded"),
     tool="atp_complete_task",
 )
-MERGE_TRANSCRIPT: Operation[t.Merge, t.Admitted] = _keyed(
+MERGE_TRANSCRIPT: Operation[t.Merge, t.Admitted] = keyed(
     "merge_transcript",
     "Add a transcript's facts to a pool. The first writer of each fact wins.",
     t.Merge,
@@ -119,30 +145,32 @@ MERGE_TRANSCRIPT: Operation[t.Merge, t.Admitted] = _keyed(
     tool="atp_merge_transcript",
     **_WITH_TRANSCRIPT,
 )
-POOL_TRANSCRIPT: Operation[t.PoolName, Transcript] = _keyed(
+POOL_TRANSCRIPT: Operation[t.PoolName, Transcript] = keyed(
     "pool_transcript",
-    "Read a pool's merged facts. Any key that knows a pool's id can use the pool.",
+    "Read all of a pool's facts.",
     t.PoolName,
     Transcript,
     Route("GET", "/v1/transcripts/{pool_id}"),
     tool="atp_pool_transcript",
 )
-POOL_STATUS: Operation[t.PoolName, t.PoolStatus] = _keyed(
+POOL_STATUS: Operation[p.ReadPool, p.PoolStatus] = keyed(
     "pool_status",
-    "Read who holds or completed each of a pool's tasks, and the results.",
-    t.PoolName,
-    t.PoolStatus,
+    "Read a pool's tasks, with their holders, results and errors.",
+    p.ReadPool,
+    p.PoolStatus,
     Route("GET", "/v1/pools/{pool_id}"),
+    tool="atp_pool_status",
 )
-DELETE_POOL: Operation[t.PoolName, t.Deleted] = _keyed(
+DELETE_POOL: Operation[t.PoolName, t.Deleted] = keyed(
     "delete_pool",
-    "Empty a pool that this key started. Once it is empty, this frees any key's quota for it.",
+    "Delete a pool of this key's owner, and free every writer's quota.",
     t.PoolName,
     t.Deleted,
     Route("DELETE", "/v1/pools/{pool_id}"),
     ("forbidden",),
+    tool="atp_delete_pool",
 )
-SAVINGS: Operation[t.Estimate, Savings] = _keyed(
+SAVINGS: Operation[t.Estimate, Savings] = keyed(
     "savings",
     "Estimate how many fewer tokens a transcript's facts take as ATL than as prose.",
     t.Estimate,
@@ -152,7 +180,7 @@ SAVINGS: Operation[t.Estimate, Savings] = _keyed(
     tool="atp_savings",
     **_WITH_TRANSCRIPT,
 )
-VERIFY_TRANSCRIPT: Operation[t.Verify, dict[str, Finding]] = _keyed(
+VERIFY_TRANSCRIPT: Operation[t.Verify, dict[str, Finding]] = keyed(
     "verify_transcript",
     "Check who signed each fact. `ok` means attributable and unchanged, not true.",
     t.Verify,
@@ -162,6 +190,6 @@ VERIFY_TRANSCRIPT: Operation[t.Verify, dict[str, Finding]] = _keyed(
     tool="atp_verify_transcript",
     **_WITH_TRANSCRIPT,
 )
-USAGE: Operation[Nothing, t.Usage] = _keyed(
+USAGE: Operation[Nothing, t.Usage] = keyed(
     "usage", "Read all that this key has used.", Nothing, t.Usage, Route("GET", "/v1/usage"), tool="atp_usage"
 )

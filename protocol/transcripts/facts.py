@@ -1,5 +1,6 @@
 """One fact, and the bytes that its signatures cover."""
 
+import math
 from binascii import a2b_base64, b2a_base64
 from typing import Any, Literal, TypeAlias
 
@@ -11,7 +12,7 @@ from protocol.transcripts.jcs import jcs
 Kind: TypeAlias = Literal["exhibit", "stipulation"]
 
 CANON = "town-fact-1"
-_DOMAIN = CANON.encode() + b"\n"
+EXPIRING_CANON = "town-fact-2"
 
 
 class Signature(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -20,7 +21,12 @@ class Signature(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     signature: str
     signed_at: int | float
     canon: str | None = None
-    """Names the layout of the signed bytes. Only `CANON` can be checked."""
+    """Names the layout of the signed bytes."""
+    expires_at: int | float | None = None
+
+    @property
+    def is_checkable(self) -> bool:
+        return self.canon in (CANON, EXPIRING_CANON)
 
 
 class Fact(msgspec.Struct, frozen=True):
@@ -46,12 +52,17 @@ class Fact(msgspec.Struct, frozen=True):
         """An exhibit as it was fetched, or a stipulation's `{"data", "conf"}`."""
         return msgspec.json.decode(self.json)
 
-    def signed_bytes(self, signed_at: float) -> bytes:
-        return _signed_bytes(self.kind, self.name, self.value, signed_at)
+    @property
+    def expires_at(self) -> float:
+        """The earliest that any signer named."""
+        return min([it.expires_at for it in self.signatures if it.expires_at is not None], default=math.inf)
+
+    def signed_bytes(self, signed_at: float, expires_at: float | None = None) -> bytes:
+        return _signed_bytes(self.kind, self.name, self.value, signed_at, expires_at)
 
     def is_signed_by(self, signature: Signature) -> bool:
         key, signed = read_base64(signature.signer_pubkey), read_base64(signature.signature)
-        return verify_bytes(key, self.signed_bytes(signature.signed_at), signed)
+        return verify_bytes(key, self.signed_bytes(signature.signed_at, signature.expires_at), signed)
 
     def agrees_with(self, other: "Fact") -> bool:
         """Whether a signature over one holds for the other. Python's `==` would take `true` for 1."""
@@ -59,10 +70,16 @@ class Fact(msgspec.Struct, frozen=True):
         return same_text or self.signed_bytes(0) == other.signed_bytes(0)
 
 
-def sign_fact(signer: Signer, kind: Kind, name: str, value: Any, now_s: float) -> Fact:
-    """`value` must be JSON data."""
-    signed = signer.sign_bytes(_signed_bytes(kind, name, value, int(now_s)))
-    signature = Signature("ed25519", public_key_text(signer), _base64(signed), int(now_s), CANON)
+def sign_fact(
+    signer: Signer, kind: Kind, name: str, value: Any, now_s: float, ttl_s: float | None = None
+) -> Fact:
+    """`value` must be JSON data. With `ttl_s`, the time when it expires is signed too."""
+    signed_at, expires_at = (
+        (int(now_s), None) if ttl_s is None else (round(now_s, 3), round(now_s + ttl_s, 3))
+    )
+    signed = _base64(signer.sign_bytes(_signed_bytes(kind, name, value, signed_at, expires_at)))
+    canon = CANON if ttl_s is None else EXPIRING_CANON
+    signature = Signature("ed25519", public_key_text(signer), signed, signed_at, canon, expires_at)
     return Fact.of(kind, name, value, (signature,))
 
 
@@ -80,8 +97,10 @@ def read_base64(text: str) -> bytes:
     return data if _base64(data) == text else b""
 
 
-def _signed_bytes(kind: Kind, name: str, value: Any, signed_at: float) -> bytes:
-    return _DOMAIN + jcs([kind, name, value, signed_at])
+def _signed_bytes(kind: Kind, name: str, value: Any, signed_at: float, expires_at: float | None) -> bytes:
+    if expires_at is None:
+        return f"{CANON}\n".encode() + jcs([kind, name, value, signed_at])
+    return f"{EXPIRING_CANON}\n".encode() + jcs([kind, name, value, signed_at, expires_at])
 
 
 def _base64(data: bytes) -> str:

@@ -1,12 +1,13 @@
 """The facts that an agent or a pool holds. The first writer of each wins."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable
 
 import msgspec
 
 from protocol.transcripts.document import SIGNATURES_PER_FACT_MAX, Transcript
-from protocol.transcripts.facts import CANON, Fact, Kind
+from protocol.transcripts.facts import Fact, Kind
 from protocol.transcripts.trust import Policy, TranscriptRefused, judge
 
 LINES_MAX = 10_000
@@ -22,6 +23,8 @@ class Admission(msgspec.Struct):
     """Names held with another value, which stays."""
     unsigned: list[str]
     unverifiable: list[str]
+    expired: list[str] = []
+    """Left out."""
 
 
 class Facts(msgspec.Struct):
@@ -34,7 +37,13 @@ class Facts(msgspec.Struct):
         return self.exhibits if kind == "exhibit" else self.stipulations
 
     def export(self, *, raw: bool = False) -> Transcript:
-        return Transcript.of(self.exhibits, self.stipulations, self.lines, raw)
+        """Without those that have expired."""
+        now_s = time.time()
+        exhibits, stipulations = (
+            {name: fact for name, fact in group.items() if fact.expires_at > now_s}
+            for group in (self.exhibits, self.stipulations)
+        )
+        return Transcript.of(exhibits, stipulations, self.lines, raw)
 
     def admit(self, transcript: Transcript, policy: Policy | None = None) -> Admission:
         """Verify every fact and work out what is new, changing nothing. Raises `TranscriptRefused`."""
@@ -51,10 +60,12 @@ class Facts(msgspec.Struct):
 
     def sift(self, offered: Iterable[Fact], lines: list[str]) -> Admission:
         """Work out what is new among facts that are already verified."""
-        admission = Admission([], self._unseen(lines[-LINES_MAX:]), [], [], [])
+        admission, now_s = Admission([], self._unseen(lines[-LINES_MAX:]), [], [], []), time.time()
         for fact in offered:
             held = self.of_kind(fact.kind).get(fact.name)
-            if held and not held.agrees_with(fact):
+            if fact.expires_at <= now_s:
+                admission.expired.append(fact.name)
+            elif held and not held.agrees_with(fact):
                 admission.conflicts.append(fact.name)
             elif not held or _cosigned(held, fact) is not held:
                 admission.facts.append(fact)
@@ -76,6 +87,8 @@ class Facts(msgspec.Struct):
 
     def _unseen(self, lines: list[str]) -> list[str]:
         """A line that a transcript has three times and we have twice is taken once."""
+        if not lines:
+            return []
         held, unseen = Counter(self.lines), []
         for line in lines:
             held[line] -= 1
@@ -86,8 +99,8 @@ class Facts(msgspec.Struct):
 
 def _cosigned(held: Fact, offered: Fact) -> Fact:
     """`held` with the checked signatures of any new signers, or `held` itself if there are none."""
-    known = {signature.signer_pubkey for signature in held.signatures if signature.canon == CANON}
-    checked = {each.signer_pubkey: each for each in offered.signatures if each.canon == CANON}
+    known = {signature.signer_pubkey for signature in held.signatures if signature.is_checkable}
+    checked = {each.signer_pubkey: each for each in offered.signatures if each.is_checkable}
     new = [signature for key, signature in checked.items() if key not in known]
     signatures = (*held.signatures, *new)[:SIGNATURES_PER_FACT_MAX]
     return msgspec.structs.replace(held, signatures=signatures) if signatures != held.signatures else held

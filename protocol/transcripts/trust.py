@@ -1,5 +1,6 @@
 """Who signed each fact, and whether that is enough for the receiver."""
 
+import time
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
@@ -7,11 +8,11 @@ import msgspec
 
 from protocol.signing import PUBLIC_KEY_BYTES
 from protocol.transcripts.document import Transcript, TranscriptError, quoted
-from protocol.transcripts.facts import CANON, Fact, read_base64
+from protocol.transcripts.facts import Fact, read_base64
 
-Status = Literal["ok", "unsigned", "unverifiable", "untrusted", "invalid"]
+Status = Literal["ok", "unsigned", "unverifiable", "expired", "untrusted", "invalid"]
 
-_WORST_LAST: tuple[Status, ...] = ("ok", "unsigned", "unverifiable", "untrusted", "invalid")
+_WORST_LAST: tuple[Status, ...] = ("ok", "unsigned", "unverifiable", "expired", "untrusted", "invalid")
 _NAMED_IN_A_REFUSAL = 3
 
 
@@ -60,6 +61,8 @@ def judge(transcript: Transcript, facts: Iterable[Fact], policy: Policy) -> dict
     findings = dict.fromkeys(_orphans(transcript), Finding("invalid", "its signature has no fact"))
     for fact in facts:
         finding = _judge_fact(fact, policy)
+        if fact.expires_at <= time.time() and finding.status in ("ok", "unverifiable"):
+            finding = Finding("expired", "its time to live is over", finding.signer_pubkey)
         if fact.name in findings:
             finding = max(findings[fact.name], finding, key=lambda each: _WORST_LAST.index(each.status))
         findings[fact.name] = finding
@@ -69,21 +72,17 @@ def judge(transcript: Transcript, facts: Iterable[Fact], policy: Policy) -> dict
 def _orphans(transcript: Transcript) -> Iterator[str]:
     """Without this, renaming a signed fact would only make it an unsigned one."""
     for name, signature in transcript.signatures.items():
-        if (
-            name not in transcript.exhibits
-            and name not in transcript.stipulations
-            and signature.canon == CANON
-        ):
+        if name not in transcript.exhibits and name not in transcript.stipulations and signature.is_checkable:
             yield name
     for name, signature in transcript.stipulation_signatures.items():
-        if not (name in transcript.exhibits and name in transcript.stipulations) and signature.canon == CANON:
+        if not (name in transcript.exhibits and name in transcript.stipulations) and signature.is_checkable:
             yield name
 
 
 def _judge_fact(fact: Fact, policy: Policy) -> Finding:
     keys = []
     for signature in fact.signatures:
-        if signature.canon == CANON:
+        if signature.is_checkable:
             if not fact.is_signed_by(signature):
                 return Finding("invalid", f"the {fact.kind} does not match its signature")
             keys.append(signature.signer_pubkey)

@@ -51,7 +51,7 @@ def surround(out):
 
 
 def pool(out):
-    return run(out, "run", "pool-killed-winner")
+    return run(out, "run", "pool-bad-record")
 
 
 def edit(file, change):

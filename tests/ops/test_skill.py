@@ -21,8 +21,12 @@ def test_an_agent_that_follows_the_skill_gets_its_results(tmp_path):
         done = subprocess.run(["bash", "-ec", block], cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == 0, block + done.stdout + done.stderr
         printed.append(json.loads("[" + done.stdout.replace("}\n{", "},{") + "]"))
-    _, (first,), (second,), (findings, admitted), (won,), (lost,), (_, pool), (result,) = printed
+    _, (first,), (second,), (findings, admitted), (won,), (lost,), (_, pool), (*_, batch), (result,) = printed
     assert (first["value"], second["llm_calls"]) == (3240, 0)
     assert (findings["Acme Corp"]["status"], admitted["added"]) == ("ok", 2)
     assert (won["won"], lost["won"], pool["tasks"]["acme"]["result"]) == (True, False, 3240)
+    assert [(it["state"], it["result"]) for it in batch["tasks"].values()] == [
+        ("done", 4860),
+        ("parked", None),
+    ]
     assert result["verdict"] == "passed"

@@ -84,7 +84,7 @@ def test_every_operation_of_a_tenant_or_a_participant_is_covered():
 
     keyed = {name for name, row in OPERATIONS.items() if row.access is Access.KEY}
     seated = {name for name, row in OPERATIONS.items() if row.websocket} - keyed
-    assert called_in("client.ts") == keyed
+    assert called_in("client.ts") | called_in("pools.ts") == keyed
     assert called_in("agent.ts") == seated - {"ping"}
 
 

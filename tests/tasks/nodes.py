@@ -9,10 +9,13 @@ import trio
 
 from actors import open_background
 from protocol.access import IssueKey, Principal
+from protocol.envelopes import Reply
 from protocol.operations import admin
 from protocol.refusals import Refused
 from town.agents.clients.tasks import TaskClient
 from town.base.serving.hosting import listen
+from town.coordinator.machine import Wait
+from town.coordinator.pools.calls import Member
 from town.server.daemon import serve_services, tls_context
 from town.service.assembly import assemble
 from town.service.dispatcher import Caller
@@ -28,10 +31,11 @@ SPIN = "fn spin():\n  for a in range(100000):\n    for b in range(100000):\n    
 
 
 class Fetcher:
-    """Gives `{"n": len(uri)}`, once `gate` is set, and counts."""
+    """Gives `{"n": len(uri)}` or what is in `values`, once `gate` is set, and counts."""
 
     def __init__(self):
         self.calls = Counter()
+        self.values = {}
         self.gate = trio.Event()
         self.gate.set()
 
@@ -40,7 +44,9 @@ class Fetcher:
         await self.gate.wait()
         if uri == "missing":
             raise FetchError("it is missing")
-        return {"n": len(uri), "conf": 7}
+        if isinstance(value := self.values.get(uri, {"n": len(uri), "conf": 7}), Exception):
+            raise value
+        return value
 
 
 class Direct:
@@ -55,12 +61,12 @@ class Node:
     def __init__(self, services, nursery):
         self.services, self.dispatcher, self._nursery = services, services.dispatcher, nursery
 
-    async def issue(self, role="agent"):
-        return await self.dispatcher.call(OPERATOR, admin.ISSUE_KEY, IssueKey("someone", role))
+    async def issue(self, role="agent", owner="someone"):
+        return await self.dispatcher.call(OPERATOR, admin.ISSUE_KEY, IssueKey(owner, role))
 
-    async def tenant(self, key=None):
+    async def tenant(self, key=None, owner="someone"):
         """A client with no wire. Its key is `.client.key`."""
-        return TaskClient(Direct(self.dispatcher, key or (await self.issue()).key))
+        return TaskClient(Direct(self.dispatcher, key or (await self.issue(owner=owner)).key))
 
     async def listen(self):
         listener = listen("127.0.0.1", 0, tls_context(self.services.settings))
@@ -76,6 +82,14 @@ async def open_node(fetch=None, *, runs_tasks=True, limits=None, **settings):
         if fetch is not None:
             services.engine.shop.sandbox.fetch = fetch
         yield Node(services, nursery)
+
+
+def ask(machine, operation, request, identity="key", at=None):
+    """One call to a pool's machine, with no shard. Every identity has the same owner."""
+    machine.now = machine.now if at is None else at
+    machine.on_time()
+    answer = machine.handle(str(Member(identity, "someone")), call := operation.call(request))
+    return answer if isinstance(answer, Wait) else operation.answer(Reply.of(call, answer))
 
 
 def web(url, key=None, **options):

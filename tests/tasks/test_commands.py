@@ -112,7 +112,7 @@ async def test_serve_mcp_runs_tasks_over_stdio():
     async with Client(
         StdioServerParameters(command=TOWN[0], args=[*TOWN[1:], "atp", "serve-mcp"], env=env)
     ) as mcp:
-        assert len((await mcp.list_tools()).tools) == 10
+        assert len((await mcp.list_tools()).tools) == 30
         result = await mcp.call_tool("atp_run_task", {"fn_name": "answer_it", "kind": "constant"})
         assert result.structured_content["value"] == 42
         assert (await mcp.call_tool("atp_usage", {"api_key": "atp_wrong"})).is_error

@@ -1,4 +1,4 @@
-"""Claims, shared loads and pipelines."""
+"""Claims and shared loads."""
 
 import tracemalloc
 from contextlib import suppress
@@ -10,24 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from protocol import tasks as t
-from protocol.envelopes import Reply
 from protocol.operations import tasks
 from protocol.refusals import Refused
-from tests.tasks.nodes import LOAD, Fetcher, gather, open_node, refused, until
-from town import RunTask, TaskClient, run_pipeline
-from town.agents.clients import Unreachable
+from tests.tasks.nodes import LOAD, Fetcher, ask, gather, open_node, refused, until
 from town.coordinator import log
-from town.coordinator.machine import Wait
+from town.coordinator.pools import calls
 from town.coordinator.pools import machine as pool
-from town.coordinator.pools.facts import PoolFact, PoolState
+from town.coordinator.pools.facts import PoolFact
+from town.coordinator.pools.state import PoolState
 from town.coordinator.stores import Trimmed
-
-
-def ask(machine, operation, request, identity="key", at=None):
-    machine.now = machine.now if at is None else at
-    machine.on_time()
-    answer = machine.handle(identity, call := operation.call(request))
-    return answer if isinstance(answer, Wait) else operation.answer(Reply.of(call, answer))
 
 
 async def test_two_hundred_claimants_on_two_nodes_give_one_winner():
@@ -43,14 +34,14 @@ async def test_two_hundred_claimants_on_two_nodes_give_one_winner():
 def test_only_the_holder_completes_and_done_is_final():
     machine = pool.PoolMachine("p")
     with refused("not_claimed"):
-        ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a"))
+        ask(machine, calls.COMPLETE, t.CompleteTask("p", "t", "a"))
     assert ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "a")).won
     assert not ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "a"), at=1e9).won
     for identity, agent in (("key", "b"), ("other key", "a")):
         with refused("not_holder"):
-            ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", agent), identity)
-    ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a", result=1))
-    assert ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a", result=2)).status.result == 1
+            ask(machine, calls.COMPLETE, t.CompleteTask("p", "t", agent), identity)
+    ask(machine, calls.COMPLETE, t.CompleteTask("p", "t", "a", result=1))
+    assert ask(machine, calls.COMPLETE, t.CompleteTask("p", "t", "a", result=2)).status.result == 1
     with refused("not_claimed"):
         ask(machine, tasks.RELEASE_TASK, t.ReleaseTask("p", "t", "a"))
     assert ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "b")) == t.TaskClaim(False, "a", True)
@@ -62,11 +53,11 @@ def test_a_lapsed_claim_is_taken_over_and_its_fence_is_dead():
     ask(machine, tasks.RENEW_TASK, t.RenewTask("p", "t", "a", old, 10), at=9)
     assert not ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "b"), at=18).won
     with refused("stale_fence"):
-        ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a", old), at=19)
+        ask(machine, calls.COMPLETE, t.CompleteTask("p", "t", "a", old), at=19)
     new = ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "a", 10)).fence
     with refused("stale_fence"):
-        ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a", old))
-    assert ask(machine, pool.COMPLETE, t.CompleteTask("p", "t", "a", new)).status.claims == 2
+        ask(machine, calls.COMPLETE, t.CompleteTask("p", "t", "a", old))
+    assert ask(machine, calls.COMPLETE, t.CompleteTask("p", "t", "a", new)).status.claims == 2
 
 
 STEP = st.tuples(
@@ -95,7 +86,7 @@ def test_any_history_has_one_holder_one_result_and_replays_from_its_log(steps):
         accepted = False
         with suppress(Refused):
             if action == "complete":
-                done = ask(machine, pool.COMPLETE, t.CompleteTask("p", task, agent, fence, number), at=now)
+                done = ask(machine, calls.COMPLETE, t.CompleteTask("p", task, agent, fence, number), at=now)
                 accepted = not done.replayed
                 assert done.status.result == results.setdefault(task, number)
             elif action == "release":
@@ -117,9 +108,9 @@ def test_any_history_has_one_holder_one_result_and_replays_from_its_log(steps):
 
 def test_a_fetch_whose_node_died_is_taken_over():
     machine = pool.PoolMachine("p")
-    assert ask(machine, pool.WANT_FETCH, pool.WantFetch("uri", "dead")) is None
-    assert ask(machine, pool.WANT_FETCH, pool.WantFetch("uri", "heir")).topic == "uri"
-    assert ask(machine, pool.WANT_FETCH, pool.WantFetch("uri", "heir"), at=machine.due_at()) is None
+    assert ask(machine, calls.WANT_FETCH, calls.WantFetch("uri", "dead")).fact is None
+    assert ask(machine, calls.WANT_FETCH, calls.WantFetch("uri", "heir")).topic == "uri"
+    assert ask(machine, calls.WANT_FETCH, calls.WantFetch("uri", "heir"), at=machine.due_at()).fact is None
     assert machine.woken == {"uri"}
 
 
@@ -162,7 +153,7 @@ async def test_a_fetch_that_fails_or_is_abandoned_passes_to_the_next_agent():
         assert list((await town.pool_transcript("p")).exhibits) == ["uri"]
 
 
-async def test_the_first_writer_of_a_pools_fact_wins_and_only_its_founder_deletes_it():
+async def test_the_first_writer_of_a_pools_fact_wins():
     def telling(value):
         return {"exhibits": {"uri": value}, "stipulations": {}, "lines": ["a line"]}
 
@@ -172,40 +163,9 @@ async def test_the_first_writer_of_a_pools_fact_wins_and_only_its_founder_delete
         assert await second.merge("p", telling(2)) == t.Admitted(0, ["uri"], ["uri"])
         merged = await second.pool_transcript("p")
         assert (merged.exhibits, merged.lines) == ({"uri": 1}, ["a line"])
-        with refused("forbidden"):
-            await second.client.call(tasks.DELETE_POOL, t.PoolName("p"))
         await first.client.call(tasks.DELETE_POOL, t.PoolName("p"))
         assert (await second.pool_transcript("p")).exhibits == {}
         assert (await first.usage()).stored_bytes == (await second.usage()).stored_bytes == 0
-
-
-async def test_a_pipeline_does_each_task_once_and_can_be_resumed():
-    fetch, uris = Fetcher(), ["a", "bb", "ccc", "dddd", "missing"]
-    work = [RunTask("get", task_id=uri, args=[uri], source=LOAD) for uri in uris]
-    total = "fn total(uris):\n  X found = load_all(uris)\n  D sum([it.n for it in found])"
-    report = RunTask("total", "writer", args=[uris[:4]], source=total)
-    async with open_node(fetch) as node:
-        town = await node.tenant()
-        await run_pipeline(town, work[:2], pool_id="p")
-        done = await run_pipeline(town, work[:4], pool_id="p", then=report)
-        assert done.values == {"a": 1, "bb": 2, "ccc": 3, "dddd": 4}
-        assert (done.final.value, done.final.fetches) == (10, 0)
-        assert (await town.usage()).tasks == 5
-        with refused("task_failed"):
-            await run_pipeline(town, work, pool_id="p", workers=1)
-        assert (await town.pool_status("p")).tasks["missing"].state == "open"
-        with refused("invalid_request"):
-            await run_pipeline(town, work[:1] * 2)
-    assert set(fetch.calls.values()) == {1}
-
-
-async def test_a_pipeline_whose_town_has_gone_raises_one_error():
-    class Gone:
-        async def call(self, operation, request):
-            raise Unreachable("the town did not answer.")
-
-    with pytest.raises(Unreachable):
-        await run_pipeline(TaskClient(Gone()), [RunTask("get", task_id="a")])
 
 
 async def test_a_pools_log_does_not_outgrow_the_pool(monkeypatch):
@@ -225,10 +185,10 @@ async def test_a_pools_log_does_not_outgrow_the_pool(monkeypatch):
 def test_a_pool_holds_a_result_in_about_the_room_of_its_json():
     machine = pool.PoolMachine("p")
     ask(machine, tasks.CLAIM_TASK, t.ClaimTask("p", "t", "a"))
-    call = pool.COMPLETE.call(t.CompleteTask("p", "t", "a", result=[[]] * 30_000))
+    call = calls.COMPLETE.call(t.CompleteTask("p", "t", "a", result=[[]] * 30_000))
     tracemalloc.start()
     try:
-        machine.handle("key", call)
+        machine.handle(str(calls.Member("key", "someone")), call)
         held_bytes, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -10,7 +10,7 @@ from tests.support import statuses, town, town_json
 from town.base.errors import InputError
 from town.evidence.verify import verify
 from town.modes import mode_to_run, mode_to_vary
-from town.pool.checks import evaluate
+from town.pool.policy_checks import evaluate
 from town.pool.profile import find_profile
 from town.pool.runner import run_pool
 
@@ -51,6 +51,44 @@ def test_a_killed_winners_task_is_taken_over_and_each_stage_can_fail(tmp_path):
     ]:
         assert statuses(evaluate(bundle.profile, broken))[stage] == "failed", stage
     assert "passed" not in statuses(evaluate(bundle.profile, [])).values()
+
+
+async def test_bad_records_are_parked_and_mended_and_each_policy_stage_can_fail(tmp_path):
+    bundle = await run_pool(find_profile("pool-bad-record"), tmp_path, ["run"])
+    events = list(verify(bundle.path).require().events())
+    assert list(statuses(bundle.result.stages).values()) == ["passed"] * 10
+    parked = {event.subject: event.detail["failures"] for event in events if event.kind == "parked_listed"}
+    assert parked == {"Bolt Ltd": 1, "Dune Co": 3}
+
+    def without(kind):
+        return [event for event in events if event.kind != kind]
+
+    def changed(kind, **fields):
+        return [replace(it, **fields) if it.kind == kind else it for it in events]
+
+    for stage, broken in [
+        ("attempts_limited", events + [it for it in events if it.kind == "task_failed"][:1]),
+        ("backoff_kept", changed("task_won", at=events[0].at)),
+        ("parked_with_error", without("parked_listed")),
+        ("parked_with_error", changed("parked_listed", detail={"error": "?"})),
+        ("parked_with_error", without("task_completed")),
+        ("retried_after_repair", without("task_unparked")),
+    ]:
+        assert statuses(evaluate(bundle.profile, broken))[stage] == "failed", stage
+    assert "passed" not in statuses(evaluate(bundle.profile, [])).values()
+
+
+@pytest.mark.parametrize("heeded", [True, False])
+async def test_a_town_that_ignored_retry_after_would_fail_its_profile(heeded, tmp_path, monkeypatch):
+    if not heeded:
+        monkeypatch.setattr("protocol.pools.DELAY_S_MAX", 0)
+    profile = find_profile("pool-rate-limited")
+    patient = replace(profile.outages["Acme Corp"], retry_after_seconds=0.8 if heeded else 30)
+    bundle = await run_pool(
+        replace(profile, workers=1, outages=profile.outages | {"Acme Corp": patient}), tmp_path, []
+    )
+    unmet = {name for name, status in statuses(bundle.result.stages).items() if status != "passed"}
+    assert unmet == (set() if heeded else {"backoff_kept"})
 
 
 async def test_a_profile_of_ones_own_is_checked_and_judged(tmp_path):

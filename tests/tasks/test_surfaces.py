@@ -35,6 +35,9 @@ TOOLS = {
         "savings",
         "verify_transcript",
         "usage",
+        *("renew_task", "release_task", "fail_task", "add_tasks", "next_task", "retry_tasks", "work_pool"),
+        *("pool_status", "pool_progress", "pool_facts", "list_pools", "delete_pool", "configure_pool"),
+        *("invalidate", "invite", "join_pool", "dismiss", "list_agents", "read_agent", "forget"),
     )
 }
 

@@ -1,123 +1,155 @@
-"""Many workers, overlapping tasks, and then one agent that inherits all that they found."""
+"""A whole job: its tasks in a pool, workers that share them, and then one task that sees all they found."""
 
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Coroutine, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypedDict, Unpack, overload
 
 import trio
 from msgspec.structs import replace
 
-from actors import open_background
+from protocol import pools as p
 from protocol.operations.tasks import RUN_TASK
 from protocol.refusals import Refused
 from protocol.tasks import RunTask, TaskResult
 from town.agents.clients import Unreachable
+from town.agents.clients.connecting import BlockingTaskClient
 from town.agents.clients.tasks import TaskClient
 
-LEASE_S = 30.0
-
-_LOOK_AGAIN_S = 0.1
+_DELETION_CHECK_S = 5.0
 
 
 @dataclass(frozen=True)
 class Pipeline:
     pool_id: str
     values: dict[str, Any]
-    """By task id."""
+    """By task id, as `done_by` and `failures` are."""
     done_by: dict[str, str | None]
     final: TaskResult | None
+    failures: dict[str, str] = field(default_factory=dict)
+    """The last error of each task that was parked."""
 
 
-async def run_pipeline(
+class Options(TypedDict, total=False):
+    workers: int
+    at_once: int
+    then: RunTask | None
+    pool_id: str | None
+    lease_s: float
+    attempts: int
+    backoff_s: float
+    ttl_s: float
+
+
+@overload
+def run_pipeline(
+    town: BlockingTaskClient, tasks: Sequence[RunTask], **options: Unpack[Options]
+) -> Pipeline: ...
+@overload
+def run_pipeline(
+    town: TaskClient, tasks: Sequence[RunTask], **options: Unpack[Options]
+) -> Coroutine[Any, Any, Pipeline]: ...
+def run_pipeline(
+    town: TaskClient | BlockingTaskClient, tasks: Sequence[RunTask], **options: Unpack[Options]
+) -> Pipeline | Awaitable[Pipeline]:
+    """Run every task, until each is done or parked. Await it, unless the client is a blocking one.
+
+    Called again with the same `pool_id`, it does only what is left or failed. Raises `Refused` or
+    `Unreachable`, but never for a task's failure.
+    """
+    return town.on_trio(partial(_run_pipeline, tasks=tasks, **options))
+
+
+async def _run_pipeline(
     town: TaskClient,
     tasks: Sequence[RunTask],
     *,
     workers: int = 3,
+    at_once: int = 1,
     then: RunTask | None = None,
     pool_id: str | None = None,
-    lease_s: float = LEASE_S,
+    lease_s: float = p.LEASE_S,
+    attempts: int | None = None,
+    backoff_s: float | None = None,
+    ttl_s: float | None = None,
 ) -> Pipeline:
-    """Have the workers share the tasks. Called again with the same `pool_id`, it does only what is left.
-
-    Raises `Refused` for the first task that fails, or `Unreachable`.
-    """
-    pool_id = pool_id or secrets.token_hex(16)
-    untried = iter(tasks)
+    if workers < 1:
+        raise Refused("invalid_request", "A pipeline needs at least one worker.")
+    _require_ids(tasks)
+    pool_id = pool_id or f"pipeline-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(12)}"
+    if (attempts, backoff_s, ttl_s) != (None, None, None):
+        await town.configure(pool_id, attempts=attempts, backoff_s=backoff_s, ttl_s=ttl_s)
+    if await _queue(town, pool_id, tasks, lent=True) < len(tasks):
+        parked = (await town.pool_status(pool_id, "parked")).tasks
+        await town.retry(pool_id, [task.task_id for task in tasks if task.task_id in parked])
     try:
-        async with trio.open_nursery() as nursery:
-            for number in range(1, workers + 1):
-                nursery.start_soon(work_through, town, pool_id, f"worker-{number}", tasks, lease_s, untried)
-    except* (Refused, Unreachable) as failures:
-        raise failures.exceptions[0] from None
+        async with town.beside(partial(_notice_deletion, pool_id=pool_id)), trio.open_nursery() as nursery:
+            for number in range(1, workers + 1) if tasks else ():
+                nursery.start_soon(
+                    partial(town.work, pool_id, f"worker-{number}", at_once=at_once, lease_s=lease_s)
+                )
+    except* (Refused, Unreachable) as errors:
+        raise errors.exceptions[0] from None
     statuses = (await town.pool_status(pool_id)).tasks
-    done = {task.task_id: statuses[task.task_id] for task in tasks}
-    return Pipeline(
-        pool_id,
-        {task_id: status.result for task_id, status in done.items()},
-        {task_id: status.holder for task_id, status in done.items()},
-        await run_downstream(town, pool_id, then) if then else None,
+    ended = {task.task_id: statuses.get(task.task_id) for task in tasks}
+    done = {task_id: it for task_id, it in ended.items() if it and it.state == "done"}
+    failures = {
+        task_id: (it and it.error) or "It was taken out of the pipeline's hands."
+        for task_id, it in ended.items()
+        if task_id not in done
+    }
+    final = None
+    try:
+        final = await run_downstream(town, pool_id, then) if then else None
+    except Refused as refusal:
+        if not (then and failures and refusal.code == "task_failed"):
+            raise
+        failures.setdefault(then.task_id or then.fn_name, refusal.reason)
+    values, holders = (
+        {key: it.result for key, it in done.items()},
+        {key: it.holder for key, it in done.items()},
     )
+    return Pipeline(pool_id, values, holders, final, failures)
 
 
 async def work_through(
-    town: TaskClient,
-    pool_id: str,
-    agent: str,
-    tasks: Sequence[RunTask],
-    lease_s: float = LEASE_S,
-    untried: Iterator[RunTask] | None = None,
+    town: TaskClient, pool_id: str, agent: str, tasks: Sequence[RunTask], lease_s: float = p.LEASE_S
 ) -> None:
-    """Be one worker, until every task is done by someone. Then add the agent's transcript to the pool.
-
-    Workers in one process may share `untried`, so that they do not all race for each claim.
-    """
-    if len({task.task_id for task in tasks} - {""}) < len(tasks):
-        raise Refused("invalid_request", "Each task of a pipeline needs a task_id of its own.")
-    worked, left = False, untried or tasks
-    while left:
-        for task in left:
-            if fence := (await town.claim(pool_id, task.task_id, agent, lease_s)).fence:
-                await _do(town, pool_id, replace(task, agent=agent, pool_id=pool_id), fence, lease_s)
-                worked = True
-        left = await _reopened(town, pool_id, tasks)
-    if worked:
-        await town.merge(pool_id, await town.export(agent))
+    """Queue any of the tasks that the pool lacks, and be one worker until each is done or parked."""
+    _require_ids(tasks)
+    if tasks:
+        await _queue(town, pool_id, tasks, lent=False)
+        await town.work(pool_id, agent, lease_s=lease_s)
 
 
 async def run_downstream(town: TaskClient, pool_id: str, task: RunTask) -> TaskResult:
-    """Run a task on an agent that has first inherited the pool's facts."""
-    await town.inherit(task.agent, await town.pool_transcript(pool_id))
-    return await town.client.call(RUN_TASK, task)
+    """Run a task that sees the pool's facts, and no others."""
+    return await town.client.call(RUN_TASK, replace(task, pool_id=pool_id, isolated=True))
 
 
-async def _do(town: TaskClient, pool_id: str, task: RunTask, fence: str, lease_s: float) -> None:
-    held = pool_id, task.task_id, task.agent, fence
-
-    async def renew() -> None:
-        while True:
-            await trio.sleep(lease_s / 3)
-            await town.renew(*held, lease_s)
-
-    try:
-        async with open_background() as nursery:
-            nursery.start_soon(renew)
-            result = await town.client.call(RUN_TASK, task)
-        await town.complete(*held, result.value)
-    except BaseException as error:
-        if isinstance(error, Refused) and error.code == "stale_fence":
-            return  # The lease lapsed, and the task is someone else's now.
-        with trio.move_on_after(1, shield=True), suppress(Refused, Unreachable):
-            await town.release(*held)
-        raise
-
-
-async def _reopened(town: TaskClient, pool_id: str, tasks: Sequence[RunTask]) -> list[RunTask]:
-    """Wait until some of the tasks have lost their holders, or all are done."""
+async def _notice_deletion(town: TaskClient, pool_id: str) -> None:
+    """Workers wait on an empty pool, as they should before its first task."""
     while True:
-        states = {key: status.state for key, status in (await town.pool_status(pool_id)).tasks.items()}
-        left = [task for task in tasks if states.get(task.task_id, "open") == "open"]
-        if left or all(states[task.task_id] == "done" for task in tasks):
-            return left
-        await trio.sleep(_LOOK_AGAIN_S)
+        await trio.sleep(_DELETION_CHECK_S)
+        if not (await town.progress(pool_id)).total:
+            raise Refused("not_claimed", "The pool was deleted while its tasks ran.")
+
+
+def _require_ids(tasks: Sequence[RunTask]) -> None:
+    if len({task.task_id for task in tasks} - {""}) < len(tasks):
+        raise Refused("invalid_request", "Each task of a pipeline needs a task_id of its own.")
+
+
+async def _queue(town: TaskClient, pool_id: str, tasks: Sequence[RunTask], *, lent: bool) -> int:
+    """With `lent`, a task's own agent knows or writes its function. Otherwise its worker does."""
+    groups = defaultdict[p.TaskFunction, dict[str, list[Any]]](dict)
+    for it in tasks:
+        agent = it.agent if lent and it.source is None else None
+        function = p.TaskFunction(
+            it.fn_name, it.source, agent, tuple(it.arg_names), it.kind, it.description, it.timeout_s, it.ttl_s
+        )
+        groups[function][it.task_id] = it.args
+    return sum([await town.add(pool_id, args, function) for function, args in groups.items()])

@@ -9,6 +9,8 @@ async with new_client() as client:
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
@@ -177,6 +179,18 @@ async def open_stream(
     if deadline.cancelled_caught:
         fix = "Answer sooner, or allow more time."
         raise HttpFailure("timeout", "no complete answer before the deadline", fix)
+
+
+def retry_after_s(headers: Mapping[str, str]) -> float | None:
+    """What `Retry-After` asks for, in seconds or as a date. None if it is absent or is neither."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    try:
+        date = parsedate_tz(header := headers.get("Retry-After", ""))
+        wait_s = mktime_tz(date) - time.time() if date else float(header)
+    except (ValueError, OverflowError):
+        return None
+    return max(wait_s, 0.0) if math.isfinite(wait_s) else None
 
 
 def status_failure(status: int) -> HttpFailure:

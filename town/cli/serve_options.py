@@ -90,6 +90,9 @@ engine_options = stacked(
         help="The same, for all keys together.",
     ),
     fetch_options,
+    click.option(
+        "--fetch-ttl", "fetch_ttl_s", type=Seconds(), help="When fetched facts expire. Default: never."
+    ),
 )
 daemon_options = stacked(
     store_option,
@@ -142,6 +145,7 @@ daemon_options = stacked(
     click.option("--oidc-audience", help="The aud that those tokens must name."),
     click.option("--oidc-role-claim", default="roles", show_default=True, help="Where they name the role."),
     engine_options,
+    click.option("--open-pools", is_flag=True, help="Let every key use every pool, with no invitation."),
     click.option("--workers", type=click.IntRange(1, 32), help="Warm workers. Default: one a core, up to 4."),
     *(
         click.option(

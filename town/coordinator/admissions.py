@@ -5,6 +5,9 @@ from msgspec import Struct
 from protocol.envelopes import encode
 from protocol.transcripts import Fact
 
+PAGE_BYTES = 2 << 20
+"""A page of tasks or facts ends before it would pass this, unless its first item does."""
+
 # Even an empty line takes memory.
 _LINE_BYTES = 16
 

@@ -1,4 +1,4 @@
-"""The evaluator of a pool run: was each task held by one agent at a time, done once, and fetched once?"""
+"""`town-pool-1`, which never changes: was each task held by one at a time, done once, and fetched once?"""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,6 @@ from town.evidence.index import EventIndex
 from town.evidence.verdicts import failed, inconclusive, passed
 from town.pool.profile import PoolProfile
 
-VERSION = "town-pool-1"
 WRITER = "writer"
 
 _FIX = "Please report this bundle."

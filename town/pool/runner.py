@@ -4,6 +4,7 @@ import secrets
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ from protocol.operations import admin
 from protocol.records import Event, Json
 from protocol.refusals import Refused
 from protocol.tasks import RunTask
-from town.agents.clients.tasks import TaskClient, connect_tasks
+from town.agents.clients.connecting import connect_tasks
+from town.agents.clients.tasks import TaskClient
 from town.agents.pipeline import run_downstream
 from town.base.errors import InputError
 from town.base.programs import Output, bare_environment, open_program
@@ -29,7 +31,7 @@ from town.coordinator.pools.machine import PoolMachine
 from town.evidence.bundle import Bundle
 from town.evidence.rerun import rerun_config
 from town.evidence.writer import BundleWriter, open_writer
-from town.pool import checks as evaluator
+from town.pool import policy_checks as evaluator
 from town.pool.checks import WRITER
 from town.pool.profile import PoolProfile
 from town.server.app import build_app
@@ -37,6 +39,7 @@ from town.service.assembly import Services, assemble
 from town.service.dispatcher import Caller
 from town.service.settings import Settings
 from town.tasks.attempt import Answer
+from town.tasks.http_fetcher import status_error
 from town.tasks.sandbox.fetchers import fetch_sample, table_fetcher
 
 TIMEOUT_S = 60.0
@@ -46,6 +49,8 @@ _START_PATIENCE_S = 10.0
 _LOGGED: dict[object, str] = {
     facts.Won: "task_won",
     facts.Reopened: "task_reopened",
+    facts.Failed: "task_failed",
+    facts.Unparked: "task_unparked",
     facts.Completed: "task_completed",
 }
 
@@ -60,7 +65,9 @@ async def run_pool(
             settings = Settings(store=f"{scratch}/run.db", admin_token=secrets.token_hex(32), model="mock:v1")
             async with assemble(settings) as services:
                 run = _Run(profile, services, writer, Path(scratch))
-                with trio.move_on_after(timeout_s or TIMEOUT_S + profile.lease_seconds) as limit:
+                with trio.move_on_after(
+                    timeout_s or TIMEOUT_S + profile.lease_seconds + _waits_s(profile)
+                ) as limit:
                     await run.play()
                 await run.write_events()
         record = msgspec.to_builtins(profile)
@@ -77,6 +84,16 @@ async def run_pool(
         )
 
 
+def _waits_s(profile: PoolProfile) -> float:
+    """More than the outages can make any one task wait."""
+    asked_s = max([it.retry_after_seconds or 0 for it in profile.outages.values()], default=None)
+    return (
+        0
+        if asked_s is None
+        else (asked_s * profile.attempts + profile.backoff_seconds * 2.0**profile.attempts)
+    )
+
+
 class _Run:
     def __init__(self, profile: PoolProfile, services: Services, writer: BundleWriter, scratch: Path) -> None:
         assert services.engine is not None
@@ -86,6 +103,7 @@ class _Run:
         self._seen: list[tuple[float, str, str, str, Json]] = []
         self._workers: dict[str, ProcessGroup] = {}
         self._fetching = 0
+        self._outages, self._refusals = profile.outages, Counter[str]()
         self._all_busy, self._go = trio.Event(), trio.Event()
         self._source = fetch_sample if profile.facts is None else table_fetcher(profile.facts)
         self._sandbox = services.engine.shop.sandbox
@@ -103,19 +121,28 @@ class _Run:
         async with open_background() as server:
             await server.start(serve_app, build_app(self._services.dispatcher), listener)
             async with connect_tasks(listener.url, key) as town:
+                profile, env = self._profile, {"TOWN_URL": listener.url, "TOWN_API_KEY": key}
+                await town.configure(_POOL, attempts=profile.attempts, backoff_s=profile.backoff_seconds)
+                await town.add(_POOL, profile.tasks)
                 async with open_background() as referee, trio.open_nursery() as workers:
                     referee.start_soon(self._start_the_race, town)
                     for name in self.names:
-                        workers.start_soon(self._work, name, {"TOWN_URL": listener.url, "TOWN_API_KEY": key})
+                        workers.start_soon(self._work, name, env)
                 self._go.set()
+                if profile.doomed:
+                    await self._repair(town)
+                    await self._work(self.names[0], env)
                 await self._conclude(town)
 
     async def write_events(self) -> None:
+        fences = dict[str, str]()
         async for at, logged in Reader(self._services.scopes.store, PoolMachine, _POOL):
             for fact in logged:
                 if kind := _LOGGED.get(type(fact)):
                     detail = msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(fact)))
-                    self._seen.append((at, "coordinator", kind, detail.pop("task_id"), detail))
+                    task = detail.pop("task_id")
+                    fences[task] = detail.setdefault("fence", fences.get(task))
+                    self._seen.append((at, "coordinator", kind, task, detail))
         in_order = enumerate(sorted(self._seen, key=lambda seen: seen[0]), 1)
         self._writer.add_events(
             Event(f"ev-{number}", self._writer.run_id, *seen) for number, seen in in_order
@@ -164,9 +191,22 @@ class _Run:
         if self._fetching >= min(self._profile.workers, len(self._profile.tasks)):
             self._all_busy.set()
         await self._go.wait()
+        if (outage := self._outages.get(uri)) and self._refusals[uri] != outage.times:
+            self._refusals[uri] += 1
+            self._see(
+                "fetch_refused", uri, {"status": outage.status, "retry_after_s": outage.retry_after_seconds}
+            )
+            raise status_error(outage.status, outage.retry_after_seconds)
         found = await self._source(uri, fresh)
         self._see("fetched", uri, {})
         return found
+
+    async def _repair(self, town: TaskClient) -> None:
+        for task, status in (await town.pool_status(_POOL, "parked")).tasks.items():
+            self._see("parked_listed", task, {"error": status.error, "failures": status.failures})
+        self._outages = {}
+        self._see("source_repaired", _POOL, {})
+        await town.retry(_POOL)
 
     async def _conclude(self, town: TaskClient) -> None:
         for _, _, kind, task, detail in list(self._seen):

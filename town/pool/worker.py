@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 import trio
 
+from protocol.pools import Assignment
+from protocol.records import Json
 from protocol.refusals import Refused
-from protocol.tasks import RunTask
-from town.agents.clients.tasks import connect_tasks
-from town.agents.pipeline import work_through
+from town.agents.clients.connecting import connect_tasks
 from town.pool.profile import PoolProfile
 
 # A task's first fetch is held until every worker has started, which takes a while on a busy machine.
@@ -17,9 +17,18 @@ _TIMEOUT_S = 60.0
 
 
 async def work(profile: PoolProfile, pool_id: str, name: str) -> None:
-    tasks = [RunTask("work", name, it, [it], profile.source, timeout_s=_TIMEOUT_S) for it in profile.tasks]
+    async def run(task: Assignment) -> object:
+        more: Json = {
+            "task_id": task.task_id,
+            "source": profile.source,
+            "pool_id": pool_id,
+            "timeout_s": _TIMEOUT_S,
+        }
+        return (await town.run(name, "work", task.args, **more)).value
+
     async with connect_tasks() as town:
-        await work_through(town, pool_id, name, tasks, profile.lease_seconds)
+        if (await town.work(pool_id, name, run, lease_s=profile.lease_seconds)).done:
+            await town.merge(pool_id, await town.export(name))
 
 
 if __name__ == "__main__":

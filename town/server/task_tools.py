@@ -1,4 +1,4 @@
-"""The ten operations of ATP as MCP tools."""
+"""The operations on tasks, transcripts and pools, as MCP tools."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 _INSTRUCTIONS = (
     "atp_run_task calls a function on a named agent. Send ATL as `source`, or describe the function and a "
     "model writes it once. What it loads or stipulates becomes signed facts, which other agents can import "
-    "from a transcript or share through a pool. Claim a pool's task before working on it."
+    "from a transcript or share through a pool. For a job, queue its tasks with atp_add_tasks. Then "
+    "either call atp_work_pool until it is finished, or do each yourself: atp_next_task, then "
+    "atp_complete_task or atp_fail_task. atp_pool_status has the results and errors."
 )
 
 

@@ -24,7 +24,9 @@ from town.service.traffic import Traffic
 from town.tasks.attempt import Workshop
 from town.tasks.authoring import mock_author
 from town.tasks.engine import Engine, open_engine
-from town.tasks.sandbox.fetchers import open_fetcher
+from town.tasks.pacing import shared_pace
+from town.tasks.pools import Pools
+from town.tasks.sandbox.fetchers import open_fetchers
 from town.tasks.sandbox.pool import open_sandbox
 
 ADMIN_TOKEN_FILE = "admin-token"
@@ -44,16 +46,17 @@ class Services:
 
 @asynccontextmanager
 async def assemble(settings: Settings, *, runs_tasks: bool = True) -> AsyncIterator[Services]:
-    """Without `runs_tasks` no worker is started, and that one operation is missing. Raises `InputError`."""
+    """Without `runs_tasks` there is no worker, nor any operation that needs one. Raises `InputError`."""
     token = settings.admin_token or admin_token()
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(settings.store))
         traffic = Traffic()
         root = await stack.enter_async_context(open_supervisor(name="town", observer=traffic.note_actor))
         scopes = Scopes(store, await root.supervise("coordinator"))
-        keys, sharing = Keys(scopes), Sharing(scopes, settings.limits)
+        pools = Pools(scopes, settings.limits, open_to_all=settings.open_pools)
+        keys, sharing = Keys(scopes), Sharing(pools)
         guard = TenantGuard(scopes, keys, settings.limits, token, await _open_oidc(stack, settings))
-        engine = await _open_engine(stack, settings, scopes) if runs_tasks else None
+        engine = await _open_engine(stack, settings, pools) if runs_tasks else None
         inspector = Inspector(traffic, root, scopes, engine)
         tasks = traffic.until_draining(Tasks(engine).handlers()) if engine else {}
         handlers = {**Runs(scopes).handlers(), **tasks, **inspector.handlers()}
@@ -83,13 +86,17 @@ async def _open_oidc(stack: AsyncExitStack, settings: Settings) -> ReadToken | N
     return (await stack.enter_async_context(open_oidc(settings.oidc))).read
 
 
-async def _open_engine(stack: AsyncExitStack, settings: Settings, scopes: Scopes) -> Engine:
-    enter = stack.enter_async_context
+async def _open_engine(stack: AsyncExitStack, settings: Settings, pools: Pools) -> Engine:
+    enter, scopes = stack.enter_async_context, pools.scopes
     model = await enter(open_model(choose_model(settings.model), mock=mock_author))
     fetch = await enter(
-        open_fetcher(
-            folder=settings.fetch_folder, origins=settings.fetch_origins, plugin=settings.fetch_plugin
+        open_fetchers(
+            folder=settings.fetch_folder,
+            origins=settings.fetch_origins,
+            plugin=settings.fetch_plugin,
+            ttl_s=settings.fetch_ttl_s,
+            pace=shared_pace(scopes),
         )
     )
     sandbox = await enter(open_sandbox(fetch, workers=settings.workers))
-    return await enter(open_engine(Workshop(scopes, sandbox, model, settings.limits, settings.spend)))
+    return await enter(open_engine(Workshop(scopes, sandbox, model, settings.limits, settings.spend, pools)))

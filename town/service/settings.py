@@ -57,6 +57,8 @@ class Settings:
     fetch_folder: Path | None = None
     fetch_origins: tuple[str, ...] = ()
     fetch_plugin: str | None = None
+    fetch_ttl_s: float | None = None
+    open_pools: bool = False
     workers: int | None = None
     limits: TenantLimits = field(default_factory=TenantLimits)
     spend: SpendLimits = field(default_factory=SpendLimits)

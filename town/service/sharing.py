@@ -1,6 +1,6 @@
 """Transcripts, pools and usage, as the dispatcher serves them."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
@@ -9,7 +9,7 @@ import trio
 
 from protocol import tasks as t
 from protocol.envelopes import Call, Reply
-from protocol.operations import Operation, tasks
+from protocol.operations import Operation, pools, tasks
 from protocol.refusals import Refused
 from protocol.transcripts import (
     Admission,
@@ -24,24 +24,49 @@ from protocol.transcripts import (
     verify,
 )
 from town.coordinator.admissions import Offer
-from town.coordinator.pools.machine import PoolMachine
-from town.coordinator.scopes import Scopes
 from town.service.dispatcher import Caller, Handler, Handlers, one_by_one
 from town.tasks.accounts import calls as account
 from town.tasks.accounts.machine import AccountMachine
 from town.tasks.kept import Kept
-from town.tasks.limits import TenantLimits
-from town.tasks.pools import Pool
+from town.tasks.pools import Pool, Pools
 
 T = TypeVar("T")
 
-_ACCOUNTS_OWN = (tasks.EXPORT_TRANSCRIPT, tasks.LIST_AGENTS, tasks.DELETE_AGENT, tasks.USAGE)
-_POOLS_OWN = (tasks.RENEW_TASK, tasks.RELEASE_TASK, tasks.POOL_STATUS, tasks.POOL_TRANSCRIPT)
+_ACCOUNTS_OWN = (
+    tasks.EXPORT_TRANSCRIPT,
+    tasks.LIST_AGENTS,
+    tasks.READ_AGENT,
+    tasks.FORGET,
+    tasks.DELETE_AGENT,
+    tasks.USAGE,
+)
+_POOLS_OWN = (
+    tasks.RENEW_TASK,
+    tasks.RELEASE_TASK,
+    tasks.POOL_STATUS,
+    tasks.POOL_TRANSCRIPT,
+    pools.POOL_FACTS,
+    pools.RETRY_TASKS,
+    pools.DISMISS,
+)
+_POOL_METHODS: dict[Operation[Any, Any], Callable[[Pool, Any], Awaitable[Any]]] = {
+    pools.ADD_TASKS: Pool.add,
+    tasks.CLAIM_TASK: Pool.claim,
+    pools.NEXT_TASK: Pool.next,
+    tasks.COMPLETE_TASK: Pool.complete,
+    pools.FAIL_TASK: Pool.fail,
+    pools.POOL_PROGRESS: Pool.progress,
+    pools.CONFIGURE_POOL: Pool.configure,
+    pools.INVALIDATE: Pool.invalidate,
+    pools.INVITE: Pool.invite,
+    pools.JOIN_POOL: Pool.join,
+    tasks.DELETE_POOL: Pool.delete,
+}
 
 
 class Sharing:
-    def __init__(self, scopes: Scopes, limits: TenantLimits) -> None:
-        self._scopes, self._limits = scopes, limits
+    def __init__(self, pools: Pools) -> None:
+        self._pools, self._scopes, self._limits = pools, pools.scopes, pools.limits
         self._readers = Kept[str, trio.CapacityLimiter](lambda: trio.CapacityLimiter(1))
 
     def handlers(self) -> Handlers:
@@ -50,10 +75,9 @@ class Sharing:
             tasks.MERGE_TRANSCRIPT: self._merge,
             tasks.VERIFY_TRANSCRIPT: self._verify,
             tasks.SAVINGS: self._savings,
-            tasks.CLAIM_TASK: lambda caller, it: self._pool(caller, it.pool_id).claim(it),
-            tasks.COMPLETE_TASK: lambda caller, it: self._pool(caller, it.pool_id).complete(it),
-            tasks.DELETE_POOL: lambda caller, it: self._pool(caller, it.pool_id).delete(),
+            pools.LIST_POOLS: lambda caller, it: self._pools.list_for(caller.identity, it),
         }
+        answers |= {operation: partial(self._in_pool, method) for operation, method in _POOL_METHODS.items()}
         handlers: dict[Operation[Any, Any], Handler] = dict.fromkeys(_ACCOUNTS_OWN, self._to_account)
         handlers |= {operation: partial(self._to_pool, operation) for operation in _POOLS_OWN}
         return handlers | {operation: one_by_one(operation, answer) for operation, answer in answers.items()}
@@ -68,10 +92,12 @@ class Sharing:
         self, operation: Operation[Any, Any], caller: Caller, calls: list[Call]
     ) -> list[Reply]:
         (call,) = calls
-        return await self._scopes.submit(PoolMachine, operation.read(call).pool_id, caller.identity, calls)
+        async with self._pools.open(caller.identity, operation.read(call).pool_id) as pool:
+            return await pool.submit(calls)
 
-    def _pool(self, caller: Caller, pool_id: str) -> Pool:
-        return Pool(self._scopes, self._limits, caller.identity, pool_id)
+    async def _in_pool(self, method: Callable[[Pool, Any], Awaitable[T]], caller: Caller, request: Any) -> T:
+        async with self._pools.open(caller.identity, request.pool_id) as pool:
+            return await method(pool, request)
 
     async def _inherit(self, caller: Caller, request: t.Inherit) -> t.Admitted:
         checked, limits = await self._check(caller, request), self._limits
@@ -84,8 +110,8 @@ class Sharing:
 
     async def _merge(self, caller: Caller, request: t.Merge) -> t.Admitted:
         checked = await self._check(caller, request)
-        pool = self._pool(caller, request.pool_id)
-        return _reported(await pool.merge(Offer(checked.facts, checked.lines)), checked)
+        async with self._pools.open(caller.identity, request.pool_id) as pool:
+            return _reported(await pool.merge(Offer(checked.facts, checked.lines)), checked)
 
     async def _check(self, caller: Caller, request: t.Inherit | t.Merge) -> Admission:
         return await self._read(caller, request.transcript, partial(Facts().admit, policy=request.policy))
@@ -107,4 +133,9 @@ class Sharing:
 
 
 def _reported(admitted: t.Admitted, checked: Admission) -> t.Admitted:
-    return msgspec.structs.replace(admitted, unsigned=checked.unsigned, unverifiable=checked.unverifiable)
+    return msgspec.structs.replace(
+        admitted,
+        unsigned=checked.unsigned,
+        unverifiable=checked.unverifiable,
+        expired=checked.expired + admitted.expired,
+    )

@@ -7,12 +7,15 @@ import trio
 
 from protocol.access import Principal
 from protocol.envelopes import Call, Reply
+from protocol.operations.pools import WORK_POOL
 from protocol.operations.tasks import RUN_TASK
+from protocol.pools import Worked, WorkPool
 from protocol.refusals import Refused
 from protocol.tasks import RunTask, TaskResult
-from town.service.dispatcher import Caller, Dispatcher, Handlers
+from town.service.dispatcher import Caller, Dispatcher, Handlers, one_by_one
 from town.tasks.attempt import Job
 from town.tasks.engine import Engine
+from town.tasks.shift import work_pool
 
 
 class Tasks:
@@ -20,7 +23,10 @@ class Tasks:
         self._engine = engine
 
     def handlers(self) -> Handlers:
-        return {RUN_TASK: self._run}
+        return {RUN_TASK: self._run, WORK_POOL: one_by_one(WORK_POOL, self._work)}
+
+    async def _work(self, caller: Caller, request: WorkPool) -> Worked:
+        return await work_pool(self._engine, caller.identity, request)
 
     async def _run(self, caller: Caller, calls: list[Call]) -> list[Reply]:
         """Each agent's calls are one job, and no job waits for another."""

@@ -6,22 +6,24 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice, takewhile
 from time import monotonic
-from typing import Any
 
-from protocol.atl import DEFAULT_LIMITS, AtlError
-from protocol.atl.runtime.jsonform import to_json
+from actors import open_background
+from protocol.atl import AtlError
+from protocol.records import Json
 from protocol.refusals import Refused
 from protocol.tasks import Counts, RunTask, TaskResult
-from protocol.transcripts import Fact
 from town.agents.models import Meter, Model, ModelError, Tokens
 from town.coordinator.scopes import Scopes
 from town.tasks.authoring import Wanted, author
 from town.tasks.limits import SpendLimits, TenantLimits
+from town.tasks.loading import Loader
 from town.tasks.places import Turn
-from town.tasks.pools import Pool
+from town.tasks.pools import Pools
+from town.tasks.sandbox.fetchers import TryLater
 from town.tasks.sandbox.messages import Call
 from town.tasks.sandbox.pool import Sandbox
 from town.tasks.sandbox.run import SandboxResult
+from town.tasks.sandbox.state import Change
 from town.tasks.spending import CappedModel
 from town.tasks.working_copies import AgentSlot, WorkingCopy, acquire_within
 
@@ -41,6 +43,7 @@ class Workshop:
     model: Model
     limits: TenantLimits
     spend: SpendLimits
+    pools: Pools
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,16 @@ class Job:
     """On the monotonic clock."""
 
 
-def failure(error: AtlError, task: RunTask, llm_calls: int = 0) -> Refused:
-    return Refused("task_failed", f"{error}", task_id=task.task_id, **error.to_json(), llm_calls=llm_calls)
+def failure(error: AtlError, task: RunTask, llm_calls: int = 0, setback: TryLater | None = None) -> Refused:
+    """ATL is deterministic, so only a busy source or a limit makes a retry worthwhile."""
+    advice: Json = {"retry": setback is not None or error.error_class == "limit"}
+    if setback and setback.retry_after_s is not None:
+        advice["retry_after_s"] = setback.retry_after_s
+    if setback and not setback.was_sent:
+        advice["throttled"] = True
+    return Refused(
+        "task_failed", f"{error}", task_id=task.task_id, **error.to_json(), llm_calls=llm_calls, **advice
+    )
 
 
 class Attempt:
@@ -62,9 +73,8 @@ class Attempt:
         self.answers: list[Answer] = []
         self._shop, self._job, self._turn = shop, job, turn
         self._meter = Meter()
-        self._fetches = self._fetches_told = self._authored = 0
-        pool_id = job.tasks[0].pool_id
-        self._pool = None if pool_id is None else Pool(shop.scopes, shop.limits, job.identity, pool_id)
+        self._fetches_told = self._authored = 0
+        self._loader = Loader(shop.sandbox, turn, None)
         self.timeout_s = shop.limits.timeout_s(job.tasks[0].timeout_s)
 
     @property
@@ -77,7 +87,13 @@ class Attempt:
         failed = sum([type(answer) is Refused for answer in self.answers])
         meter, used = self._meter, self._meter.reported
         return Counts(
-            len(self.answers), failed, self._authored, meter.llm_calls, used.input, used.output, self._fetches
+            len(self.answers),
+            failed,
+            self._authored,
+            meter.llm_calls,
+            used.input,
+            used.output,
+            self._loader.fetches,
         )
 
     async def wait_for(self, slot: AgentSlot) -> bool:
@@ -96,7 +112,16 @@ class Attempt:
         self.answers += [failure(error, task) for task in self._job.tasks[len(self.answers) :]]
 
     async def run(self, agent: WorkingCopy) -> None:
-        """Answer every task. Raises `Refused` if the store fails."""
+        """Answer every task. Raises `Refused` if the store fails, or the pool is closed to them."""
+        if (pool_id := self._job.tasks[0].pool_id) is None:
+            await self._run(agent)
+            return
+        async with self._shop.pools.open(self._job.identity, pool_id) as pool, open_background() as chores:
+            self._loader.pool = pool
+            chores.start_soon(pool.keep_fetching)
+            await self._run(agent)
+
+    async def _run(self, agent: WorkingCopy) -> None:
         tasks = self._job.tasks
         try:
             while len(self.answers) < len(tasks):
@@ -106,24 +131,45 @@ class Attempt:
                 )
                 if not known:
                     self.answers.append(await self._author(agent, tasks[len(self.answers)]))
-                elif await self._turn.take_within(self.left_s):
-                    await self._run_known(agent, known)
-                else:
+                elif not await self._turn.take_within(self.left_s):
                     self.run_out_of_time()
+                elif self._loader.pool is None:
+                    await self._run_together(agent, known)
+                else:
+                    for task in known:
+                        call = Call(task.fn_name, task.args, task.source, False)
+                        outcome = await self._run_one(agent, task, call, self.timeout_s, self._job.since_s)
+                        self.answers.append(self._answer(task, outcome))
         finally:
             self._turn.give_back()
 
-    async def _run_known(self, agent: WorkingCopy, tasks: list[RunTask]) -> None:
-        sandbox, fetch, since_s = self._shop.sandbox, partial(self._fetch, agent), self._job.since_s
+    async def _run_together(self, agent: WorkingCopy, tasks: list[RunTask]) -> None:
+        sandbox, since_s = self._shop.sandbox, self._job.since_s
         calls = (Call(task.fn_name, task.args, task.source, False) for task in tasks)
         runs = [sandbox.start(agent, call, self.timeout_s, since_s) for call in calls]
         try:
             for task, run in zip(tasks, runs, strict=True):
-                self.answers.append(self._answer(task, run.outcome or await sandbox.finish(run, fetch)))
+                if (outcome := run.outcome) is None:
+                    outcome = await sandbox.finish(run, partial(self._loader.fetch, agent, task.ttl_s))
+                    agent.drop_expired()
+                self.answers.append(self._answer(task, outcome))
         except BaseException:
             for run in runs:
                 sandbox.abandon(run)
             raise
+
+    async def _run_one(
+        self, agent: WorkingCopy, task: RunTask, call: Call, timeout_s: float, since_s: float
+    ) -> SandboxResult:
+        sandbox, loader = self._shop.sandbox, self._loader
+        if loader.pool is None:
+            run = sandbox.start(agent, call, timeout_s, since_s)
+            return await sandbox.finish(run, partial(loader.fetch, agent, task.ttl_s))
+        agent.drop_expired()
+        outcome = await loader.run_in_pool(agent, agent.programs, task, call, timeout_s, since_s)
+        if outcome.change:
+            agent.apply(Change(outcome.change.programs) if task.isolated else _news(agent, outcome.change))
+        return outcome
 
     async def _author(self, agent: WorkingCopy, task: RunTask) -> Answer:
         shop, before, trials = self._shop, copy(self._meter), list[SandboxResult]()
@@ -134,8 +180,8 @@ class Attempt:
                 raise AtlError("limit", f"the task did not start within {self.timeout_s:g} s")
             # A draft that loops must not have the whole of the time that was meant for the model.
             timeout_s = min(self.left_s, shop.limits.timeout_s(task.timeout_s))
-            run = partial(shop.sandbox.run, agent, task.fn_name, task.args, source=source, authored=True)
-            trials.append(await run(timeout_s=timeout_s, fetch=partial(self._fetch, agent)))
+            call = Call(task.fn_name, task.args, source, True)
+            trials.append(await self._run_one(agent, task, call, timeout_s, monotonic()))
             self._turn.give_back()
             if trials[-1].error:
                 raise trials[-1].error
@@ -143,9 +189,11 @@ class Attempt:
         self._turn.give_back()
         model, known = CappedModel(shop.model, shop.scopes, shop.spend, self._job.identity), agent.functions
         try:
-            await author(model, _wanted(task), self._meter, timeout_s=self.left_s, trial=trial, known=known)
+            written = await author(
+                model, _wanted(task), self._meter, timeout_s=self.left_s, trial=trial, known=known
+            )
         except AtlError as error:
-            return failure(error, task, self._meter.llm_calls - before.llm_calls)
+            return failure(error, task, self._meter.llm_calls - before.llm_calls, self._loader.take_setback())
         except ModelError as error:
             logger.warning("the model failed: %s %s", error, error.provider_said)
             return Refused("model_failed", f"The model failed: {error}", category=error.category)
@@ -154,14 +202,20 @@ class Attempt:
         finally:
             self._authored += self._meter != before
         used, llm_calls = self._meter.reported - before.reported, self._meter.llm_calls - before.llm_calls
-        return self._answer(task, trials[-1], llm_calls, used)
+        return self._answer(task, trials[-1], llm_calls, used, written.source)
 
     def _answer(
-        self, task: RunTask, outcome: SandboxResult, llm_calls: int = 0, used: Tokens = _NO_TOKENS
+        self,
+        task: RunTask,
+        outcome: SandboxResult,
+        llm_calls: int = 0,
+        used: Tokens = _NO_TOKENS,
+        source: str | None = None,
     ) -> Answer:
-        fetches, self._fetches_told = self._fetches - self._fetches_told, self._fetches
+        fetches, self._fetches_told = self._loader.fetches - self._fetches_told, self._loader.fetches
+        setback = self._loader.take_setback()
         if outcome.error:
-            return failure(outcome.error, task)
+            return failure(outcome.error, task, setback=setback)
         assert outcome.conf is not None
         return TaskResult(
             task.task_id,
@@ -172,24 +226,16 @@ class Attempt:
             used.output,
             fetches,
             list(outcome.reused),
+            source,
         )
 
-    async def _fetch(self, agent: WorkingCopy, uri: str, fresh: bool) -> Any:
-        async def fetch_and_sign() -> Fact:
-            found = await self._fetch_outside(uri, False)
-            return agent.sign("exhibit", uri, to_json(found, DEFAULT_LIMITS, "the fetched value"))
 
-        self._turn.give_back()
-        try:
-            if self._pool is None or fresh:
-                return await self._fetch_outside(uri, fresh)
-            return await self._pool.load(uri, fetch_and_sign)
-        finally:
-            await self._turn.take_within(self.left_s)
-
-    async def _fetch_outside(self, uri: str, fresh: bool) -> Any:
-        self._fetches += 1
-        return await self._shop.sandbox.fetch(uri, fresh)
+def _news(agent: WorkingCopy, change: Change) -> Change:
+    """What a stand-in learnt and its agent lacks. The pool's exhibits replace the agent's."""
+    facts = [fact for fact in change.facts if agent.facts.of_kind(fact.kind).get(fact.name) != fact]
+    replaced = [fact.name for fact in facts if fact.kind == "exhibit" and fact.name in agent.facts.exhibits]
+    repeats = not facts and agent.facts.lines[-len(change.lines) :] == change.lines
+    return Change(change.programs, facts, replaced, change.packed, [] if repeats else change.lines)
 
 
 def _wanted(task: RunTask) -> Wanted:

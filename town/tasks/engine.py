@@ -7,12 +7,13 @@ import trio
 
 from actors import open_background
 from protocol.refusals import Refused
-from protocol.tasks import RunTask
+from protocol.tasks import Counts, RunTask
 from town.tasks.accounts import calls
 from town.tasks.accounts.machine import AccountMachine
 from town.tasks.attempt import Answer, Attempt, Job, Workshop
 from town.tasks.kept import Kept
 from town.tasks.places import Places, Turn
+from town.tasks.sandbox.state import AgentState
 from town.tasks.working_copies import AgentSlot, WorkingCopy
 
 Observer = Callable[[str, RunTask, Answer], object]
@@ -36,9 +37,20 @@ class Engine:
     def agents_in_memory(self) -> int:
         return len(self._slots)
 
+    def turn_for(self, identity: str) -> Turn:
+        return Turn(self._places, identity)
+
+    async def read(self, identity: str, agent: str) -> AgentState:
+        """An agent's key and functions, as they are in the store. A new name makes one. Raises `Refused`."""
+        request = calls.Borrow(agent, self.shop.limits.agents)
+        return await self.shop.scopes.call(AccountMachine, identity, calls.BORROW, request)
+
+    async def meter(self, identity: str, counts: Counts) -> None:
+        await self._save(identity, calls.Save(counts))
+
     async def run(self, job: Job) -> list[Answer]:
         """One answer for each task. If cancelled, the tasks stop, and what was finished or spent is saved."""
-        turn = Turn(self._places, job.identity)
+        turn = self.turn_for(job.identity)
         with self._slots.using((job.identity, job.tasks[0].agent)) as slot:
             try:
                 while not await self._try(job, slot, attempt := Attempt(self.shop, job, turn)):
@@ -55,7 +67,7 @@ class Engine:
         """False if another node changed the agent meanwhile."""
         if not await attempt.wait_for(slot):
             attempt.run_out_of_time()
-            return await self._save(job, calls.Save(attempt.counts))
+            return await self._save(job.identity, calls.Save(attempt.counts))
         copy = None
         try:
             copy = await self._current_copy(job, slot)
@@ -83,7 +95,7 @@ class Engine:
         slot.saving += 1
         try:
             save = copy.to_save(job.tasks[0].agent, attempt.counts, self.shop.limits.stored_bytes)
-            saved = await self._save(job, save)
+            saved = await self._save(job.identity, save)
         finally:
             slot.saving -= 1
             slot.saved_at = trio.current_time()
@@ -91,9 +103,9 @@ class Engine:
                 slot.copy, slot.shared = None, True
         return saved
 
-    async def _save(self, job: Job, save: calls.Save) -> bool:
+    async def _save(self, identity: str, save: calls.Save) -> bool:
         with trio.CancelScope(shield=True):
-            saved = await self.shop.scopes.call(AccountMachine, job.identity, calls.SAVE, save)
+            saved = await self.shop.scopes.call(AccountMachine, identity, calls.SAVE, save)
         return saved  # noqa: RET504 - mypy thinks that the scope may swallow a return
 
 

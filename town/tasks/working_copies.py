@@ -39,7 +39,7 @@ class WorkingCopy(AgentState):
         """Hand over the unsaved changes. Later tasks build on them at once, and fail to save if these do."""
         changes, read_stamp = self.unsaved.copy(), self.stamp
         self.unsaved.clear()
-        if any(change.programs or change.facts or change.packed for change in changes):
+        if any(change.programs or change.facts or change.packed or change.dropped for change in changes):
             self.stamp = new_stamp()
             counts += Counts(estimated_tokens_saved=_tokens_saved(changes))
         return calls.Save(counts, agent, read_stamp, self.stamp, changes, bytes_max)

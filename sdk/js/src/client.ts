@@ -2,9 +2,14 @@
 
 import { baseOf, Unreachable } from "./calls.js";
 import type { Name, RequestOf, ResponseOf, WireOptions } from "./calls.js";
+import { batchesOf, workOn } from "./pools.js";
+import type { WorkOptions } from "./pools.js";
 import { HttpWire } from "./http.js";
 import { OPERATIONS } from "./operations.js";
-import type { Policy, RunTask, Transcript } from "./operations.js";
+import type {
+  ConfigurePool, Forget, TaskFunction, NewTask, Policy,
+  PoolStatus, PoolSummary, Progress, RunTask, TaskStatus, Transcript, Worked,
+} from "./operations.js";
 import { SocketWire } from "./socket.js";
 
 type Table = typeof OPERATIONS;
@@ -85,8 +90,65 @@ export class AtpClient {
     return this.call("list_agents", {});
   }
 
+  readAgent(agent: string) {
+    return this.call("read_agent", { agent });
+  }
+
+  forget(agent: string, what: Omit<Forget, "agent">) {
+    return this.call("forget", { agent, ...what });
+  }
+
   deleteAgent(agent: string) {
     return this.call("delete_agent", { agent });
+  }
+
+  configurePool(pool_id: string, settings: Omit<ConfigurePool, "pool_id">) {
+    return this.call("configure_pool", { pool_id, ...settings });
+  }
+
+  /** Queue any number of tasks. A bare id is also its task's one argument. */
+  async addTasks(pool_id: string, tasks: Array<string | NewTask>, fn?: TaskFunction): Promise<{ added: number }> {
+    let added = 0;
+    for (const batch of batchesOf(tasks, fn)) {
+      added += (await this.call("add_tasks", { pool_id, tasks: batch, function: fn })).added;
+    }
+    return { added };
+  }
+
+  /** Be a worker until every task is done or parked. With no `handler`, the town runs each task's function. */
+  work(pool_id: string, agent: string, options: WorkOptions = {}): Promise<Worked> {
+    return workOn(this, pool_id, agent, options);
+  }
+
+  nextTask(pool_id: string, agent: string, more: { lease_s?: number; wait_s?: number; forever?: boolean } = {}) {
+    return this.call("next_task", { pool_id, agent, ...more });
+  }
+
+  failTask(
+    pool_id: string,
+    task_id: string,
+    agent: string,
+    more: { fence: string; error: string; retry?: boolean; retry_after_s?: number },
+  ) {
+    return this.call("fail_task", { pool_id, task_id, agent, ...more });
+  }
+
+  retryTasks(pool_id: string, task_ids?: string[]) {
+    return this.call("retry_tasks", { pool_id, task_ids });
+  }
+
+  poolProgress(pool_id: string) {
+    return this.call("pool_progress", { pool_id });
+  }
+
+  /** The counts now, and again whenever they have changed, until the pool is finished. */
+  async *watchPool(pool_id: string): AsyncGenerator<Progress> {
+    for (let seen: number | undefined; ; ) {
+      const progress: Progress = await this.call("pool_progress", { pool_id, seen });
+      if (progress.changes !== seen) yield progress;
+      if (progress.finished) return;
+      seen = progress.changes;
+    }
   }
 
   claimTask(pool_id: string, task_id: string, agent: string, more: { lease_s?: number } = {}) {
@@ -113,8 +175,42 @@ export class AtpClient {
     return this.call("pool_transcript", { pool_id });
   }
 
-  poolStatus(pool_id: string) {
-    return this.call("pool_status", { pool_id });
+  poolFacts(pool_id: string, page: { limit?: number; after?: string | null } = {}) {
+    return this.call("pool_facts", { pool_id, ...page });
+  }
+
+  /** Every task, or those in one state, however many pages they take. */
+  async poolStatus(pool_id: string, state?: TaskStatus["state"]): Promise<PoolStatus> {
+    const found: Array<[string, TaskStatus]> = [];
+    for (let after = 0; ; ) {
+      const page: PoolStatus = await this.call("pool_status", { pool_id, state, limit: 10_000, after });
+      found.push(...Object.entries(page.tasks));
+      if (page.next === null) return { ...page, tasks: Object.fromEntries(found) };
+      after = page.next;
+    }
+  }
+
+  async listPools(): Promise<PoolSummary[]> {
+    let page = await this.call("list_pools", {});
+    const found = [...page.pools];
+    while (page.next !== null) found.push(...(page = await this.call("list_pools", { after: page.next })).pools);
+    return found;
+  }
+
+  invalidate(pool_id: string, what: { uri: string } | { prefix: string }) {
+    return this.call("invalidate", { pool_id, ...what });
+  }
+
+  invite(pool_id: string, more: { valid_s?: number } = {}) {
+    return this.call("invite", { pool_id, ...more });
+  }
+
+  joinPool(pool_id: string, invitation: string) {
+    return this.call("join_pool", { pool_id, invitation });
+  }
+
+  dismiss(pool_id: string, guest: string) {
+    return this.call("dismiss", { pool_id, guest });
   }
 
   deletePool(pool_id: string) {

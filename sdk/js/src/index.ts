@@ -5,4 +5,5 @@ export type { WireOptions } from "./calls.js";
 export { AtpClient } from "./client.js";
 export type { ClientOptions } from "./client.js";
 export { parseJson, stringifyJson } from "./json.js";
+export type { WorkOptions } from "./pools.js";
 export type * from "./operations.js";

@@ -25,11 +25,28 @@ export interface ActorStatus {
   mailbox: number | null;
 }
 
+export interface AddTasks {
+  pool_id: string;
+  tasks: Array<NewTask>;
+  function?: TaskFunction | null;
+}
+
+export interface Added {
+  added: number;
+}
+
 export interface Admitted {
   added: number;
   conflicts: Array<string>;
   unsigned: Array<string>;
   unverifiable: Array<string>;
+  expired: Array<string>;
+}
+
+export interface AgentContents {
+  agent: string;
+  functions: Record<string, string>;
+  stipulations: Record<string, unknown>;
 }
 
 export interface AgentList {
@@ -46,6 +63,15 @@ export interface AgentSummary {
   functions: Array<string>;
   facts: number;
   stored_bytes: number;
+}
+
+export interface Assignment {
+  task_id: string;
+  args: Array<unknown>;
+  fence: string;
+  attempt: number;
+  lease_expires_at: number;
+  function: TaskFunction | null;
 }
 
 export interface AuditAnchor {
@@ -116,6 +142,14 @@ export interface CompleteTask {
   result?: unknown;
 }
 
+export interface ConfigurePool {
+  pool_id: string;
+  attempts?: number | null;
+  backoff_s?: number | null;
+  backoff_max_s?: number | null;
+  ttl_s?: number | null;
+}
+
 export interface CreateRun {
   profile: Record<string, unknown>;
   identities?: Record<string, PinnedIdentity> | null;
@@ -124,6 +158,16 @@ export interface CreateRun {
 
 export interface Deleted {
   deleted: boolean;
+}
+
+export interface Dismiss {
+  pool_id: string;
+  /** An owner's name, as the pool's status lists it. */
+  guest: string;
+}
+
+export interface Dropped {
+  dropped: number;
 }
 
 export interface Estimate {
@@ -149,14 +193,39 @@ export interface Events {
   events: Array<Event>;
 }
 
+export interface FactPage {
+  transcript: Transcript;
+  next: string | null;
+}
+
+export interface FailTask {
+  pool_id: string;
+  task_id: string;
+  agent: string;
+  fence: string;
+  /** What went wrong. The first 2,000 characters are kept. */
+  error: string;
+  /** False parks the task at once. */
+  retry?: boolean;
+  retry_after_s?: number | null;
+}
+
 export interface Finding {
-  status: "invalid" | "ok" | "unsigned" | "untrusted" | "unverifiable";
+  status: "expired" | "invalid" | "ok" | "unsigned" | "untrusted" | "unverifiable";
   reason: string;
   signer_pubkey: string | null;
 }
 
 export interface Finished {
   finished: boolean;
+}
+
+export interface Forget {
+  agent: string;
+  functions?: Array<string>;
+  stipulations?: Array<string>;
+  uris?: Array<string>;
+  prefix?: string | null;
 }
 
 export interface Heartbeat {
@@ -187,6 +256,23 @@ export interface Intents {
   intents: Array<Intent>;
 }
 
+export interface Invalidate {
+  pool_id: string;
+  uri?: string | null;
+  prefix?: string | null;
+}
+
+export interface Invitation {
+  invitation: string;
+  expires_at: number;
+}
+
+export interface Invite {
+  pool_id: string;
+  /** How long it can be used to join. */
+  valid_s?: number;
+}
+
 export interface IssueKey {
   owner: string;
   role?: "admin" | "agent" | "auditor";
@@ -208,6 +294,11 @@ export interface Join {
   grant?: Record<string, unknown> | null;
   grant_signature?: string;
   session_proof?: string;
+}
+
+export interface JoinPool {
+  pool_id: string;
+  invitation: string;
 }
 
 export interface Joined {
@@ -234,6 +325,11 @@ export interface KeyName {
   key_id: string;
 }
 
+export interface ListPools {
+  limit?: number;
+  after?: string | null;
+}
+
 export interface LiveRun {
   run_id: string;
   profile: string;
@@ -242,6 +338,11 @@ export interface LiveRun {
   waiting: number;
   leased: number;
   parked: number;
+}
+
+export interface Membership {
+  owner: string;
+  guests: Array<string>;
 }
 
 export interface Merge {
@@ -256,6 +357,26 @@ export interface NewEvent {
   kind: string;
   subject: string;
   detail?: Record<string, unknown>;
+}
+
+export interface NewTask {
+  task_id: string;
+  args?: Array<unknown>;
+}
+
+export interface Next {
+  task: Assignment | null;
+  finished: boolean;
+}
+
+export interface NextTask {
+  pool_id: string;
+  agent: string;
+  lease_s?: number;
+  /** How long to wait if no task is open. */
+  wait_s?: number;
+  /** Wait for new tasks even if all are finished. */
+  forever?: boolean;
 }
 
 export interface Notify {
@@ -295,13 +416,59 @@ export interface Policy {
   quorum?: number;
 }
 
+export interface PoolList {
+  pools: Array<PoolSummary>;
+  next: string | null;
+}
+
 export interface PoolName {
   pool_id: string;
+}
+
+export interface PoolSettings {
+  attempts: number;
+  backoff_s: number;
+  backoff_max_s: number;
+  ttl_s: number | null;
 }
 
 export interface PoolStatus {
   tasks: Record<string, TaskStatus>;
   facts: number;
+  settings: PoolSettings;
+  owner: string | null;
+  guests: Array<string>;
+  next: number | null;
+}
+
+export interface PoolSummary {
+  pool_id: string;
+  stored_bytes: number;
+}
+
+export interface Progress {
+  total: number;
+  open: number;
+  claimed: number;
+  waiting: number;
+  parked: number;
+  done: number;
+  finished: boolean;
+  changes: number;
+}
+
+export interface ReadFacts {
+  pool_id: string;
+  limit?: number;
+  after?: string | null;
+}
+
+export interface ReadPool {
+  pool_id: string;
+  state?: "claimed" | "done" | "open" | "parked" | "waiting" | null;
+  limit?: number | null;
+  /** The `next` of the page before. */
+  after?: number;
 }
 
 export interface Recorded {
@@ -340,6 +507,15 @@ export interface Requeue {
   message_id: string;
 }
 
+export interface Retried {
+  retried: number;
+}
+
+export interface RetryTasks {
+  pool_id: string;
+  task_ids?: Array<string> | null;
+}
+
 export interface RunCreated {
   run_id: string;
   join_tokens: Record<string, string>;
@@ -365,6 +541,9 @@ export interface RunTask {
   description?: string | null;
   pool_id?: string | null;
   timeout_s?: number | null;
+  ttl_s?: number | null;
+  /** With a pool: use none of the agent's facts, and leave it none. */
+  isolated?: boolean;
 }
 
 export interface Savings {
@@ -393,6 +572,7 @@ export interface Signature {
   signature: string;
   signed_at: number | number;
   canon?: string | null;
+  expires_at?: number | number | null;
 }
 
 export interface Status {
@@ -427,6 +607,19 @@ export interface TaskClaim {
   done: boolean;
   fence: string | null;
   lease_expires_at: number | null;
+  parked: boolean;
+  retry_at: number | null;
+}
+
+export interface TaskFunction {
+  fn_name: string;
+  source?: string | null;
+  agent?: string | null;
+  arg_names?: Array<string>;
+  kind?: string | null;
+  description?: string | null;
+  timeout_s?: number | null;
+  ttl_s?: number | null;
 }
 
 export interface TaskResult {
@@ -438,14 +631,18 @@ export interface TaskResult {
   output_tokens: number;
   fetches: number;
   reused: Array<string>;
+  authored_atl: string | null;
 }
 
 export interface TaskStatus {
-  state: "claimed" | "done" | "open";
+  state: "claimed" | "done" | "open" | "parked" | "waiting";
   holder: string | null;
   claims: number;
   lease_expires_at: number | null;
   result: unknown;
+  failures: number;
+  error: string | null;
+  retry_at: number | null;
 }
 
 export interface Transcript {
@@ -477,6 +674,31 @@ export interface Verify {
   /** A transcript. */
   transcript: Transcript;
   policy?: Policy | null;
+}
+
+export interface WatchPool {
+  pool_id: string;
+  seen?: number | null;
+  wait_s?: number;
+}
+
+export interface WorkPool {
+  pool_id: string;
+  /** Who holds the tasks, and signs their facts. */
+  agent: string;
+  /** How many tasks to have in hand. */
+  at_once?: number;
+  lease_s?: number;
+  /** How long to go on taking tasks. */
+  for_s?: number;
+  /** Wait for new tasks even if all are finished. */
+  forever?: boolean;
+}
+
+export interface Worked {
+  done: number;
+  failed: number;
+  finished: boolean;
 }
 
 export interface Operations {
@@ -526,6 +748,10 @@ export interface Operations {
   import_transcript: { request: Inherit; response: Admitted };
   /** List this key's agents. */
   list_agents: { request: Record<string, never>; response: AgentList };
+  /** Read the source of an agent's functions, and its stipulations. */
+  read_agent: { request: AgentName; response: AgentContents };
+  /** Drop some of an agent's functions, stipulations or exhibits. Each is made again when it is next needed. */
+  forget: { request: Forget; response: Dropped };
   /** Forget an agent's functions, facts and signing key, and free their quota. */
   delete_agent: { request: AgentName; response: Deleted };
   /** Ask for a task in a pool. However many ask, one wins. */
@@ -538,11 +764,11 @@ export interface Operations {
   complete_task: { request: CompleteTask; response: TaskStatus };
   /** Add a transcript's facts to a pool. The first writer of each fact wins. */
   merge_transcript: { request: Merge; response: Admitted };
-  /** Read a pool's merged facts. Any key that knows a pool's id can use the pool. */
+  /** Read all of a pool's facts. */
   pool_transcript: { request: PoolName; response: Transcript };
-  /** Read who holds or completed each of a pool's tasks, and the results. */
-  pool_status: { request: PoolName; response: PoolStatus };
-  /** Empty a pool that this key started. Once it is empty, this frees any key's quota for it. */
+  /** Read a pool's tasks, with their holders, results and errors. */
+  pool_status: { request: ReadPool; response: PoolStatus };
+  /** Delete a pool of this key's owner, and free every writer's quota. */
   delete_pool: { request: PoolName; response: Deleted };
   /** Estimate how many fewer tokens a transcript's facts take as ATL than as prose. */
   savings: { request: Estimate; response: Savings };
@@ -550,6 +776,32 @@ export interface Operations {
   verify_transcript: { request: Verify; response: Record<string, Finding> };
   /** Read all that this key has used. */
   usage: { request: Record<string, never>; response: Usage };
+  /** Queue tasks in a pool. One that is there already keeps its state, and is never done twice. */
+  add_tasks: { request: AddTasks; response: Added };
+  /** Claim the task that has been open longest, waiting for one if asked to. */
+  next_task: { request: NextTask; response: Next };
+  /** Say that a claimed task failed. It is offered again after a backoff, or parked. */
+  fail_task: { request: FailTask; response: TaskStatus };
+  /** Open parked tasks again, with all of their attempts. */
+  retry_tasks: { request: RetryTasks; response: Retried };
+  /** Have the town claim, run and complete a pool's ATL tasks for a while. Call it until `finished`. */
+  work_pool: { request: WorkPool; response: Worked };
+  /** Count a pool's tasks by state, now or after the next change. */
+  pool_progress: { request: WatchPool; response: Progress };
+  /** Read a page of a pool's facts. */
+  pool_facts: { request: ReadFacts; response: FactPage };
+  /** List the pools that any key of this owner has started, joined or written to. */
+  list_pools: { request: ListPools; response: PoolList };
+  /** Set how a pool retries its tasks, and how long its facts live. */
+  configure_pool: { request: ConfigurePool; response: PoolSettings };
+  /** Drop facts from a pool, so that they are fetched again. */
+  invalidate: { request: Invalidate; response: Dropped };
+  /** Make an invitation, with which another owner can join this owner's pool. */
+  invite: { request: Invite; response: Invitation };
+  /** Present an invitation. Every key of this owner can then use the pool. */
+  join_pool: { request: JoinPool; response: Membership };
+  /** Put a guest out of this owner's pool, and void the pool's invitations. */
+  dismiss: { request: Dismiss; response: Membership };
   /** Make an API key. It is shown this once. */
   issue_key: { request: IssueKey; response: IssuedKey };
   /** List every key, by id and prefix. */
@@ -573,6 +825,7 @@ export type RefusalCode =
   | "grant_required"
   | "grant_permission_denied"
   | "forbidden"
+  | "not_invited"
   | "quota_exceeded"
   | "unknown_agent"
   | "unknown_key"
@@ -630,6 +883,8 @@ export const OPERATIONS = {
   export_transcript: {"route": {"method": "GET", "path": "/v1/agents/{agent}/transcript", "body": false}, "socket": true, "repeatable": true, "deadlineS": 30.0},
   import_transcript: {"route": {"method": "POST", "path": "/v1/agents/inherit", "body": true}, "socket": true, "repeatable": true, "deadlineS": 120},
   list_agents: {"route": {"method": "GET", "path": "/v1/agents", "body": false}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  read_agent: {"route": {"method": "GET", "path": "/v1/agents/{agent}", "body": false}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  forget: {"route": {"method": "POST", "path": "/v1/agents/forget", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
   delete_agent: {"route": {"method": "DELETE", "path": "/v1/agents/{agent}", "body": false}, "socket": true, "repeatable": true, "deadlineS": 30.0},
   claim_task: {"route": {"method": "POST", "path": "/v1/tasks/claim", "body": true}, "socket": true, "repeatable": false, "deadlineS": 30.0},
   renew_task: {"route": {"method": "POST", "path": "/v1/tasks/renew", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
@@ -642,6 +897,19 @@ export const OPERATIONS = {
   savings: {"route": {"method": "POST", "path": "/v1/savings", "body": true}, "socket": true, "repeatable": true, "deadlineS": 120},
   verify_transcript: {"route": {"method": "POST", "path": "/v1/transcripts/verify", "body": true}, "socket": true, "repeatable": true, "deadlineS": 120},
   usage: {"route": {"method": "GET", "path": "/v1/usage", "body": false}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  add_tasks: {"route": {"method": "POST", "path": "/v1/tasks/add", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  next_task: {"route": {"method": "POST", "path": "/v1/tasks/next", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  fail_task: {"route": {"method": "POST", "path": "/v1/tasks/fail", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  retry_tasks: {"route": {"method": "POST", "path": "/v1/tasks/retry", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  work_pool: {"route": {"method": "POST", "path": "/v1/tasks/work", "body": true}, "socket": true, "repeatable": true, "deadlineS": 355.0},
+  pool_progress: {"route": {"method": "GET", "path": "/v1/pools/{pool_id}/progress", "body": false}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  pool_facts: {"route": {"method": "GET", "path": "/v1/pools/{pool_id}/facts", "body": false}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  list_pools: {"route": {"method": "GET", "path": "/v1/pools", "body": false}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  configure_pool: {"route": {"method": "POST", "path": "/v1/pools/configure", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  invalidate: {"route": {"method": "POST", "path": "/v1/pools/invalidate", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  invite: {"route": {"method": "POST", "path": "/v1/pools/invite", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  join_pool: {"route": {"method": "POST", "path": "/v1/pools/join", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
+  dismiss: {"route": {"method": "POST", "path": "/v1/pools/dismiss", "body": true}, "socket": true, "repeatable": true, "deadlineS": 30.0},
   issue_key: {"route": {"method": "POST", "path": "/v1/admin/keys", "body": true}, "socket": false, "repeatable": false, "deadlineS": 30.0},
   list_keys: {"route": {"method": "GET", "path": "/v1/admin/keys", "body": false}, "socket": false, "repeatable": true, "deadlineS": 30.0},
   revoke_key: {"route": {"method": "DELETE", "path": "/v1/admin/keys/{key_id}", "body": false}, "socket": false, "repeatable": true, "deadlineS": 30.0},

@@ -52,6 +52,28 @@ for (const wire of ["http", "ws"]) {
     assert.deepEqual(await town.deletePool(pool), { deleted: true });
   });
 
+  test(`${wire}: a job is queued, worked, parked, retried and read`, async (t) => {
+    const [town, pool] = [await client(t), `job-${wire}`];
+    await town.configurePool(pool, { attempts: 2, backoff_s: 0 });
+    assert.deepEqual(await town.addTasks(pool, ["slow", "flaky", "bad", "__proto__"]), { added: 4 });
+    const handler = async ({ task_id, attempt }) => {
+      if (task_id === "slow") await new Promise((resolve) => setTimeout(resolve, 1300));
+      if (task_id === "bad") throw Object.assign(new Error("no such record"), { retry: false });
+      if (task_id === "flaky" && attempt === 1) throw new Error("busy");
+      return task_id.length;
+    };
+    const worked = await town.work(pool, "me", { handler, at_once: 2, lease_s: 1 });
+    assert.deepEqual(worked, { done: 3, failed: 2, finished: true });
+    assert.equal((await town.poolStatus(pool, "parked")).tasks.bad.error, "Error: no such record");
+    assert.deepEqual(await town.retryTasks(pool), { retried: 1 });
+    await town.addTasks(pool, [{ task_id: "bad", args: [7] }], ECHO);
+    assert.equal((await town.work(pool, "me")).done, 1);
+    const results = Object.entries((await town.poolStatus(pool)).tasks).map(([id, it]) => [id, it.result]);
+    assert.deepEqual(results, [["slow", 4], ["flaky", 5], ["bad", 7], ["__proto__", 9]]);
+    for await (const progress of town.watchPool(pool)) assert.equal(progress.done, 4);
+    assert.ok((await town.listPools()).some((it) => it.pool_id === pool));
+  });
+
   test(`${wire}: a long integer keeps its value and its signature`, async (t) => {
     const town = await client(t);
     const source = "fn next(n):\n  S big = 12345678901234567891\n  D n + 1";

@@ -5,9 +5,9 @@ from __future__ import annotations
 import getpass
 import os
 import sys
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
@@ -19,9 +19,12 @@ from town.cli.serve_options import settings_of, store_option
 if TYPE_CHECKING:
     from protocol.operations import Operation
     from protocol.refusals import Refused
+    from town.agents.clients.tasks import TaskClient
     from town.server.mcp.tools import Perform
 
-_ONLY_HERE = ("model", "fetch_folder", "fetch_origin", "fetch_plugin", "key_cap", "total_cap")
+T = TypeVar("T")
+
+_ONLY_HERE = ("model", "fetch_folder", "fetch_origin", "fetch_plugin", "fetch_ttl_s", "key_cap", "total_cap")
 _BAD_INPUT = (401, 404, 413)
 
 url_option = click.option(
@@ -74,6 +77,45 @@ def call(name: str, options: Mapping[str, Any], **fields: Any) -> Any:
         _fail(refusal, as_json=options["as_json"])
 
 
+def with_client(
+    options: Mapping[str, Any], use: Callable[[TaskClient], Awaitable[T]], *, runs_tasks: bool = False
+) -> T:
+    """For a command that makes many calls. A refusal ends it."""
+    import trio
+
+    from protocol.refusals import Refused
+    from town.agents.clients.connecting import connect_tasks
+    from town.agents.clients.tasks import TaskClient
+
+    url, key = daemon_url(options), _checked(options["key"].strip())
+
+    async def perform() -> T:
+        if url is not None:
+            async with connect_tasks(url, key, "http") as town:
+                return await use(town)
+        async with reaching(None, options, runs_tasks=runs_tasks) as ask:
+            return await use(TaskClient(_WithKey(ask, key)))
+
+    try:
+        return trio.run(perform)
+    except Refused as refusal:
+        _fail(refusal, as_json=options["as_json"])
+
+
+class _WithKey:
+    def __init__(self, ask: Perform, key: str) -> None:
+        self._ask, self._key = ask, key
+
+    async def call(self, operation: Operation[Any, Any], request: Any) -> Any:
+        return await self._ask(operation, request, self._key)
+
+
+def _checked(key: str) -> str:
+    if not (key.isascii() and key.isprintable()):
+        raise InputError("the key holds a character that no key has. Copy it again.")
+    return key
+
+
 def daemon_url(options: Mapping[str, Any]) -> str | None:
     def typed(name: str) -> bool:
         source = click.get_current_context().get_parameter_source(name)
@@ -100,9 +142,7 @@ async def reaching(
         address = normalise_url(url)
 
         async def over_http(operation: Operation[Any, Any], request: Any, key: str) -> object:
-            if not (key.isascii() and key.isprintable()):
-                raise InputError("the key holds a character that no key has. Copy it again.")
-            async with connect(address, Keys(bearer=key), "http") as client:
+            async with connect(address, Keys(bearer=_checked(key)), "http") as client:
                 return await client.call(operation, request)
 
         yield over_http

@@ -25,7 +25,7 @@ from town.cli.serve_options import engine_options, store_option
 @store_option
 @engine_options
 def serve_mcp(transport: str, port: int, **options: Any) -> None:
-    """Give an MCP host the ten atp_* tools.
+    """Give an MCP host the atp_* tools.
 
     Each takes api_key. On stdio, TOWN_API_KEY stands in for a missing one.
     """

@@ -6,16 +6,14 @@ from typing import Any, BinaryIO
 import click
 
 from town.base.errors import InputError
-from town.cli.atp.reach import call, key_options
+from town.cli.atp.reach import call, key_options, with_client
 from town.cli.atp.tasks import agent_option, json_or_text, show_fields
 from town.cli.options import Seconds, stacked
 from town.cli.output import print_json, print_table
 
 _file_argument = click.argument("file", type=click.File("rb"))
-_pool_option = click.option("--pool", "pool_id", required=True, help="The pool's id.")
-_task_options = stacked(
-    _pool_option, click.option("--task-id", required=True, help="The task."), agent_option
-)
+pool_option = click.option("--pool", "pool_id", required=True, help="The pool's id.")
+task_options = stacked(pool_option, click.option("--task-id", required=True, help="The task."), agent_option)
 _fence_option = click.option("--fence", help="The fence that the claim was won with.")
 _policy_options = stacked(
     click.option("--require-signed", is_flag=True, help="Refuse a fact with no signature."),
@@ -66,49 +64,49 @@ def savings(file: BinaryIO, **options: Any) -> None:
 
 
 @click.command(epilog="Example: town atp claim --pool research --task-id acme --agent scout --lease 60")
-@_task_options
+@task_options
 @click.option("--lease", type=Seconds(), help="Let the claim lapse after this long, unless it is renewed.")
 @key_options
 def claim(lease: float | None, **options: Any) -> None:
     """Ask for a task in a pool. Of all who ask, one wins."""
-    show_fields(call("claim_task", options, lease_s=lease, **_task(options)), options)
+    show_fields(call("claim_task", options, lease_s=lease, **task_of(options)), options)
 
 
 @click.command(
     epilog="Example: town atp renew --pool research --task-id acme --agent scout --fence 1 --lease 60"
 )
-@_task_options
+@task_options
 @click.option("--fence", required=True, help="The fence that the claim was won with.")
 @click.option("--lease", type=Seconds(), required=True, help="The new lease, from now.")
 @key_options
 def renew(fence: str, lease: float, **options: Any) -> None:
     """Keep a claim from lapsing."""
-    show_fields(call("renew_task", options, fence=fence, lease_s=lease, **_task(options)), options)
+    show_fields(call("renew_task", options, fence=fence, lease_s=lease, **task_of(options)), options)
 
 
 @click.command(epilog="Example: town atp release --pool research --task-id acme --agent scout")
-@_task_options
+@task_options
 @_fence_option
 @key_options
 def release(fence: str | None, **options: Any) -> None:
     """Give up a claim."""
-    show_fields(call("release_task", options, fence=fence, **_task(options)), options)
+    show_fields(call("release_task", options, fence=fence, **task_of(options)), options)
 
 
 @click.command(epilog="Example: town atp complete --pool research --task-id acme --agent scout")
-@_task_options
+@task_options
 @_fence_option
 @click.option("--result", metavar="VALUE", help="JSON or text to keep with the task.")
 @key_options
 def complete(fence: str | None, result: str | None, **options: Any) -> None:
     """Mark a claimed task done."""
     kept = result and json_or_text(result)
-    show_fields(call("complete_task", options, fence=fence, result=kept, **_task(options)), options)
+    show_fields(call("complete_task", options, fence=fence, result=kept, **task_of(options)), options)
 
 
 @click.command(epilog="Example: town atp merge scout.json --pool research")
 @_file_argument
-@_pool_option
+@pool_option
 @_policy_options
 @key_options
 def merge(file: BinaryIO, pool_id: str, **options: Any) -> None:
@@ -117,19 +115,38 @@ def merge(file: BinaryIO, pool_id: str, **options: Any) -> None:
 
 
 @click.command(epilog="Example: town atp pool --pool research")
-@_pool_option
+@pool_option
 @click.option("--tasks", is_flag=True, help="Print its tasks and their results, not its facts.")
-@click.option("--delete", is_flag=True, help="Empty it.")
+@click.option(
+    "--state",
+    type=click.Choice(["open", "claimed", "waiting", "parked", "done"], case_sensitive=False),
+    help="Print only these tasks.",
+)
+@click.option("--delete", is_flag=True, help="Delete it, with its tasks and facts.")
 @key_options
-def pool(pool_id: str, tasks: bool, delete: bool, **options: Any) -> None:
-    """Print a pool's merged transcript."""
-    if tasks and delete:
+def pool(pool_id: str, tasks: bool, state: Any, delete: bool, **options: Any) -> None:
+    """Print a pool's facts or tasks, or delete it."""
+    if (tasks or state) and delete:
         raise click.UsageError("Give --tasks or --delete, not both.")
-    name = "delete_pool" if delete else "pool_status" if tasks else "pool_transcript"
-    print_json(call(name, options, pool_id=pool_id))
+    if delete:
+        print_json(call("delete_pool", options, pool_id=pool_id))
+    elif tasks or state:
+        print_json(with_client(options, lambda town: town.pool_status(pool_id, state)))
+    else:
+        print_json(with_client(options, lambda town: town.pool_transcript(pool_id)))
 
 
-def _task(options: dict[str, Any]) -> dict[str, str]:
+@click.command(epilog="Example: town atp invalidate --pool research --prefix https://api.example/")
+@pool_option
+@click.option("--uri", help="One uri, or a stipulation's name.")
+@click.option("--prefix", help="Every one that starts with this.")
+@key_options
+def invalidate(pool_id: str, uri: str | None, prefix: str | None, **options: Any) -> None:
+    """Drop facts from a pool, so they are fetched again."""
+    show_fields(call("invalidate", options, pool_id=pool_id, uri=uri, prefix=prefix), options)
+
+
+def task_of(options: dict[str, Any]) -> dict[str, str]:
     return {name: options[name] for name in ("pool_id", "task_id", "agent")}
 
 
@@ -152,4 +169,4 @@ def _read(file: BinaryIO) -> Any:
         raise InputError(f"{file.name}: {error}.") from None
 
 
-COMMANDS = (export, inherit, verify, savings, claim, renew, release, complete, merge, pool)
+COMMANDS = (export, inherit, verify, savings, claim, renew, release, complete, merge, pool, invalidate)

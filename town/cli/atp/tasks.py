@@ -40,6 +40,7 @@ class _WithLists(click.Command):
 @click.option("--task-id", help="A label.")
 @click.option("--pool", help="Share what is loaded with this pool.")
 @click.option("--timeout", type=Seconds(), help="When the task is killed.")
+@click.option("--ttl", type=Seconds(), help="When what it fetches expires.")
 @engine_options
 @key_options
 def run(
@@ -58,6 +59,7 @@ def run(
         source=source and read_source(source),
         pool_id=options["pool"],
         timeout_s=options["timeout"],
+        ttl_s=options["ttl"],
         **{name: options[name] for name in ("agent", "kind", "description", "task_id")},
     )
     if options["as_json"]:
@@ -65,6 +67,8 @@ def run(
     else:
         say(f"{json.dumps(result.value, ensure_ascii=False)} (conf {result.conf})")
         say(f"model calls: {result.llm_calls}, fetches: {result.fetches}", err=True)
+        if result.authored_atl:
+            say(f"The model wrote:\n{result.authored_atl.rstrip()}", err=True)
 
 
 @click.command(epilog="Example: town atp usage")
@@ -76,11 +80,16 @@ def usage(**options: Any) -> None:
 
 @click.command(epilog="Example: town atp agents")
 @click.option("--delete", metavar="NAME", help="Forget this agent's functions, facts and signing key.")
+@click.option("--show", metavar="NAME", help="Print this agent's functions and stipulations.")
 @key_options
-def agents(delete: str | None, **options: Any) -> None:
-    """List this key's agents, or delete one."""
+def agents(delete: str | None, show: str | None, **options: Any) -> None:
+    """List this key's agents, or show or delete one."""
+    if delete is not None and show is not None:
+        raise click.UsageError("Give --show or --delete, not both.")
     if delete is not None:
         show_fields(call("delete_agent", options, agent=delete), options)
+    elif show is not None:
+        _show_agent(call("read_agent", options, agent=show), options)
     elif options["as_json"]:
         print_json(call("list_agents", options))
     else:
@@ -89,6 +98,36 @@ def agents(delete: str | None, **options: Any) -> None:
             for it in call("list_agents", options).agents
         ]
         print_table(["Agent", "Functions", "Facts", "Bytes", "Public key"], rows)
+
+
+@click.command(epilog="Example: town atp forget --agent scout --fn value_it")
+@agent_option
+@click.option("--fn", multiple=True, help="A function. Repeatable, as the next two are.")
+@click.option("--stipulation", multiple=True, help="A stipulation's name.")
+@click.option("--uri", multiple=True, help="An exhibit's uri.")
+@click.option("--prefix", help="Every uri that starts with this.")
+@key_options
+def forget(agent: str, prefix: str | None, **options: Any) -> None:
+    """Drop some of an agent's functions or facts."""
+    named = {"functions": options["fn"], "stipulations": options["stipulation"], "uris": options["uri"]}
+    if prefix is None and not any(named.values()):
+        raise click.UsageError("Say what to drop: --fn, --stipulation, --uri or --prefix.")
+    show_fields(call("forget", options, agent=agent, prefix=prefix, **named), options)
+
+
+def _show_agent(contents: Any, options: dict[str, Any]) -> None:
+    if options["as_json"]:
+        print_json(contents)
+        return
+    for source in dict.fromkeys(contents.functions.values()):
+        say(f"{source.strip()}\n")
+    for name, value in contents.stipulations.items():
+        told = (
+            f"{json.dumps(value['data'], ensure_ascii=False)} (conf {value['conf']})"
+            if value
+            else "(not JSON)"
+        )
+        say(f"S {name} = {told}")
 
 
 def show_fields(response: Any, options: dict[str, Any]) -> None:
@@ -111,4 +150,4 @@ def json_or_text(word: str) -> Any:
         return word
 
 
-COMMANDS = (run, usage, agents)
+COMMANDS = (run, usage, agents, forget)

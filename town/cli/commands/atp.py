@@ -1,6 +1,6 @@
 import click
 
-from town.cli.atp import keys, pricing, serving, sharing, tasks
+from town.cli.atp import keys, members, pricing, queue, serving, sharing, tasks
 from town.cli.options import Section
 
 SECTION = Section.TASKS
@@ -8,7 +8,15 @@ SECTION = Section.TASKS
 
 @click.group(
     "atp",
-    commands=[*tasks.COMMANDS, *sharing.COMMANDS, *keys.COMMANDS, *pricing.COMMANDS, *serving.COMMANDS],
+    commands=[
+        *tasks.COMMANDS,
+        *sharing.COMMANDS,
+        *queue.COMMANDS,
+        *members.COMMANDS,
+        *keys.COMMANDS,
+        *pricing.COMMANDS,
+        *serving.COMMANDS,
+    ],
     epilog="Example: town atp keygen --owner your-name",
 )
 def command() -> None:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from protocol.operations import Operation
+from protocol.operations import Nothing, Operation
 from protocol.tasks import Admitted, Counts
 from town.coordinator.admissions import Offer
 from town.coordinator.internal import internal
@@ -20,6 +20,11 @@ class Open(Struct, frozen=True):
 class Opened(Struct, frozen=True):
     stamp: str
     state: AgentState
+
+
+class Borrow(Struct, frozen=True):
+    agent: str
+    agents_max: int
 
 
 class Save(Struct, frozen=True):
@@ -44,6 +49,8 @@ class TakeRoom(Struct, frozen=True):
     size: int
     pools_max: int
     bytes_max: int
+    spare: int = 0
+    """Taken as well, if there is plenty."""
 
 
 class GiveRoom(Struct, frozen=True):
@@ -72,11 +79,17 @@ class Connection(Struct, frozen=True):
 OPEN: Operation[Open, Opened | None] = internal(
     "open", "Read an agent, unless the caller's stamp is current. A new name makes one.", Open, Opened | None
 )
+BORROW: Operation[Borrow, AgentState] = internal(
+    "borrow", "Read an agent's key and functions. A new name makes one.", Borrow, AgentState
+)
 SAVE: Operation[Save, bool] = internal(
     "save", "Meter tasks and keep what they learnt. False if their copy was out of date.", Save, bool
 )
 IMPORT: Operation[Import, Admitted] = internal("import", "Give an agent what is new.", Import, Admitted)
-TAKE_ROOM: Operation[TakeRoom, None] = internal("take_room", "Count bytes in a pool.", TakeRoom, None)
+POOLS: Operation[Nothing, dict[str, int]] = internal("pools", "The bytes in each.", Nothing, dict[str, int])
+TAKE_ROOM: Operation[TakeRoom, int] = internal(
+    "take_room", "Count bytes in a pool, and say how many.", TakeRoom, int
+)
 GIVE_ROOM: Operation[GiveRoom, None] = internal("give_room", "Stop counting them.", GiveRoom, None)
 DRAW: Operation[Draw, Drawn] = internal("draw", "Take up to so many tokens from the bucket.", Draw, Drawn)
 CONNECT: Operation[Connection, None] = internal(

@@ -9,7 +9,7 @@ from protocol.tasks import Counts
 from protocol.transcripts.holdings import LINES_MAX
 from town.coordinator.admissions import stored_size
 from town.coordinator.leases import Leases
-from town.tasks.sandbox.state import AgentState, Change
+from town.tasks.sandbox.state import AgentState, Change, Dropped
 
 
 class StoredAgent(Struct):
@@ -20,6 +20,8 @@ class StoredAgent(Struct):
 
     def growth(self, change: Change) -> int:
         """What the change adds to the size, less what it replaces or pushes out."""
+        if change.dropped:
+            return -self._size_of(change.dropped)
         state, held = self.state, self.state.facts
         replaced = [old for fact in change.facts if (old := held.of_kind(fact.kind).get(fact.name))]
         pushed_out = held.lines[: max(0, len(held.lines) + len(change.lines) - LINES_MAX)]
@@ -29,6 +31,13 @@ class StoredAgent(Struct):
             growth += sum(len(program.source) for program in change.programs)
             growth -= sum(len(old.source) for old in state.programs if redefined.issuperset(old.functions))
         return growth + (len(msgspec.json.encode(change.packed)) if change.packed else 0)
+
+    def _size_of(self, dropped: Dropped) -> int:
+        state, held, functions = self.state, self.state.facts, set(dropped.functions)
+        gone = [held.exhibits[uri] for uri in dropped.exhibits if uri in held.exhibits]
+        gone += [held.stipulations[name] for name in dropped.stipulations if name in held.stipulations]
+        size = stored_size(gone, []) + sum(len(state.packed.get(name, b"")) for name in dropped.stipulations)
+        return size + sum(len(old.source) for old in state.programs if functions.issuperset(old.functions))
 
 
 class AccountState(Struct):

@@ -7,11 +7,13 @@ from msgspec import structs
 from protocol import tasks as t
 from protocol.operations import Nothing, tasks
 from protocol.refusals import Refused
-from protocol.transcripts import Transcript, public_key_text
+from protocol.transcripts import Facts, Transcript, public_key_text
 from protocol.transcripts.savings import METHOD
 from town.coordinator.machine import Machine, handles
 from town.tasks.accounts import calls, facts
-from town.tasks.sandbox.state import AgentState, Change
+from town.tasks.sandbox.state import AgentState, Change, Dropped
+
+_SPARES_IN_PLENTY = 64
 
 
 def new_stamp() -> str:
@@ -29,6 +31,11 @@ class AccountMachine(Machine[facts.AccountState]):
     def open(self, _caller: str, request: calls.Open) -> calls.Opened | None:
         agent = self.state.agents.get(request.agent) or self._create(request.agent, request.agents_max)
         return None if agent.stamp == request.stamp else calls.Opened(agent.stamp, agent.state)
+
+    @handles(calls.BORROW)
+    def borrow(self, _caller: str, request: calls.Borrow) -> AgentState:
+        agent = self.state.agents.get(request.agent) or self._create(request.agent, request.agents_max)
+        return AgentState(agent.state.seed, agent.state.programs)
 
     @handles(calls.SAVE)
     def save(self, _caller: str, request: calls.Save) -> bool:
@@ -50,6 +57,8 @@ class AccountMachine(Machine[facts.AccountState]):
     @handles(calls.IMPORT)
     def inherit(self, _caller: str, request: calls.Import) -> t.Admitted:
         agent = self.state.agents.get(request.agent) or facts.StoredAgent(AgentState(""), "")
+        if expired := agent.state.expired():
+            self.record(facts.Changed(request.agent, new_stamp(), [expired]))
         new = agent.state.facts.sift(request.offer.facts, request.offer.lines)
         change = Change(facts=new.facts, lines=new.lines)
         if not self._has_room(agent.growth(change), request.bytes_max):
@@ -58,13 +67,32 @@ class AccountMachine(Machine[facts.AccountState]):
             self._create(request.agent, request.agents_max)
         if change:
             self.record(facts.Changed(request.agent, new_stamp(), [change]))
-        return t.Admitted(len(new.facts), new.conflicts)
+        return t.Admitted(len(new.facts), new.conflicts, expired=new.expired)
 
     @handles(tasks.EXPORT_TRANSCRIPT)
     def export(self, _caller: str, request: t.AgentName) -> Transcript:
-        if request.agent not in self.state.agents:
-            raise Refused("unknown_agent", agent=request.agent)
-        return self.state.agents[request.agent].state.facts.export(raw=True)
+        return self._known(request.agent).facts.export(raw=True)
+
+    @handles(tasks.READ_AGENT)
+    def read(self, _caller: str, request: t.AgentName) -> t.AgentContents:
+        agent = self._known(request.agent)
+        live = Facts({}, agent.facts.stipulations).export(raw=True).stipulations
+        return t.AgentContents(request.agent, agent.functions, dict.fromkeys(agent.packed) | live)
+
+    @handles(tasks.FORGET)
+    def forget(self, _caller: str, request: t.Forget) -> t.Dropped:
+        agent, prefix = self._known(request.agent), request.prefix
+        uris = request.uris + [
+            uri for uri in agent.facts.exhibits if prefix is not None and uri.startswith(prefix)
+        ]
+        dropped = Dropped(
+            sorted(agent.functions.keys() & request.functions),
+            sorted({name for name in request.stipulations if agent.stipulation(name)}),
+            sorted(agent.facts.exhibits.keys() & uris),
+        )
+        if count := sum(map(len, structs.astuple(dropped))):
+            self.record(facts.Changed(request.agent, new_stamp(), [Change(dropped=dropped)]))
+        return t.Dropped(count)
 
     @handles(tasks.LIST_AGENTS)
     def list_agents(self, _caller: str, _request: Nothing) -> t.AgentList:
@@ -87,13 +115,20 @@ class AccountMachine(Machine[facts.AccountState]):
             savings_method=METHOD,
         )
 
+    @handles(calls.POOLS)
+    def pools(self, _caller: str, _request: Nothing) -> dict[str, int]:
+        return self.state.pools
+
     @handles(calls.TAKE_ROOM)
-    def take_room(self, _caller: str, request: calls.TakeRoom) -> None:
+    def take_room(self, _caller: str, request: calls.TakeRoom) -> int:
         if request.pool_id not in self.state.pools and len(self.state.pools) >= request.pools_max:
             raise _over_quota("pools", request.pools_max)
         if not self._has_room(request.size, request.bytes_max):
             raise _over_quota("stored_bytes", request.bytes_max)
-        self.record(facts.Pooled(request.pool_id, request.size))
+        # Near the quota, room that one worker holds in reserve would be missed by another.
+        plenty = self._has_room(request.size + _SPARES_IN_PLENTY * request.spare, request.bytes_max)
+        self.record(facts.Pooled(request.pool_id, size := request.size + request.spare * plenty))
+        return size
 
     @handles(calls.GIVE_ROOM)
     def give_room(self, _caller: str, request: calls.GiveRoom) -> None:
@@ -124,6 +159,11 @@ class AccountMachine(Machine[facts.AccountState]):
     def on_time(self) -> None:
         while (due := self.state.connections.next_expiry())[0] <= self.now:
             self.record(facts.Disconnected(due[1]))
+
+    def _known(self, name: str) -> AgentState:
+        if name not in self.state.agents:
+            raise Refused("unknown_agent", agent=name)
+        return self.state.agents[name].state
 
     def _create(self, name: str, agents_max: int) -> facts.StoredAgent:
         if len(self.state.agents) >= agents_max:

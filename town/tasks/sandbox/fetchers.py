@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import trio
 
-from town.base import http
 from town.base.errors import InputError
 from town.base.json_values import JsonError, parse_json
-from town.base.text import excerpt
-from town.base.urls import normalise_url, origin, withhold_credentials
 from town.tasks.sandbox.run import Fetch, FetchError
+
+if TYPE_CHECKING:
+    from town.tasks.pacing import Pace
 
 FILE_BYTES_MAX = 10_000_000
 
@@ -30,6 +30,21 @@ SAMPLES: dict[str, dict[str, Any]] = {
 
 class UnknownUri(FetchError):
     """This fetcher has nothing by that name, and the next one may be asked."""
+
+
+class TryLater(FetchError):
+    """The source is down or busy, so a pool tries the task again. A plugin may raise it too."""
+
+    def __init__(self, reason: str, retry_after_s: float | None = None, *, was_sent: bool = True) -> None:
+        super().__init__(reason)
+        self.retry_after_s, self.was_sent = retry_after_s, was_sent
+
+
+class Expiring(NamedTuple):
+    """A fetched value with its own time to live. A plugin may return one."""
+
+    value: Any
+    ttl_s: float
 
 
 async def fetch_sample(uri: str, fresh: bool = False) -> Any:
@@ -60,31 +75,6 @@ def folder_fetcher(folder: Path) -> Fetch:
 
 
 @asynccontextmanager
-async def open_http_fetcher(origins: Sequence[str]) -> AsyncIterator[Fetch]:
-    """GET, from these origins only. A redirect is a failure, since it could lead anywhere."""
-    allowed = set(map(_whole_origin, origins))
-
-    async def fetch(uri: str, fresh: bool) -> Any:
-        # Parsers disagree about where the host ends when any of these stands near it.
-        authority = "/".join(uri.split("/")[:3])
-        if origin(uri) not in allowed or any(mark in authority for mark in "@\\") or not uri.isprintable():
-            raise UnknownUri("it is not at an origin that may be fetched")
-        headers = {"Accept": "application/json, text/*;q=0.5"} | (
-            {"Cache-Control": "no-cache"} if fresh else {}
-        )
-        try:
-            reply = await http.exchange(client, "GET", uri, headers=headers, timeout_s=float("inf"))
-            reply.require_success()
-        except http.HttpFailure as failure:
-            raise FetchError(f"Town saw {failure}") from None
-        media_type = reply.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-        return _decoded(reply.body, is_json=media_type.endswith("json"))
-
-    async with http.new_client() as client:
-        yield fetch
-
-
-@asynccontextmanager
 async def open_fetcher(
     *,
     table: Mapping[str, Any] | None = None,
@@ -92,36 +82,55 @@ async def open_fetcher(
     origins: Sequence[str] = (),
     plugin: str | None = None,
 ) -> AsyncIterator[Fetch]:
-    """Those that are given, asked in this order. With none, only the samples answer. Raises `InputError`."""
+    """`open_fetchers` for a run that keeps nothing, so that values come bare. Raises `InputError`."""
+
+    async def bare(uri: str, fresh: bool) -> Any:
+        found = await fetch(uri, fresh)
+        return found.value if isinstance(found, Expiring) else found
+
+    async with open_fetchers(table=table, folder=folder, origins=origins, plugin=plugin) as fetch:
+        yield bare
+
+
+@asynccontextmanager
+async def open_fetchers(
+    *,
+    table: Mapping[str, Any] | None = None,
+    folder: Path | None = None,
+    origins: Sequence[str] = (),
+    plugin: str | None = None,
+    ttl_s: float | None = None,
+    pace: Pace | None = None,
+) -> AsyncIterator[Fetch]:
+    """Those that are given, asked in this order. With none, only the samples answer. Raises `InputError`.
+
+    A value may come as `Expiring`. `ttl_s` is for those whose fetcher names no time to live.
+    """
     fetchers = [table_fetcher(table)] if table is not None else []
 
     async def fetch(uri: str, fresh: bool) -> Any:
         reasons = []
-        for fetcher in fetchers:
+        for fetcher in fetchers or [fetch_sample]:
             try:
-                return await fetcher(uri, fresh)
+                found = await fetcher(uri, fresh)
             except UnknownUri as error:
                 reasons.append(str(error))
+            else:
+                return found if ttl_s is None or isinstance(found, Expiring) else Expiring(found, ttl_s)
         raise UnknownUri("; ".join(reasons))
 
     async with AsyncExitStack() as stack:
         if folder is not None:
             fetchers.append(folder_fetcher(folder))
         if origins:
-            fetchers.append(await stack.enter_async_context(open_http_fetcher(origins)))
+            from town.tasks.http_fetcher import open_http_fetcher
+
+            fetchers.append(await stack.enter_async_context(open_http_fetcher(origins, pace)))
         if plugin is not None:
             from town.tasks.sandbox.plugins import open_plugin_fetcher
 
             fetchers.append(await stack.enter_async_context(open_plugin_fetcher(plugin)))
-        yield fetch if fetchers else fetch_sample
-
-
-def _whole_origin(typed: str) -> tuple[str, str, int] | None:
-    url = normalise_url(typed)
-    if url.rstrip("/").count("/") > 2 or "@" in url or "?" in url:
-        problem = "is more than an origin. Give only the scheme, host and port: every path there is allowed."
-        raise InputError(f"{excerpt(withhold_credentials(url))} {problem}")
-    return origin(url)
+        yield fetch
 
 
 def _read_file(root: Path, uri: str) -> Any:
@@ -137,11 +146,11 @@ def _read_file(root: Path, uri: str) -> Any:
             continue
         if len(data) > FILE_BYTES_MAX:
             raise FetchError(f"it is over the limit of {FILE_BYTES_MAX:,} bytes")
-        return _decoded(data, is_json=name.lower().endswith(".json"))
+        return decoded(data, is_json=name.lower().endswith(".json"))
     raise UnknownUri("the folder has no such file")
 
 
-def _decoded(data: bytes, *, is_json: bool) -> Any:
+def decoded(data: bytes, *, is_json: bool) -> Any:
     try:
         return parse_json(data) if is_json else data.decode("utf-8-sig")
     except JsonError as error:

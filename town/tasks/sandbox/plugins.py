@@ -19,8 +19,9 @@ import trio
 from actors import Actor, ActorError, ProcessActor, Ref, Restart, open_supervisor
 from protocol.atl import DEFAULT_LIMITS, AtlError
 from protocol.atl.runtime.jsonform import to_json
+from protocol.tasks import TTL_S_MAX
 from town.base.errors import InputError
-from town.tasks.sandbox.fetchers import UnknownUri
+from town.tasks.sandbox.fetchers import Expiring, TryLater, UnknownUri
 from town.tasks.sandbox.run import Fetch, FetchError
 
 PROCESSES_MAX = 8
@@ -33,6 +34,9 @@ class Fetched(msgspec.Struct):
     unknown: bool = False
     failure: str | None = None
     details: str | None = None
+    may_pass: bool = False
+    retry_after_s: float | None = None
+    ttl_s: float | None = None
 
 
 class PluginHost(Actor[str, Fetched]):
@@ -54,7 +58,13 @@ class PluginHost(Actor[str, Fetched]):
         try:
             value = self._fetch(uri)
             value = await value if inspect.isawaitable(value) else value
-            return Fetched(to_json(value, DEFAULT_LIMITS, "the plugin's answer"))
+            value, ttl_s = (
+                (value.value, _seconds(value.ttl_s)) if isinstance(value, Expiring) else (value, None)
+            )
+            return Fetched(to_json(value, DEFAULT_LIMITS, "the plugin's answer"), ttl_s=ttl_s)
+        except TryLater as error:
+            wait_s = error.retry_after_s and _seconds(error.retry_after_s)
+            return Fetched(failure="the plugin's source is busy", may_pass=True, retry_after_s=wait_s)
         except LookupError:
             return Fetched(unknown=True)
         except AtlError as error:
@@ -62,8 +72,14 @@ class PluginHost(Actor[str, Fetched]):
         except Exception as error:
             # Its text may hold the operator's secrets, so the program learns only its type.
             return Fetched(
-                failure=f"the plugin raised {type(error).__name__}", details=traceback.format_exc()
+                failure=f"the plugin raised {type(error).__name__}",
+                details=traceback.format_exc(),
+                may_pass=True,
             )
+
+
+def _seconds(given: float) -> float:
+    return max(0.0, min(float(given), TTL_S_MAX))
 
 
 @asynccontextmanager
@@ -96,14 +112,18 @@ async def open_plugin_fetcher(target: str) -> AsyncIterator[Fetch]:
             async with room:
                 fetched = await ask(uri)
         except ActorError:
-            raise FetchError("the plugin's process ended") from None
+            raise TryLater("the plugin's process ended") from None
         if fetched.details:
             logger.warning("the fetcher %s failed:\n%s", target, fetched.details)
         if fetched.unknown:
             raise UnknownUri("the plugin does not know it")
         if fetched.failure:
-            raise FetchError(fetched.failure)
-        return fetched.value
+            raise (
+                TryLater(fetched.failure, fetched.retry_after_s)
+                if fetched.may_pass
+                else FetchError(fetched.failure)
+            )
+        return fetched.value if fetched.ttl_s is None else Expiring(fetched.value, fetched.ttl_s)
 
     async with open_supervisor(name="fetchers", observer=lambda notice: None) as supervisor:
         try:

@@ -88,6 +88,8 @@ class Sandbox:
 
     def start(self, agent: AgentState, call: Call, timeout_s: float, since_s: float) -> Run:
         """The first half of `run`, so one task can drive many. `finish` each in order, or `abandon` it."""
+        if agent.key not in self._dispatcher.lanes:
+            agent.drop_expired()
         try:
             run = Run(agent, call, _encoded(call), timeout_s, since_s)
         except AtlError as error:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import heapq
 import itertools
+import math
 import time
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -16,6 +19,12 @@ from town.tasks.sandbox.messages import NULL, Program, Stipulated
 _serials = itertools.count(1)
 
 
+class Dropped(msgspec.Struct, frozen=True, omit_defaults=True):
+    functions: list[str] = []
+    stipulations: list[str] = []
+    exhibits: list[str] = []
+
+
 class Change(msgspec.Struct, omit_defaults=True):
     """What one run or import adds. Applying an agent's changes in order rebuilds it."""
 
@@ -25,9 +34,11 @@ class Change(msgspec.Struct, omit_defaults=True):
     """Uris whose exhibit in `facts` replaces the one that is held."""
     packed: dict[str, msgspec.Raw] = {}
     lines: list[str] = []
+    dropped: Dropped | None = None
+    """A change that drops does nothing else."""
 
     def __bool__(self) -> bool:
-        return bool(self.programs or self.facts or self.packed or self.lines)
+        return bool(self.programs or self.facts or self.packed or self.lines or self.dropped)
 
 
 class AgentState(msgspec.Struct, dict=True):
@@ -67,8 +78,47 @@ class AgentState(msgspec.Struct, dict=True):
         """Moves on when a replica could be wrong, rather than only incomplete."""
         return 0
 
-    def sign(self, kind: Kind, name: str, value: Any) -> Fact:
-        return sign_fact(self.signer, kind, name, value, time.time())
+    @cached_property
+    def ttl_s(self) -> float | None:
+        """For what it signs, unless that has its own."""
+        return None
+
+    @cached_property
+    def _expiries(self) -> list[tuple[float, Kind, str]]:
+        """A heap. An entry outlives a fact that is replaced."""
+        held = (*self.facts.exhibits.values(), *self.facts.stipulations.values())
+        return sorted((fact.expires_at, fact.kind, fact.name) for fact in held if fact.expires_at < math.inf)
+
+    def sign(self, kind: Kind, name: str, value: Any, ttl_s: float | None = None) -> Fact:
+        return sign_fact(self.signer, kind, name, value, time.time(), self.ttl_s if ttl_s is None else ttl_s)
+
+    def stand_in(self, programs: Sequence[Program], stipulations: Iterable[str]) -> AgentState:
+        """An agent with the same key, these functions, those of its stipulations, and no exhibits."""
+        other = AgentState(self.seed, list(programs))
+        other.signer = self.signer
+        for name in stipulations:
+            if name in self.facts.stipulations:
+                other.facts.stipulations[name] = self.facts.stipulations[name]
+            if name in self.packed:
+                other.packed[name] = self.packed[name]
+        return other
+
+    def expired(self) -> Change | None:
+        """The change that drops the facts whose time is up. It is given once, so apply it."""
+        heap, now_s = self._expiries, time.time()
+        if not heap or heap[0][0] > now_s:
+            return None
+        names: dict[Kind, set[str]] = {"exhibit": set(), "stipulation": set()}
+        while heap and heap[0][0] <= now_s:
+            _, kind, name = heapq.heappop(heap)
+            if (fact := self.facts.of_kind(kind).get(name)) and fact.expires_at <= now_s:
+                names[kind].add(name)
+        dropped = Dropped([], sorted(names["stipulation"]), sorted(names["exhibit"]))
+        return Change(dropped=dropped) if any(names.values()) else None
+
+    def drop_expired(self) -> None:
+        if change := self.expired():
+            self.apply(change)
 
     def stipulation(self, name: str) -> Stipulated | None:
         if name in self.packed:
@@ -78,14 +128,35 @@ class AgentState(msgspec.Struct, dict=True):
 
     def apply(self, change: Change) -> Change:
         """Take a change whose facts are already verified, and return the part of it that was new."""
+        if change.dropped:
+            self._drop(change.dropped)
+            return change
         programs = [program for program in change.programs if self._define(program)]
         replaced = [uri for uri in change.refetched if self.facts.exhibits.pop(uri, None)]
         packed = {name: raw.copy() for name, raw in change.packed.items() if self.stipulation(name) is None}
         facts = self.facts.add([fact for fact in change.facts if not self._hides(fact)], change.lines)
         self.packed |= packed
+        for fact in facts if "_expiries" in self.__dict__ else ():
+            if fact.expires_at < math.inf:
+                heapq.heappush(self._expiries, (fact.expires_at, fact.kind, fact.name))
         if replaced or len(facts) < len(change.facts) or len(packed) < len(change.packed):
             self.revision += 1
         return Change(programs, facts, change.refetched, packed, change.lines)
+
+    def _drop(self, dropped: Dropped) -> None:
+        for uri in dropped.exhibits:
+            self.facts.exhibits.pop(uri, None)
+        for name in dropped.stipulations:
+            self.facts.stipulations.pop(name, None)
+            self.packed.pop(name, None)
+        self._undefine(set(dropped.functions))
+        self.revision += 1
+
+    def _undefine(self, names: set[str]) -> None:
+        older = [(each.source, tuple(n for n in each.functions if n not in names)) for each in self.programs]
+        self.programs = [Program(source, kept) for source, kept in older if kept]
+        for name in names:
+            self.functions.pop(name, None)
 
     def _hides(self, fact: Fact) -> bool:
         """Whether a stipulation with no transcript form came first."""
@@ -97,10 +168,7 @@ class AgentState(msgspec.Struct, dict=True):
         if all(self.functions.get(name) == program.source for name in names):
             return False
         if any(name in self.functions for name in names):
-            older = [
-                (each.source, tuple(n for n in each.functions if n not in names)) for each in self.programs
-            ]
-            self.programs = [Program(source, kept) for source, kept in older if kept]
+            self._undefine(names)
             self.revision += 1
         self.programs.append(program)
         self.functions.update(dict.fromkeys(program.functions, program.source))

@@ -1,0 +1,100 @@
+// Queueing a pool's tasks, and working through them.
+
+import { isRefused, Refused } from "./calls.js";
+import type { AtpClient } from "./client.js";
+import { stringifyJson } from "./json.js";
+import type { Assignment, NewTask, TaskFunction, Worked } from "./operations.js";
+
+const BATCH_BYTES = (1 << 20) - 2048;
+const BATCH_TASKS = 10_000;
+const WAIT_S = 25;
+
+export interface WorkOptions {
+  /** Returns the task's result. What it throws may have `retry: false`, or `retry_after_s`. */
+  handler?: (task: Assignment) => unknown;
+  /** How many tasks to have in hand. Default: 1. */
+  at_once?: number;
+  /** Default: 30. It is renewed while a task is in hand. */
+  lease_s?: number;
+  /** Wait for new tasks even if all are finished. */
+  forever?: boolean;
+}
+
+export function* batchesOf(tasks: Array<string | NewTask>, fn: TaskFunction | undefined): Generator<NewTask[]> {
+  const bytesOf = (value: unknown) => new TextEncoder().encode(stringifyJson(value)).length + 1;
+  const room = BATCH_BYTES - bytesOf(fn ?? null);
+  let [batch, size] = [[] as NewTask[], 0];
+  for (const given of tasks) {
+    const task = typeof given === "string" ? { task_id: given, args: [given] } : given;
+    const length = bytesOf(task);
+    if (batch.length && (size + length > room || batch.length === BATCH_TASKS)) {
+      yield batch;
+      [batch, size] = [[], 0];
+    }
+    batch.push(task);
+    size += length;
+  }
+  if (batch.length) yield batch;
+}
+
+export async function workOn(town: AtpClient, pool_id: string, agent: string, options: WorkOptions): Promise<Worked> {
+  const { handler, at_once = 1, lease_s = 30, forever = false } = options;
+  const total = { done: 0, failed: 0, finished: true };
+  let broken = false;
+
+  async function step(): Promise<Worked> {
+    if (!handler) return town.call("work_pool", { pool_id, agent, at_once, lease_s, forever });
+    const { task, finished } = await town.nextTask(pool_id, agent, { lease_s, wait_s: WAIT_S, forever });
+    const state = task && (await attempt(town, { pool_id, agent, lease_s }, task, handler));
+    return { done: Number(state === "done"), failed: Number(state === "failed"), finished };
+  }
+
+  async function lane(): Promise<void> {
+    try {
+      while (!broken) {
+        const { done, failed, finished } = await step();
+        total.done += done;
+        total.failed += failed;
+        if (finished && !forever) return;
+      }
+    } catch (error) {
+      broken = true;
+      throw error;
+    }
+  }
+
+  await Promise.all(Array.from({ length: handler ? at_once : 1 }, lane));
+  return total;
+}
+
+async function attempt(
+  town: AtpClient,
+  { pool_id, agent, lease_s }: { pool_id: string; agent: string; lease_s: number },
+  task: Assignment,
+  handler: (task: Assignment) => unknown,
+): Promise<"done" | "failed" | "lapsed"> {
+  const held = { pool_id, task_id: task.task_id, agent, fence: task.fence };
+  const renew = () => town.call("renew_task", { ...held, lease_s }).catch(() => {});
+  const renewing = setInterval(renew, (1000 * lease_s) / 3);
+  try {
+    let failure: any;
+    try {
+      const result = await handler(task);
+      stringifyJson(result ?? null); // A result that cannot be sent is the task's failure.
+      failure = await town.call("complete_task", { ...held, result }).then(() => null, (refusal) => ({ refusal }));
+      if (!failure) return "done";
+    } catch (error) {
+      failure = { error };
+    }
+    if (failure.refusal && !isRefused(failure.refusal, "too_large")) throw failure.refusal;
+    const error = failure.refusal ?? failure.error;
+    const { retry = !failure.refusal, retry_after_s } = (error instanceof Refused ? error.fields : error) ?? {};
+    await town.call("fail_task", { ...held, error: String(error).slice(0, 2000), retry, retry_after_s });
+    return "failed";
+  } catch (error) {
+    if (isRefused(error, "stale_fence")) return "lapsed";
+    throw error;
+  } finally {
+    clearInterval(renewing);
+  }
+}
