@@ -4,16 +4,18 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 import trio
-from msgspec import Struct
+from msgspec import Struct, field
 
 from protocol.operations import Operation
 from town.coordinator.internal import internal
+from town.coordinator.leases import Leases
 from town.coordinator.machine import Machine, handles
 from town.coordinator.scopes import Scopes
 
 
 class PaceState(Struct):
-    free_at: float = 0.0
+    booking: Leases = field(default_factory=Leases)
+    """One lease, which ends at the next free moment."""
     version: Literal[1] = 1
 
 
@@ -21,7 +23,8 @@ class Booked(Struct, frozen=True, array_like=True, tag="booked"):
     until: float
 
     def apply(self, state: PaceState, at: float) -> None:
-        state.free_at = self.until
+        state.booking = Leases()
+        state.booking.grant("", "", "", self.until)
 
 
 class Book(Struct, frozen=True):
@@ -48,7 +51,8 @@ class PaceMachine(Machine[PaceState]):
 
     @handles(BOOK)
     def book(self, _caller: str, request: Book) -> float:
-        wait_s = max(self.state.free_at - self.now, 0.0)
+        booking = self.state.booking
+        wait_s = max(booking.next_expiry()[0] - self.now, 0.0) if booking.live else 0.0
         if request.pause:
             self.record(Booked(self.now + max(wait_s, request.gap_s)))
         elif request.gap_s and wait_s <= request.patience_s:
