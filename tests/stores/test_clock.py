@@ -9,6 +9,7 @@ from protocol.operations import Nothing, runs, tasks
 from protocol.refusals import Refused
 from tests.stores.nodes import open_node
 from town.coordinator import spend
+from town.coordinator.pools.calls import Member
 from town.coordinator.pools.machine import PoolMachine
 from town.coordinator.runs.admission import hash_secret
 from town.coordinator.runs.evidence import Evidence
@@ -30,7 +31,7 @@ def set_clock(monkeypatch):
 async def test_a_lease_keeps_the_time_that_it_had_left_across_restarts(address, set_clock):
     async def claim(node, task_id, agent):
         request = t.ClaimTask(pool_id="p", task_id=task_id, agent=agent, lease_s=100)
-        return await node.call(PoolMachine, "p", tasks.CLAIM_TASK, request, "key")
+        return await node.call(PoolMachine, "p", tasks.CLAIM_TASK, request, str(Member("key", "owner")))
 
     set_clock(DAY_S)
     async with open_node(address) as node:

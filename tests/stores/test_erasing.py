@@ -5,20 +5,22 @@ from pathlib import Path
 import trio
 
 from protocol import tasks as t
-from protocol.operations import tasks
+from protocol.operations import Nothing, tasks
 from tests.stores.nodes import open_node
 from tests.stores.test_upkeep import town_store
 from town.coordinator import log
 from town.coordinator.admissions import Offer
 from town.coordinator.pools import machine as pool
+from town.coordinator.pools.calls import COMPLETE, DELETE, Member
 from town.tasks.accounts import calls
 from town.tasks.accounts.machine import AccountMachine
 
 SECRET = "zqprivatezq"
+MEMBER = str(Member("key", "owner"))
 
 
 async def ask(node, operation, request):
-    return await node.call(pool.PoolMachine, request.pool_id, operation, request, "key")
+    return await node.call(pool.PoolMachine, request.pool_id, operation, request, MEMBER)
 
 
 async def claim(node, pool_id="p"):
@@ -27,8 +29,8 @@ async def claim(node, pool_id="p"):
 
 async def fill_and_delete(node, result=SECRET, pool_id="p"):
     fence = (await claim(node, pool_id)).fence
-    await ask(node, pool.COMPLETE, t.CompleteTask(pool_id=pool_id, task_id="t", agent="a", result=result))
-    assert (await ask(node, tasks.DELETE_POOL, t.PoolName(pool_id))).deleted
+    await ask(node, COMPLETE, t.CompleteTask(pool_id=pool_id, task_id="t", agent="a", result=result))
+    assert await node.call(pool.PoolMachine, pool_id, DELETE, Nothing(), MEMBER)
     return fence
 
 
