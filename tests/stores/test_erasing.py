@@ -45,7 +45,7 @@ async def test_a_deleted_pool_and_agent_are_in_no_later_backup(address, new_addr
             await node.call(AccountMachine, "key", calls.IMPORT, taking)
         await node.call(AccountMachine, "key", tasks.DELETE_AGENT, t.AgentName("gone"))
         await claim(other, "shared")
-        await ask(node, tasks.DELETE_POOL, t.PoolName("shared"))
+        await node.call(pool.PoolMachine, "shared", DELETE, Nothing(), MEMBER)
         assert (await claim(other, "shared")).won, "a node that knew the pool must go on with it"
         fence = await fill_and_delete(node)
         await town_store("backup", backup := new_address("sqlite"), "--store", address)
