@@ -1,8 +1,9 @@
 """Deadlines for code that computes or blocks in this process, where cancellation cannot reach.
 
 The main thread is looked at by a signal handler, since nothing else can stop a regular expression or a
-blocking call. A timer sends the signal while the process computes, and a thread sends it while it does
-not. That thread looks at other threads itself. `SIGALRM` is left to the application.
+blocking call. A timer sends the signal while the process computes. A thread sends it on finding the main
+thread blocked, and interrupts other threads itself. An idle process gets no signal, and `SIGALRM` is left
+to the application.
 """
 
 import os
@@ -30,7 +31,7 @@ class Watch:
 
     def __init__(self, is_stuck: Callable[[FrameType], bool], raises: type[BaseException] = Stalled) -> None:
         self._is_stuck = is_stuck
-        self.raises = raises
+        self._raises = raises
         self.thread = threading.current_thread()
         self._spared_until = 0.0
 
@@ -40,13 +41,15 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         _watcher.remove(self)
 
-    def strikes(self, frame: FrameType | None) -> bool:
+    def is_stuck(self, frame: FrameType | None) -> bool:
         # An exception in this module could leave a watch on for good.
         if frame is None or frame.f_globals is globals() or time.monotonic() < self._spared_until:
             return False
-        if stuck := self._is_stuck(frame):
-            self._spared_until = time.monotonic() + _CLEANUP_S
-        return stuck
+        return self._is_stuck(frame)
+
+    def strike(self) -> type[BaseException]:
+        self._spared_until = time.monotonic() + _CLEANUP_S
+        return self._raises
 
 
 def watchdog(
@@ -111,8 +114,8 @@ class _Watcher:
 
     def _on_signal(self, _number: int, frame: FrameType | None) -> None:
         for watch in self._on_main:
-            if watch.strikes(frame):
-                raise watch.raises
+            if watch.is_stuck(frame):
+                raise watch.strike()
 
     def _keep_looking(self) -> None:
         while True:
@@ -121,18 +124,20 @@ class _Watcher:
                 if not (self._on_main or self._elsewhere):
                     self._patrol = None
                     return
-            if self._on_main:
-                signal.pthread_kill(threading.main_thread().ident or 0, _SIGNAL)
-            for watch in self._elsewhere.copy():
+            for watch in [*self._on_main, *self._elsewhere]:
                 _look_from_outside(watch)
 
 
 def _look_from_outside(watch: Watch) -> None:
-    import ctypes
-
     thread = watch.thread.ident or 0
-    if watch.strikes(sys._current_frames().get(thread)):
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(watch.raises))
+    if watch.thread is threading.main_thread():
+        if watch.is_stuck(sys._current_frames().get(thread)):
+            signal.pthread_kill(thread, _SIGNAL)
+        return
+    import ctypes  # Before the look, since the thread could move on during an import.
+
+    if watch.is_stuck(sys._current_frames().get(thread)):
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(watch.strike()))
 
 
 _watcher = _Watcher()

@@ -7,9 +7,11 @@ import threading
 import time
 from contextlib import suppress
 from contextvars import ContextVar
+from traceback import extract_tb
 
 import pytest
 import trio
+from trio.testing import wait_all_tasks_blocked
 
 from actors import (
     Actor,
@@ -79,6 +81,7 @@ async def spin_in_trio():
     while True:
         lock.acquire_nowait()
         lock.release()
+        sum(range(100))
 
 
 async def await_asyncio():
@@ -168,7 +171,9 @@ async def test_a_handler_that_holds_the_thread_is_interrupted_and_misses(work):
         await take_turns([(stuck, None)])
         assert (await sibling.ask("fine"), stuck.restarts, sibling.restarts) == ("fine", 2, 0)
     # The test runner's own timeout would end a spin too.
-    assert {type(notice.error.__cause__) for notice in notices if notice.error} <= {Stalled, type(None)}
+    for cause in filter(None, [notice.error.__cause__ for notice in notices if notice.error]):
+        assert type(cause) is Stalled
+        assert not [frame for frame in extract_tb(cause.__traceback__) if "/trio/" in frame.filename]
 
 
 async def test_a_start_and_a_batch_are_interrupted_too():
@@ -216,6 +221,13 @@ async def test_other_code_is_not_interrupted_for_a_handler_that_is_late():
         while time.process_time() < until:
             pass
         assert supervisor.children[0].restarts <= 1
+
+
+async def test_an_idle_tree_is_left_asleep():
+    async with open_supervisor() as supervisor:
+        await (await supervisor.spawn("puppet", Puppet)).ask("now")
+        with trio.fail_after(30):
+            await wait_all_tasks_blocked(0.3)
 
 
 def test_a_spinning_handler_is_interrupted_off_the_main_thread():
