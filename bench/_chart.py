@@ -18,17 +18,17 @@ _ROWS = {
     "durable send, claim, ack over WebSocket, 1 in": "Coordinator: 1 in flight",
 }
 _TICKS = (0.25, 0.5, 1, 2, 4, 8)
-_ROW_HEIGHT, _TOP, _WIDTH = 30, 44, 760
+_ROW_HEIGHT, _TOP, _WIDTH = 30, 44, 900
 
 
 def _x(ratio: float) -> float:
     return round(365 + 56 * math.log2(min(max(ratio, _TICKS[0]), _TICKS[-1])), 1)
 
 
-def _against_fastest(figure: dict) -> tuple[float, str]:
-    """Town's speed as a multiple of the fastest peer's, and that peer."""
+def _ratios(figure: dict) -> list[tuple[float, str]]:
+    """Town's speed as a multiple of each peer's, with the fastest peer first."""
     power = 1 if figure["unit"].endswith("/s") else -1
-    return min(((figure["town"] / value) ** power, peer) for peer, value in figure["peers"].items())
+    return sorted(((figure["town"] / value) ** power, peer) for peer, value in figure["peers"].items())
 
 
 def chart(figures: list[dict]) -> str:
@@ -40,11 +40,12 @@ def chart(figures: list[dict]) -> str:
         marks.append(f'<path d="M{_x(tick)} {_TOP}V{bottom}" {style}/>')
         marks.append(f'<text x="{_x(tick)}" y="{bottom + 18}" text-anchor="middle">{tick}x</text>')
     for row, (work, label) in enumerate(_ROWS.items()):
-        ratio, peer = _against_fastest(next(it for it in figures if it["work"].startswith(work)))
+        ratios = _ratios(next(it for it in figures if it["work"].startswith(work)))
+        ratio, caption = ratios[0][0], "; ".join(f"{each:.2g}x {peer}" for each, peer in ratios[:2])
         y, colour = _TOP + _ROW_HEIGHT * row + 15, "#1d5fd1" if ratio >= 1 else "#b45309"
         marks.append(f'<text x="16" y="{y + 4}">{label}</text>')
         marks.append(f'<path d="M{_x(1)} {y}H{_x(ratio)}" stroke="{colour}" stroke-width="16"/>')
-        marks.append(f'<text x="550" y="{y + 4}">{ratio:.2g}x {escape(peer)}</text>')
+        marks.append(f'<text x="550" y="{y + 4}">{escape(caption)}</text>')
     size = f'width="{_WIDTH}" height="{bottom + 32}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     return "\n".join([head, f'<rect {size} fill="#fff"/>', *marks, "</svg>"])

@@ -28,7 +28,7 @@ from town.lab.agent_actor import AgentActor, Resident, Turn
 from town.lab.blame import stop_for
 from town.lab.checks.judge import Judge
 from town.lab.context import Commons, LabContext
-from town.lab.errors import AgentCrashed, RunStopped, describe
+from town.lab.errors import AgentCrashed, RunStopped
 from town.lab.faults import Crash
 from town.lab.invariants import judge_invariants
 from town.lab.layers.interfaces import Envelope
@@ -137,8 +137,6 @@ class Engine:
             pass  # `_observe` has put it on record.
         except BadMessage as error:
             self._halt(error)
-        except TypeError as error:  # Trio's answer to a handler that awaits something of asyncio's.
-            self._halt(RunStopped("agent", self._acting, describe(error)))
 
     def _turns(self) -> Iterator[tuple[Ref[Any, None], Turn]]:
         world, residents, admit = self.world, self._residents, self.post.admit
