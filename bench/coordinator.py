@@ -1,19 +1,25 @@
 """Durable send, claim and ack through a real daemon, beside Redis Streams with `appendfsync always`."""
 
+import os
+import signal
 import statistics
 import tempfile
+import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
 import trio
 
-from bench._load import Cycles, daemon_on, drive_cycles
+from bench._load import BODY, Cycles, call_once, create_run, daemon_on, drive_cycles, seated
 from bench._redis_streams import redis_cycles
-from bench.measure import Figure
+from bench.measure import Figure, resident_bytes
+from protocol import mailbox as m
+from protocol.operations import Nothing, runs
 from tests.stores.servers import start_server
 
 _CYCLES = {1: 1_500, 64: 40_000, 256: 150_000}
-_HTTP_CYCLES = {1: 400, 64: 1_280}
+_TARGETS = {1: 1.0, 64: 1.5, 256: 2.0}
+_LONG_RUN, _LONG_RUN_WINDOW = 10_000_000, 4_000
 
 
 def town_cycles(url: str, cycle_count: int, in_flight: int, lanes: int) -> Cycles:
@@ -48,6 +54,42 @@ def _latency(cycles: Cycles) -> str:
     return f"p50 {cycles.percentile_ms(50):.2f} ms, p99 {cycles.percentile_ms(99):.2f} ms"
 
 
+async def _pass_messages(url: str, count: int) -> m.RunCreated:
+    run = await create_run(url, ["worker"])
+    async with seated(url, run, "worker") as client:
+        for first in range(0, count, _LONG_RUN_WINDOW):
+            sends = [m.Send(f"m-{first + it}", "worker", "order", BODY) for it in range(_LONG_RUN_WINDOW)]
+            await call_once(client, runs.SEND_MANY, sends)
+            claims = await client.receive(_LONG_RUN_WINDOW)
+            await call_once(
+                client, runs.ACK_MANY, [m.Ack(it.message_id, it.fence, "processed") for it in claims]
+            )
+    return run
+
+
+async def _first_claim_s(url: str, run: m.RunCreated) -> float:
+    started = time.perf_counter()
+    async with seated(url, run, "worker") as client:
+        await client.call(runs.CLAIM, Nothing())
+        seconds = time.perf_counter() - started
+        assert (await client.call(runs.SEND, m.Send("m-0", "worker", "order", BODY))).replay
+    return seconds
+
+
+def long_run(count: int) -> Iterable[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        with daemon_on(f"{folder}/town.db") as daemon:
+            before = resident_bytes(daemon.pid)
+            run = trio.run(_pass_messages, daemon.url, count)
+            grown = resident_bytes(daemon.pid) - before
+            os.kill(daemon.pid, signal.SIGKILL)
+        yield Figure(f"the daemon's growth over a run of {count:,} messages", "MB", grown / 1e6)
+        with daemon_on(f"{folder}/town.db") as daemon:
+            yield Figure(
+                "that run's first claim after kill -9", "s", trio.run(_first_claim_s, daemon.url, run)
+            )
+
+
 def run(quick: bool) -> Iterable[Figure]:
     scale, repeats = (10, 1) if quick else (1, 3)
     with (
@@ -66,18 +108,13 @@ def run(quick: bool) -> Iterable[Figure]:
                 for _ in range(repeats)
             ]
             town, plain, fastest = (_typical([taken[name] for taken in rounds]) for name in sides)
-            judged = in_flight == max(_CYCLES)
             yield Figure(
                 f"durable send, claim, ack over WebSocket, {in_flight} in flight",
                 "cycles/s",
                 town.rate,
                 dict(zip(list(sides)[1:], (plain.rate, fastest.rate), strict=True)),
-                "at least the faster of the two (goal: 2x)" if judged else "",
-                town.rate >= max(plain.rate, fastest.rate) if judged else None,
+                f"{_TARGETS[in_flight]:g}x the faster of the two",
+                town.rate >= _TARGETS[in_flight] * max(plain.rate, fastest.rate),
                 f"Town {_latency(town)}; with hiredis {_latency(fastest)}",
             )
-        for in_flight, cycle_count in _HTTP_CYCLES.items():
-            drive = partial(drive_cycles, daemon.url, cycle_count // scale, in_flight, "http")
-            town = _typical([trio.run(drive) for _ in range(repeats)])
-            work = f"durable send, claim, ack over HTTP, {in_flight} in flight"
-            yield Figure(work, "cycles/s", town.rate, note=_latency(town))
+    yield from long_run(_LONG_RUN // scale**2)

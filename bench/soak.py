@@ -52,7 +52,7 @@ async def _sit(url: str, run: m.RunCreated, name: str, think_s: float, samples: 
 
 
 async def _host_runs(url: str, delay_s: float, think_s: float, samples: _Samples) -> None:
-    """Runs come and go too. One that never ended would rightly remember every message's id."""
+    """Runs come and go too. One that never ended would rightly keep twelve bytes for every message."""
     names = [f"agent-{number}" for number in range(_SEATS_A_RUN)]
     await trio.sleep(delay_s)
     while True:

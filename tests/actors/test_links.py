@@ -4,7 +4,6 @@ import json
 from contextlib import asynccontextmanager, suppress
 
 import pytest
-import quart
 import trio
 import trio_websocket
 from hypothesis import given
@@ -32,7 +31,7 @@ from actors import (
 )
 from tests.actors.cast import Puppet
 from town.base.serving.hosting import listen, serve_app
-from town.server.websocket import QuartLink
+from town.server.websocket import AsgiLink
 
 
 @asynccontextmanager
@@ -69,15 +68,18 @@ async def daemon_socket():
     accepted, links = trio.open_memory_channel(1)
     app, listener = QuartTrio("test"), listen("127.0.0.1", 0)
 
-    @app.websocket("/")
-    async def accept():
-        await quart.websocket.accept()
-        await accepted.send(QuartLink(quart.websocket._get_current_object()))
+    async def accept(scope, receive, send):
+        if scope["type"] == "lifespan":
+            await app(scope, receive, send)
+            return
+        await receive()
+        await send({"type": "websocket.accept"})
+        await accepted.send(AsgiLink(receive, send))
         await trio.sleep_forever()
 
     with listener.socket:
         async with open_background() as nursery:
-            await nursery.start(serve_app, app, listener)
+            await nursery.start(serve_app, accept, listener)
             async with open_websocket_link(listener.url.replace("http", "ws")) as near:
                 yield near, await links.receive()
                 nursery.cancel_scope.cancel()
@@ -88,7 +90,7 @@ def pair(request):
     return request.param
 
 
-# Quart tells the daemon's end of a close by cancelling its handler.
+# The daemon's end goes on reading after it has closed, until the peer answers.
 reporting_the_close = pytest.mark.parametrize("pair", [channel, stream, websocket])
 
 

@@ -28,6 +28,8 @@ F = TypeVar("F")
 # fixed share of all writing, however large the state grows. A replica that is leaving settles for less.
 SNAPSHOT_AFTER_BYTES = 4 << 20
 _PARTING_SHARE = 1 / 16
+# Where the log is kept anyway, a snapshot frees no room and only shortens a load.
+_HISTORY_FACTOR = 4
 # Below this, losing a race now and then costs less than asking for every turn.
 _CHEAP_TO_LOAD_BYTES = 64 << 10
 _SHARED_FOR_S = 10.0
@@ -324,9 +326,10 @@ class Replica(Generic[M]):
         if parting and tail_bytes and self.machine.is_spent():
             # Its state has shrunk, so a new snapshot spares the loading of the old one too.
             return tail_bytes + self._snapshot_bytes > SNAPSHOT_AFTER_BYTES * _PARTING_SHARE
-        return tail_bytes > max(SNAPSHOT_AFTER_BYTES, self._snapshot_bytes) * (
-            _PARTING_SHARE if parting else 1
-        )
+        if parting:
+            return tail_bytes > max(SNAPSHOT_AFTER_BYTES, self._snapshot_bytes) * _PARTING_SHARE
+        least = SNAPSHOT_AFTER_BYTES * (_HISTORY_FACTOR if self.machine.keeps_history else 1)
+        return tail_bytes > max(least, self._snapshot_bytes)
 
     def _clock_step_s(self) -> float:
         """How far the store's time is from where the machine's would be by now."""

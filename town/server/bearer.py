@@ -9,5 +9,9 @@ class _Headers(Protocol):
 
 def bearer_in(headers: _Headers) -> str:
     """Empty if there is none."""
-    scheme, _, token = (headers.get("Authorization") or "").partition(" ")
+    return bearer_of(headers.get("Authorization") or "")
+
+
+def bearer_of(authorization: str) -> str:
+    scheme, _, token = authorization.partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""

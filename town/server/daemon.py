@@ -8,13 +8,13 @@ import trio
 
 from actors import open_background
 from town.base.errors import InputError
-from town.base.serving.hosting import Listener, listen, serve_app
+from town.base.serving.hosting import Listener, allow_many_connections, listen, serve_app
 from town.coordinator.memory import tune_for_serving
 from town.server.app import build_app
 from town.server.docs import docs_routes
 from town.server.draining import Drain
 from town.server.llms import llms_routes
-from town.server.monitoring import monitoring_routes
+from town.server.monitoring import monitoring_routes, with_request_log
 from town.server.page import page_routes
 from town.server.task_agent import task_agent_routes
 from town.server.task_tools import with_task_tools
@@ -25,6 +25,7 @@ from town.service.settings import Settings
 
 async def run_daemon(settings: Settings, on_ready: Callable[[str], object]) -> None:
     """Serve until SIGINT or SIGTERM, then drain, unless SIGINT follows. `on_ready` is given the address."""
+    allow_many_connections()
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         listener = listen(settings.host, settings.port, tls_context(settings))
         async with assemble(settings) as services, open_background() as nursery:
@@ -67,7 +68,7 @@ async def serve_services(
         app.register_blueprint(task_agent_routes(services, nursery))
         if services.till is not None:
             app.register_blueprint(x402_routes(services.till, settings.public_url))
-        whole = Drain(with_task_tools(app, dispatcher, nursery), services.inspector.traffic)
+        whole = Drain(with_task_tools(with_request_log(app), dispatcher, nursery), services.inspector.traffic)
 
         async def drained() -> None:
             await until()

@@ -4,15 +4,18 @@ import logging
 import math
 from contextlib import suppress
 from time import monotonic
+from typing import Any
 
 import trio
 from prometheus_client.exposition import choose_encoder
-from quart import Blueprint, Response, g, request
+from quart import Blueprint, Response, request
 
 from protocol.operations.admin import STATUS
 from protocol.refusals import Refused
 from protocol.status import StatusQuery
+from town.base.serving.origins import App
 from town.coordinator.stores import Store, StoreError
+from town.server.app import ROUTE
 from town.server.bearer import bearer_in
 from town.server.metrics import registry_of
 from town.server.rest import json_response, refusal_response
@@ -69,24 +72,27 @@ def monitoring_routes(services: Services) -> Blueprint:
         render, content_type = choose_encoder(request.headers.get("Accept", ""))
         return Response(render(registry), content_type=content_type)
 
-    if logger.isEnabledFor(logging.DEBUG):
-        routes.before_app_request(_start_clock)
-        routes.after_app_request(_log_request)
     return routes
 
 
-async def _start_clock() -> None:
-    g.since_s = monotonic()
-
-
-async def _log_request(response: Response) -> Response:
+def with_request_log(app: App) -> App:
     """The route's pattern stands for the path, which may hold a pool's id or a key."""
-    fields = {
-        "method": request.method,
-        "route": request.url_rule and request.url_rule.rule,
-        "status": response.status_code,
-        "code": response.headers.get("X-Town-Error"),
-        "ms": round((monotonic() - g.get("since_s", monotonic())) * 1000, 1),
-    }
-    logger.debug("request", extra=fields)
-    return response
+
+    async def logged(scope: Any, receive: Any, send: Any) -> None:
+        since_s = monotonic()
+
+        async def log_and_send(event: Any) -> None:
+            if event["type"] == "http.response.start":
+                fields = {
+                    "method": scope["method"],
+                    "route": scope.get(ROUTE),
+                    "status": event["status"],
+                    "code": dict(event["headers"]).get(b"x-town-error", b"").decode() or None,
+                    "ms": round((monotonic() - since_s) * 1000, 1),
+                }
+                logger.debug("request", extra=fields)
+            await send(event)
+
+        await app(scope, receive, log_and_send)
+
+    return logged if logger.isEnabledFor(logging.DEBUG) else app

@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 import trio
-from quart import Blueprint, Response, Websocket, websocket
 
-from actors import Link, open_background
+from actors import Link, LinkClosed, open_background
 from protocol.refusals import Refused
 from town.base.serving.hosting import HANG_UP, STOPPING
-from town.server.rest import caller_of, refusal_response
+from town.server.rest import caller_of, headers_of, send_refusal
 from town.service.connection import Flush, serve_link
 from town.service.dispatcher import Caller, Dispatcher
 
@@ -20,69 +19,83 @@ _SUBPROTOCOL = "town"
 _KEY_MARK = "bearer."
 
 
-class QuartLink(Link):
-    """Quart cancels the handler when the peer goes, so this link never reports its own end."""
+class AsgiLink(Link):
+    """The server's end of a WebSocket that has been accepted."""
 
-    def __init__(self, socket: Websocket) -> None:
-        self._socket = socket
-        self._closed = False
+    def __init__(self, receive: Any, send: Any) -> None:
+        self._receive_event, self._send_event = receive, send
+        self._closed = self._ended = False
 
     async def _send(self, frame: bytes) -> None:
-        await self._socket.send(frame.decode())
+        if self._ended:
+            raise LinkClosed
+        if self._closed:
+            await trio.lowlevel.checkpoint()  # Its reader stays for the peer's answer to the close.
+        else:
+            await self._send_event({"type": "websocket.send", "text": frame.decode()})
 
     async def _receive(self) -> bytes:
-        frame = await self._socket.receive()
-        return frame.encode() if isinstance(frame, str) else frame or b""
+        if self._ended or (event := await self._receive_event())["type"] == "websocket.disconnect":
+            self._ended = True
+            raise LinkClosed
+        frame: bytes = event["bytes"] if event.get("text") is None else event["text"].encode()
+        return frame
 
     async def aclose(self, code: int = 1000, reason: str = "") -> None:
         if not self._closed:
             self._closed = True
-            await self._socket.close(code, reason)
+            await self._send_event({"type": "websocket.close", "code": code, "reason": reason})
 
 
-def websocket_routes(dispatcher: Dispatcher, heartbeat_s: float) -> Blueprint:
-    routes = Blueprint("websocket", __name__)
-
-    @routes.websocket("/ws")
-    @routes.websocket("/runs/<run_id>/ws")
-    async def connect(run_id: str = "") -> Response | None:
-        socket: Any = websocket._get_current_object()  # type: ignore[attr-defined]
-        caller, offered = caller_of(socket, run_id), socket.requested_subprotocols
-        # A browser cannot set a header here, so it may offer its key as a subprotocol.
-        if keys := [it.removeprefix(_KEY_MARK) for it in offered if it.startswith(_KEY_MARK)]:
-            caller = replace(caller, bearer=keys[0])
-        try:
-            async with dispatcher.connected(caller) as revoked:
-                await socket.accept(subprotocol=_SUBPROTOCOL if _SUBPROTOCOL in offered else None)
-                await serve(socket, caller, revoked)
-        except Refused as refusal:
-            return refusal_response(refusal)
-        return None
-
-    async def serve(socket: Any, caller: Caller, revoked: trio.Event) -> None:
-        hang_up, link = socket.scope["state"][HANG_UP], QuartLink(socket)
-
-        async def close_when_stopping(flush: Flush) -> None:
-            await socket.scope["state"][STOPPING].wait()
-            await flush()
-            await link.aclose(_GOING_AWAY)
-
-        async def close_when_revoked() -> None:
-            await revoked.wait()
-            nursery.start_soon(link.aclose, _POLICY_VIOLATION, "The API key has been revoked.")
-            await trio.sleep(_CLOSE_PATIENCE_S)
-            hang_up()
-
-        async with open_background() as nursery:
-            if caller.bearer:
-                nursery.start_soon(close_when_revoked)
-            await serve_link(
-                link,
-                dispatcher,
-                caller,
-                heartbeat_s=heartbeat_s,
-                hang_up=hang_up,
-                beside=close_when_stopping,
+async def serve_websocket(
+    dispatcher: Dispatcher, heartbeat_s: float, path: dict[str, str], scope: Any, receive: Any, send: Any
+) -> None:
+    caller, offered = caller_of(headers_of(scope), path.get("run_id", "")), scope["subprotocols"]
+    # A browser cannot set a header here, so it may offer its key as a subprotocol.
+    if keys := [it.removeprefix(_KEY_MARK) for it in offered if it.startswith(_KEY_MARK)]:
+        caller = replace(caller, bearer=keys[0])
+    await receive()
+    link = AsgiLink(receive, send)
+    try:
+        async with dispatcher.connected(caller) as revoked:
+            await send(
+                {"type": "websocket.accept", "subprotocol": _SUBPROTOCOL if _SUBPROTOCOL in offered else None}
             )
+            await _serve(link, dispatcher, caller, heartbeat_s, scope["state"], revoked)
+    except Refused as refusal:
+        await send_refusal(send, refusal, "websocket.")
+    else:
+        async for _ in link:  # Hypercorn cannot end a connection whose frames are still queued.
+            pass
 
-    return routes
+
+async def _serve(
+    link: AsgiLink,
+    dispatcher: Dispatcher,
+    caller: Caller,
+    heartbeat_s: float,
+    state: Any,
+    revoked: trio.Event,
+) -> None:
+    async def close_when_stopping(flush: Flush) -> None:
+        await state[STOPPING].wait()
+        await flush()
+        await link.aclose(_GOING_AWAY)
+
+    async def close_when_revoked() -> None:
+        await revoked.wait()
+        nursery.start_soon(link.aclose, _POLICY_VIOLATION, "The API key has been revoked.")
+        await trio.sleep(_CLOSE_PATIENCE_S)
+        state[HANG_UP]()
+
+    async with open_background() as nursery:
+        if caller.bearer:
+            nursery.start_soon(close_when_revoked)
+        await serve_link(
+            link,
+            dispatcher,
+            caller,
+            heartbeat_s=heartbeat_s,
+            hang_up=state[HANG_UP],
+            beside=close_when_stopping,
+        )

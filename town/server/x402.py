@@ -1,14 +1,16 @@
 """The paid surface: one route, where a payment stands in for a key."""
 
 import secrets
+from contextlib import suppress
 
 from quart import Blueprint, Response, request
+from werkzeug.exceptions import RequestEntityTooLarge
 
 from protocol import x402
 from protocol.envelopes import Call, encode
 from protocol.operations.tasks import RUN_TASK
 from protocol.refusals import Refused
-from town.server.rest import json_response, read_body, refusal_response
+from town.server.rest import json_response, refusal_response
 from town.service.payments.till import Sale, Till
 
 
@@ -19,7 +21,7 @@ def x402_routes(till: Till, public_url: str | None) -> Blueprint:
     async def run_task() -> Response:
         try:
             payment = _payment(till)
-            task = RUN_TASK.read(Call.carrying(0, RUN_TASK.name, await read_body(RUN_TASK)))
+            task = RUN_TASK.read(Call.carrying(0, RUN_TASK.name, await _read_body()))
         except Refused as refusal:
             sale = Sale(refusal)
         else:
@@ -34,6 +36,15 @@ def x402_routes(till: Till, public_url: str | None) -> Blueprint:
         return response
 
     return routes
+
+
+async def _read_body() -> bytes:
+    with suppress(RequestEntityTooLarge):
+        if (request.content_length or 0) <= RUN_TASK.request_bytes_max:
+            body: bytes = await request.body
+            if len(body) <= RUN_TASK.request_bytes_max:
+                return body
+    raise RUN_TASK.too_large()
 
 
 def _payment(till: Till) -> x402.Payment:

@@ -7,8 +7,10 @@ socket frees a connection whose peer has stopped reading, and only this loop has
 from __future__ import annotations
 
 import logging
+import resource
 import socket
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +18,7 @@ import trio
 
 from actors import FRAME_BYTES_MAX, open_background
 from town.base.errors import InputError
-from town.base.serving.lingering import lingering
-from town.base.serving.origins import App, guard_origins
+from town.base.serving.origins import guard_origins
 from town.base.urls import is_loopback
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ STOPPING = "stopping"
 """The key there of an event that is set when the server begins to drain."""
 
 _BACKLOG = 4096
+# macOS may refuse more than the first.
+_OPEN_FILES = (10_240, 65_536)
 logger = logging.getLogger("town.server")
 
 
@@ -64,6 +67,15 @@ def listen(host: str, port: int, tls: ssl.SSLContext | None = None) -> Listener:
         ) from None
 
 
+def allow_many_connections() -> None:
+    """Raise the limit on open files, in a process that is only a server."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in _OPEN_FILES:
+        if soft != resource.RLIM_INFINITY and wanted > soft:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+
+
 async def serve_app(
     app: Any,
     listener: Listener,
@@ -78,11 +90,10 @@ async def serve_app(
     If cancelled, every connection is dropped at once. `hosts` are further names for a loopback server,
     and `origins` are other sites whose pages may call it.
     """
-    from hypercorn.app_wrappers import ASGIWrapper
     from hypercorn.config import Config
     from hypercorn.trio.lifespan import Lifespan
-    from hypercorn.trio.tcp_server import TCPServer
-    from hypercorn.trio.worker_context import WorkerContext
+
+    from town.base.serving.connections import Connections
 
     config = Config()
     config.websocket_max_message_size = FRAME_BYTES_MAX
@@ -94,59 +105,22 @@ async def serve_app(
         from town.base.serving.cors import allow_origins
 
         guarded = allow_origins(guarded, origins)
-    wrapped = ASGIWrapper(_finishing(lingering(guarded)))
-    context = WorkerContext(None)
-    streams: set[trio.SocketStream] = set()
-
-    async def serve_connection(stream: trio.SocketStream) -> None:
-        streams.add(stream)
-        state: Any = {HANG_UP: stream.socket.close, STOPPING: context.terminated}
-        wire: Any = stream
-        if listener.tls is not None:
-            wire = trio.SSLStream(stream, listener.tls, server_side=True, https_compatible=True)
-        try:
-            await TCPServer(wrapped, config, context, state, wire).run()
-        except Exception:
-            logger.exception("a connection failed")
-        finally:
-            streams.discard(stream)
-
-    async def drop_connections_at_the_end() -> None:
-        try:
-            await trio.sleep_forever()
-        finally:
-            for stream in streams:
-                stream.socket.close()
-
-    lifespan = Lifespan(wrapped, config, {})
+    connections = Connections(guarded, config, listener.tls)
+    lifespan = Lifespan(connections.app, config, {})
     async with open_background() as background:
         await background.start(lifespan.handle_lifespan)
         await lifespan.wait_for_startup()
-        async with open_background() as connections:
-            connections.start_soon(drop_connections_at_the_end)
+        async with open_background() as serving:
+            serving.start_soon(connections.close_the_idle)
             async with open_background() as accepting:
-                await accepting.start(_accept, listener, serve_connection, connections)
+                await accepting.start(_accept, listener, connections.serve, serving)
                 task_status.started()
                 await until()
-            await context.terminated.set()
+            await connections.stop_taking_requests()
             with trio.move_on_after(DRAIN_S):
-                while streams:  # noqa: ASYNC110 - once, at shutdown
+                while connections.open:  # noqa: ASYNC110 - once, at shutdown
                     await trio.sleep(0.01)
         await lifespan.wait_for_shutdown()
-
-
-def _finishing(app: App) -> App:
-    """Hypercorn closes or recycles a connection inside the last send, and Quart cancels that halfway."""
-
-    async def wrapped(scope: Any, receive: Any, send: Any) -> None:
-        async def send_whole(event: Any) -> None:
-            is_last = event["type"] == "http.response.body" and not event.get("more_body")
-            with trio.CancelScope(shield=is_last):
-                await send(event)
-
-        await app(scope, receive, send_whole if scope["type"] == "http" else send)
-
-    return wrapped
 
 
 async def _accept(

@@ -6,6 +6,7 @@ can also point its own host name at loopback, so a loopback server answers only 
 
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -22,7 +23,7 @@ def guard_origins(app: App, *, loopback: bool, hosts: Collection[str] = ()) -> A
         origin = headers.get(b"origin")
         if origin is not None and origin.decode("latin-1").lower().partition("://")[2] != host:
             return False
-        return not loopback or _is_own_name(host, hosts)
+        return not loopback or _is_own_name(host, tuple(hosts))
 
     async def guarded(scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] == "lifespan" or allowed(dict(scope["headers"])):
@@ -37,7 +38,8 @@ def guard_origins(app: App, *, loopback: bool, hosts: Collection[str] = ()) -> A
     return guarded
 
 
-def _is_own_name(host: str, hosts: Collection[str]) -> bool:
+@lru_cache(64)
+def _is_own_name(host: str, hosts: tuple[str, ...]) -> bool:
     with suppress(ValueError):
         name = urlsplit(f"//{host}").hostname or ""
         return name in hosts or is_loopback(name)

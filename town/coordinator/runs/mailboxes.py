@@ -212,10 +212,11 @@ class Mailboxes(Admission):
         archived = recall_archived(
             self, [it.message_id for it in acks if it.message_id not in state.messages]
         )
+        faultless = state.armed.isdisjoint(("lost_ack", "duplicate_delivery"))
         final: dict[str, tuple[str, str, int, str, dict[str, Any]]] = {}
         for position, ack in enumerate(acks):
             key, message = ack.message_id, self._held(member, ack)
-            if message and ack.status in facts.FINAL_STATUSES and key not in final and not state.armed:
+            if message and ack.status in facts.FINAL_STATUSES and key not in final and faultless:
                 final[key] = (key, ack.fence, message.attempts, ack.status, ack.note)
             else:
                 self._record_settled(member, list(final.values()))
