@@ -42,8 +42,9 @@ class _Reader:
         self._causes = ChainMap({name: _Cause(0, name) for name in parameters})
         self._rivals = rivals
         """Names with several `S` statements that differ, so that it matters which is reached."""
-        self._captured: dict[str, set[str]] = defaultdict(set)
-        """What the lambda in each name will read when it is called."""
+        self._captors: dict[str, list[str]] = defaultdict(list)
+        """For each name, those that hold a lambda which will read it when called."""
+        self._captured_causes: dict[str, _Cause] = {}
         self._loops = 0
 
     def block(self, statements: tree.Block, guard: _Cause) -> _Cause:
@@ -102,20 +103,28 @@ class _Reader:
         return least
 
     def _bind(self, statement: tree.Binding, cause: _Cause) -> None:
-        self._causes[statement.name] = cause
+        self._set(statement.name, cause)
         if isinstance(statement.value, ast.Lambda):
-            self._captured[statement.name].update(_free_names(statement.value))
+            for name in _free_names(statement.value):
+                self._captors[name].append(statement.name)
 
     def _vary(self, names: Iterable[str], cause: _Cause) -> None:
         for name in names:
-            self._causes[name] = min(cause, self._cause(name))
+            self._set(name, min(cause, self._cause(name)))
+
+    def _set(self, name: str, cause: _Cause) -> None:
+        self._causes[name] = cause
+        pending = [] if cause is _CONSTANT else [name]
+        while pending:
+            captors = self._captors.pop(pending.pop(), [])
+            self._captured_causes.update(dict.fromkeys(captors, _Cause(0, cause.name)))
+            pending += captors
 
     def _cause(self, name: str) -> _Cause:
-        return self._causes.get(name, _CONSTANT)
+        return self._captured_causes.get(name) or self._causes.get(name, _CONSTANT)
 
     def _read(self, expressions: Iterable[ast.expr]) -> _Cause:
-        names = {name for expression in expressions for name in _free_names(expression)}
-        return min(map(self._cause, names.union(*map(self._captured.__getitem__, names))), default=_CONSTANT)
+        return min((self._cause(name) for it in expressions for name in _free_names(it)), default=_CONSTANT)
 
 
 def _refuse_unless_constant(statement: tree.Stipulation, cause: _Cause) -> None:
