@@ -40,6 +40,10 @@ class Mode:
     """Those of `town run` that it has a use for, beside `--timeout`."""
     evaluators: dict[str, str] = field(default_factory=dict)
     """By version. One that a released bundle names never changes what it decides."""
+    drawings: tuple[str, ...] = ()
+    """The scripts, under `town/`, that tell the viewer how its events are drawn."""
+    draws_intents: bool = False
+    """For a mode whose events record a call only once it has been answered."""
     run_id_prefix: str
     filed_under: Kind | None = None
     """The mode that its bundles named in 0.1.0."""
@@ -65,6 +69,7 @@ MODES: dict[str, Mode] = {
             run="town.track.command:run",
             trials="town.track.trials:TrackSubject",
             options=("seed", "wire", "agent", "model", "identity"),
+            drawings=("track/drawing.js",),
             evaluators={"town-track-1": "town.track.checks:evaluate"},
             run_id_prefix="run",
             foreign_evaluators=r"0\.[2-5]\.0",
@@ -78,6 +83,7 @@ MODES: dict[str, Mode] = {
             run="town.lab.command:run",
             trials="town.lab.trials:LabSubject",
             options=("seed", "wire", "agent", "layer", "plugin"),
+            drawings=("lab/drawing.js",),
             evaluators={"town-lab-1": "town.lab.checks:evaluate"},
             run_id_prefix="sim",
             foreign_evaluators=r"lab-0\.2\.[0-6]",
@@ -90,6 +96,8 @@ MODES: dict[str, Mode] = {
             run="town.surround.command:run",
             trials="town.surround.trials:SurroundSubject",
             options=("agent",),
+            drawings=("path/drawing.js", "surround/drawing.js"),
+            draws_intents=True,
             evaluators={"town-surround-1": "town.surround.checks.v1:evaluate"},
             run_id_prefix="path",
             filed_under="path",
@@ -100,6 +108,7 @@ MODES: dict[str, Mode] = {
             folder="pool",
             profile="town.pool.profile:PoolProfile",
             run="town.pool.command:run",
+            drawings=("pool/drawing.js",),
             evaluators={
                 "town-pool-1": "town.pool.checks:evaluate",
                 "town-pool-2": "town.pool.policy_checks:evaluate",
@@ -113,6 +122,8 @@ MODES: dict[str, Mode] = {
             folder="path",
             profile="town.path.profile:PathProfile",
             trials="town.path.trials:PathSubject",
+            drawings=("path/drawing.js",),
+            draws_intents=True,
             evaluators={"town-path-1": "town.path.checks:evaluate"},
             run_id_prefix="path",
             foreign_evaluators=r"path-0\.[1-3]|path-quote-intent-0\.[12]",
@@ -120,6 +131,7 @@ MODES: dict[str, Mode] = {
         Mode(
             kind="mcp",
             title="MCP",
+            drawings=("path/drawing.js",),
             evaluators={"mcp-probe-0.1": "town.path.mcp.checks:evaluate"},
             run_id_prefix="path",
             filed_under="path",
@@ -145,13 +157,17 @@ def load(name: str) -> Any:
     return pkgutil.resolve_name(name)
 
 
+def mode_of_bundle(kind: Kind, version: str) -> Mode:
+    """The mode of a bundle that names this kind and this evaluator."""
+    refiled = (mode for mode in MODES.values() if mode.filed_under == kind and version in mode.evaluators)
+    return next(refiled, MODES[kind])
+
+
 def find_evaluator(kind: Kind, version: str) -> Evaluator | None:
     """The evaluator that a bundle of this mode names, if this Town has it."""
-    for mode in MODES.values():
-        if kind in (mode.kind, mode.filed_under) and version in mode.evaluators:
-            evaluator: Evaluator = load(mode.evaluators[version])
-            return evaluator
-    return None
+    name = mode_of_bundle(kind, version).evaluators.get(version)
+    evaluator: Evaluator | None = load(name) if name else None
+    return evaluator
 
 
 def read_profile(path: Path, kind: Kind) -> Document:

@@ -89,9 +89,9 @@ def with_markup(bundle):
     """The same run, still verifying, with markup wherever a user or an agent can put text."""
 
     def add_event(events):
-        detail = {"from": MARKUP, "to": "buyer", "kind": MARKUP, "body": {MARKUP: 2**63 - 1}}
+        detail = {"claimant": MARKUP, "kind": MARKUP, "body": {MARKUP: 2**63 - 1}}
         events.append(
-            events[-1] | {"event_id": f"ev-{len(events) + 1}", "kind": "message_sent", "detail": detail}
+            events[-1] | {"event_id": f"ev-{len(events) + 1}", "kind": "lease_renewed", "detail": detail}
         )
 
     edit(bundle / "events.jsonl", add_event)

@@ -89,7 +89,7 @@ def test_the_keyboard_goes_from_a_stage_to_its_evidence_and_through_the_filters(
         page.keyboard.press(key)
     expect(page.locator(".record")).to_contain_text(list(opened.events())[-2].event_id)
     page.keyboard.type("/QUOTE_RESPONSE")
-    expect(page.locator("#rows .what strong")).to_have_text(["message accepted"])
+    expect(page.locator("#rows .what strong")).to_have_text(["message accepted", "message claimed"])
     page.keyboard.press("Escape")
     page.get_by_label("Faults only").check()
     page.get_by_label("Agent", exact=True).fill("buyer")
@@ -100,7 +100,7 @@ def test_the_keyboard_goes_from_a_stage_to_its_evidence_and_through_the_filters(
     page.get_by_label("Faults only").uncheck()
     page.get_by_label("Messages only").check()
     expect(page.locator("#rows .arrow b")).to_have_text(
-        [*["quote_request"] * 3, "quote_response", "ack processed"]
+        ["quote_request", "quote_request", "stale ack", "quote_request", "quote_response", "ack processed"]
     )
 
 
@@ -120,6 +120,59 @@ def test_a_surrounded_agents_tools_and_model_get_lanes(view):
     page = view(GOLDEN / "town-surround-1")
     expect(page.locator("#lanes b")).to_have_text(["town-requester", "agent", "model", "charge"])
     expect(page.locator("#rows .fault .mark")).to_have_text("lose_reply")
+
+
+def test_a_request_comes_before_the_calls_that_it_causes_and_an_answer_is_one(view):
+    page = view(GOLDEN / "town-surround-1")
+    labels = page.locator("#rows .arrow b").all_inner_texts()
+    assert labels[:3] == ["agent card", "first-1", "call 1"]
+    assert not any("no answer" in label for label in page.locator("#rows b").all_inner_texts())
+
+
+def test_a_killed_worker_is_the_one_that_is_drawn_down(view):
+    page = view(GOLDEN / "town-pool-1")
+    [victim] = [
+        it.detail["agent"] for it in open_bundle(GOLDEN / "town-pool-1").events() if "killed" in it.kind
+    ]
+    lane, down = page.locator("#lanes b", has_text=victim).bounding_box(), page.locator(".down.begins")
+    assert lane["x"] < down.bounding_box()["x"] < lane["x"] + lane["width"]
+    assert page.locator("#lanes b").evaluate_all(
+        "heads => heads.every(it => it.scrollWidth <= it.clientWidth)"
+    )
+
+
+def test_a_row_is_found_by_its_own_words_and_a_name_by_a_part(view, bundle):
+    page, kinds = view(bundle), {it.event_id: it.kind for it in open_bundle(bundle).events()}
+    for typed, found in {
+        "participant crashed": ["participant_crashed"],
+        "attempt: 2": ["message_claimed", "ack_recorded"],
+        "lease lost": ["claim_expired"],
+    }.items():
+        page.get_by_label("Search events").fill(typed)
+        assert [kinds[event_id] for event_id in event_ids(page)] == found
+    page.locator(".row").click()
+    page.keyboard.press("Escape")
+    expect(page.locator(".record")).to_have_count(0)
+    expect(page.get_by_label("Search events")).to_have_value("lease lost")
+    page.locator("#lanes").get_by_role("button", name="seller").click()
+    of_seller = event_ids(page)
+    assert 1 < len(of_seller) < len(kinds)
+    page.get_by_label("Agent", exact=True).fill("SELL")
+    assert event_ids(page) == of_seller
+    page.go_back()
+    page.go_back()
+    expect(page.get_by_label("Search events")).to_have_value("lease lost")
+
+
+def test_one_agents_outage_does_not_darken_its_roles_lane(view, tmp_path):
+    (file := tmp_path / "few.yaml").write_text(
+        CROWD.replace("600", "9").replace(
+            "duplicate, kind: ballot, nth: 590", "crash, agent: voter-2, at: 0.05, restart: 1"
+        )
+    )
+    page = view(run(tmp_path, "run", file))
+    expect(page.locator("#rows .crash b")).to_have_text("killed voter-2")
+    expect(page.locator("#rows .down")).to_have_count(0)
 
 
 def test_the_page_says_how_far_its_bundle_verified(view, copy_of):
@@ -152,8 +205,10 @@ def test_a_big_run_has_an_overview_that_drills_down(view, crowd):
     expect(page.locator("#summarised")).to_contain_text(
         f"{len(events):,} events among 601 agents. All of them"
     )
+    page.locator(".row").first.click()
     page.locator("#more").click()
     assert event_ids(page) == [event.event_id for event in events[:400]]
+    expect(page.locator(".record")).to_have_count(1)
 
     for tally in page.locator(".tally").first.locator("button").all_inner_texts():
         kind, count = tally.strip().rsplit("\n", 1)
@@ -171,6 +226,10 @@ def test_a_big_run_has_an_overview_that_drills_down(view, crowd):
     assert len(event_ids(page)) == min(
         200, int(re.search(r"([\d,]+) event", bar.get_attribute("title"))[1].replace(",", ""))
     )
+    page.get_by_label("Search events").fill("duplicated")
+    assert event_ids(page) == []
+    page.locator("#limits button").click()
+    assert event_ids(page) == [duplicated]
     page.get_by_role("button", name="Clear").click()
     page.get_by_label("Agent", exact=True).fill("voter-599")
     named = [e.event_id for e in events if "voter-599" in (e.observer, e.subject, *e.detail.values())]
@@ -182,6 +241,8 @@ def test_past_its_size_limit_the_page_keeps_what_stages_cite_and_says_so(view, c
     monkeypatch.setattr(chunks, "EVENTS_PER_CHUNK", 100)
     page = view(crowd.path)
     expect(page.locator("#summarised")).to_contain_text("this page holds only")
+    page.get_by_label("Search events").fill("voter-300")
+    expect(page.locator("#status")).to_contain_text("that this page lacks")
     for index, stage in enumerate(crowd.result.stages):
         if stage.evidence:
             page.locator("#stages button").nth(index).click()

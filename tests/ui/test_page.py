@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import TOWN, serving, town_json
+from tests.support import ROOT, TOWN, missing, program, serving, town_json
 from town.server.page.guests import BYTES_MAX
 
 ADMIN = "an-admin-token-for-tests"
@@ -122,6 +122,17 @@ def test_the_snippets_work_as_they_stand(page, daemon):
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "atp_usage"}}
     headers = server["headers"] | {"Accept": "application/json, text/event-stream"}
     assert '"isError":false' in page.request.post(server["url"], data=call, headers=headers).text()
+
+
+def test_the_websocket_snippet_runs_on_node_22(page, daemon):
+    installed = ROOT / ".venv-node/bin/node"
+    node = installed if installed.exists() else program("node")
+    if int(subprocess.check_output([node, "--version"])[1:3]) < 22:
+        missing("Node 22 (tests/ui/install.sh)")
+    page.goto(daemon.url)
+    script = page.locator("[data-snippet=WebSocket] pre").text_content().replace("YOUR_KEY", daemon.key)
+    printed = subprocess.check_output([node, "--input-type=module", "--eval", script], timeout=60)
+    assert json.loads(printed)[0]["result"]["value"] == 750
 
 
 def test_an_operator_watches_runs_begin(page, daemon):

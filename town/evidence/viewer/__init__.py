@@ -2,14 +2,16 @@
 
 import base64
 import hashlib
+import heapq
 import html
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from importlib.resources import files
 
 import msgspec
 
-from protocol.records import Json
+from protocol.records import Event, Json
 from town.base.text import printable
 from town.evidence.bundle import Bundle
 from town.evidence.report import SCOPE, format_time, stage_count, subject_of, summarise
@@ -17,32 +19,43 @@ from town.evidence.verdicts import STATUS_LABELS
 from town.evidence.verify import Verification
 from town.evidence.viewer.chunks import Chunks, pack
 from town.evidence.viewer.overview import Overview
+from town.modes import Mode, mode_of_bundle
 
-_SCRIPTS = ("dom.js", "store.js", "meaning.js", "diagram.js", "overview.js", "main.js")
+# The mode's own scripts go between the two.
+_FIRST_SCRIPTS, _LAST_SCRIPTS = ("dom.js", "store.js", "meaning.js"), ("diagram.js", "overview.js", "main.js")
 
 
 def render_viewer(bundle: Bundle, verified: Verification) -> bytes:
     """Read the events once. Raises `BadRecord` if they cannot be read."""
     roles = {str(member.get("name")): str(member.get("role")) for member in bundle.run.participants}
-    overview = Overview(roles)
+    mode, overview = mode_of_bundle(bundle.manifest.mode, bundle.result.evaluator_version), Overview(roles)
     chunks = Chunks({event_id for stage in bundle.result.stages for event_id in stage.evidence})
-    for events in chunks.split(bundle.events()):
+    for events in chunks.split(_rows(bundle, mode)):
         overview.add(events)
         chunks.add(events)
     names_by_role = defaultdict(list)
     for name, role in roles.items():
         names_by_role[role].append(name)
-    run = _heading(bundle, verified) | overview.to_json() | {"chunks": chunks.index}
+    run = _heading(bundle, verified, mode) | overview.to_json() | {"chunks": chunks.index}
     blocks = {
         # With no `<` in it, no record can close the element that it sits in.
         "run": json.dumps(run).replace("<", "\\u003c"),
         "roles": pack(msgspec.json.encode(list(names_by_role.items()))),
         **chunks.packed,
     }
-    return _page(summarise(bundle).title, blocks).encode()
+    return _page(summarise(bundle).title, blocks, mode).encode()
 
 
-def _heading(bundle: Bundle, verified: Verification) -> Json:
+def _rows(bundle: Bundle, mode: Mode) -> Iterator[Event]:
+    if not mode.draws_intents:
+        return bundle.events()
+    asked = (
+        Event(it.intent_id, it.run_id, it.at, it.actor, it.action, "", it.payload) for it in bundle.intents()
+    )
+    return iter(heapq.merge(asked, bundle.events(), key=lambda row: row.at))
+
+
+def _heading(bundle: Bundle, verified: Verification, mode: Mode) -> Json:
     summary, result = summarise(bundle), bundle.result
     facts = summary.figures | {
         "Run": result.run_id,
@@ -54,7 +67,7 @@ def _heading(bundle: Bundle, verified: Verification) -> Json:
     }
     return {
         "profile": bundle.run.profile_name,
-        "mode": bundle.manifest.mode,
+        "mode": mode.kind,
         "subject": subject_of(bundle),
         "verdict": result.verdict,
         "stageCount": stage_count(result),
@@ -68,10 +81,12 @@ def _heading(bundle: Bundle, verified: Verification) -> Json:
     }
 
 
-def _page(title: str, blocks: dict[str, str]) -> str:
+def _page(title: str, blocks: dict[str, str], mode: Mode) -> str:
     assets = files(__name__)
     style = (assets / "style.css").read_text("utf-8")
-    script = "\n".join((assets / name).read_text("utf-8") for name in _SCRIPTS)
+    own = [files("town") / path for path in mode.drawings]
+    scripts = [*map(assets.joinpath, _FIRST_SCRIPTS), *own, *map(assets.joinpath, _LAST_SCRIPTS)]
+    script = "\n".join(file.read_text("utf-8") for file in scripts)
     policy = f"default-src 'none'; base-uri 'none'; style-src {_allow(style)}; script-src {_allow(script)}"
     data = "\n".join(
         f'<script type="text/plain" id="{name}">{text}</script>' for name, text in blocks.items()

@@ -11,7 +11,7 @@ function chooseLanes(shapes, focus) {
   let titles = [...new Set(names.map(laneFor))].filter((title) => title !== TOWN);
   titles.sort((a, b) => (b === focus) - (a === focus));
   if (titles.length > LANES_MAX) titles = [...titles.slice(0, LANES_MAX - 1), "others"];
-  if (names.includes(TOWN)) titles.splice(["track", "pool"].includes(run.mode) ? 1 : titles.length, 0, TOWN);
+  if (names.includes(TOWN)) titles.splice(drawing.townLane, 0, TOWN);
   const indexOf = (name) => titles.indexOf(titles.includes(laneFor(name)) ? laneFor(name) : "others");
   return { titles, indexOf, centre: (index) => (100 * (index + 0.5)) / titles.length };
 }
@@ -24,8 +24,8 @@ function traceSpans(shapes, unfiltered) {
       shapes[row].spans.push({ kind, agent, begins: row === first, ends: ends && row === last });
     }
   };
+  for (const shape of shapes) shape.spans = [];
   shapes.forEach((shape, row) => {
-    shape.spans = [];
     const kind = shape.opens ?? shape.closes;
     const key = kind === "lease" ? `lease ${shape.event.detail.fence}` : `down ${shape.agents[0]}`;
     if (shape.opens && !open.has(key)) open.set(key, { kind, agent: shape.on ?? shape.to, first: row });
@@ -51,14 +51,17 @@ function drawShape(shape, lanes) {
   return element(`span.arrow${look}`, { style }, label);
 }
 
-function drawRow(shape, lanes, onContext) {
+const linkTo = (agent, go) => element("button.name", { type: "button", onclick: () => go({ agent }) }, agent);
+
+function drawRow(shape, lanes, go, isNarrowed) {
   const { event } = shape;
   const left = (index) => ({ style: { left: `${lanes.centre(index)}%` } });
   const track = element(
     "span.track",
     { ariaHidden: "true" },
     ...lanes.titles.map((_, index) => element("i.lifeline", left(index))),
-    ...shape.spans.map(({ kind, agent, begins, ends }) =>
+    // On a shared lane, one agent's span would seem to be everyone's.
+    ...shape.spans.filter(({ agent }) => lanes.titles.includes(agent)).map(({ kind, agent, begins, ends }) =>
       element(`i.${kind}${begins ? ".begins" : ""}${ends ? ".ends" : ""}`, left(lanes.indexOf(agent))),
     ),
     drawShape(shape, lanes),
@@ -76,21 +79,24 @@ function drawRow(shape, lanes, onContext) {
     const opening = button.ariaExpanded === "false";
     button.ariaExpanded = String(opening);
     if (!opening) return item.lastChild.remove();
-    const around = { type: "button", onclick: () => onContext(event) };
-    const context = onContext && element("button", around, "Show the events around it");
-    item.append(element("div.record", {}, element("pre", {}, asRecorded(event)), context));
+    const around = () => go({ from: Math.max(event.position - 10, 0), marked: [event.event_id] });
+    const context = isNarrowed && element("button", { type: "button", onclick: around }, "Show the events around it");
+    const names = namesIn(shape).filter((name) => name !== TOWN).map((name) => linkTo(name, go));
+    item.append(element("div.record", {}, element("pre", {}, asRecorded(event)), context, ...names));
   };
   return item;
 }
 
-// `onContext` is given when a filter hides some events.
-function drawDiagram(events, focus, onContext) {
-  const messageKinds = new Map();
-  const shapes = events.map((event) => shapeOf(event, messageKinds));
+// `go` takes the reader to another query. `isNarrowed` says that a filter hides some events.
+function drawDiagram(shapes, typedAgent, go, isNarrowed) {
+  const focus = shapes.flatMap((shape) => shape.agents).find((name) => name.toLowerCase() === typedAgent?.toLowerCase());
   const lanes = chooseLanes(shapes, focus);
-  traceSpans(shapes, !onContext);
-  const heads = lanes.titles.map((title) => element("span", { title }, element("b", {}, title)));
+  traceSpans(shapes, !isNarrowed);
+  const named = new Set([...roleOf.keys(), ...shapes.flatMap((shape) => shape.agents)]);
+  const head = (title) => element("b", {}, named.has(title) && title !== TOWN ? linkTo(title, go) : title);
+  const heads = lanes.titles.map((title) => element("span", {}, head(title)));
+  byId("sequence").style.setProperty("--diagram", `${Math.max(6, 1.6 * heads.length)}fr`);
   byId("lanes").replaceChildren(element("span"), element("span.track", {}, ...heads));
-  byId("rows").replaceChildren(...shapes.map((shape) => drawRow(shape, lanes, onContext)));
+  byId("rows").replaceChildren(...shapes.map((shape) => drawRow(shape, lanes, go, isNarrowed)));
   byId("rows").querySelector(".row")?.setAttribute("tabindex", 0);
 }

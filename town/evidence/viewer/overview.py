@@ -11,8 +11,8 @@ _OFFSET_S_MAX = 1e15
 _SENDINGS = ("message_sent", "message_accepted")
 _CRASH = re.compile("crashed|killed|_error$")
 _FAULT = re.compile(
-    "^fault_(injected|fired)|partition|drop|duplicat|delayed|corrupt|reordered|_lied|suppressed|expired|rejected|refused|denied"
-    "|invalid|failed|parked|withheld|unverified|unparseable|disconnected|cut_short|^grant_required"
+    "^fault_(injected|fired)|partition|drop|duplicat|delayed|corrupt|reordered|_lied|suppressed|paused|expired|rejected|refused|denied"
+    "|invalid|failed|parked|withheld|unverified|unparseable|disconnected|cut_short|^grant_required|^stray_|^stale_"
 )
 
 

@@ -1,0 +1,22 @@
+// How the viewer draws a Track run: each call goes to the town, which stands between the two parties.
+
+const toTown = (from, label, more) => ({ from, to: TOWN, label, ...more });
+const refused = (from, label) => toTown(from, label, { lost: true });
+
+drawing.townLane = 1;
+Object.assign(drawing.shapes, {
+  participant_joined: (e) => toTown(e.subject, "join", { minor: true }),
+  message_accepted: (e) => toTown(e.detail.sender, e.detail.kind),
+  replay_returned: (e) => toTown(e.detail.sender, "sent again"),
+  identity_reuse_rejected: (e) => refused(e.detail.sender, "id reused"),
+  message_claimed: (e, kind) => ({ from: TOWN, to: e.detail.claimant, label: kind, opens: "lease" }),
+  lease_renewed: (e) => toTown(e.detail.claimant ?? e.detail.participant, "renew"),
+  claim_expired: (e) => ({ on: e.detail.claimant, label: "lease lost", closes: "lease" }),
+  ack_recorded: ({ observer, detail: { status } }) =>
+    toTown(observer, `ack ${status}`, { closes: "lease", amiss: !["received", "processed"].includes(status) }),
+  ack_dropped: (e) => refused(e.detail.participant, "ack lost"),
+  stale_fence_rejected: (e) => refused(e.detail.participant, "stale ack"),
+  grant_permission_denied: (e) => refused(e.subject, e.detail.permission),
+  fault_injected: (e) => ({ on: e.subject, label: e.detail.action }),
+  participant_exited: (e) => ({ on: e.subject, label: "exited", amiss: e.detail.exit_code !== 0 }),
+});
