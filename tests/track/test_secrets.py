@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support import ROOT, town
 
 ECHOES = """
@@ -41,7 +43,8 @@ def test_an_agent_gets_no_secret_unasked_and_what_it_echoes_goes_nowhere(tmp_pat
     assert [file for file in Path("runs").rglob("*.*") if b"zq-" in file.read_bytes()] == []
 
 
-def test_the_next_run_clears_what_a_killed_one_left_and_spares_a_live_one(tmp_path):
+@pytest.mark.parametrize("within", ["", "explore-0123456789ab"])
+def test_the_next_run_clears_what_a_killed_one_left_and_spares_a_live_one(tmp_path, within):
     writes = """
 import pathlib, sys
 from town.evidence.writer import open_writer
@@ -49,7 +52,7 @@ with open_writer(pathlib.Path(sys.argv[1]), "track") as writer:
     print(writer.run_id, flush=True), input()
 """
     argv, pipes = (
-        [sys.executable, "-c", writes, tmp_path],
+        [sys.executable, "-c", writes, tmp_path / within],
         dict.fromkeys(("stdin", "stdout"), subprocess.PIPE),
     )
     with subprocess.Popen(argv, cwd=ROOT, **pipes) as dead, subprocess.Popen(argv, cwd=ROOT, **pipes) as live:
@@ -57,5 +60,5 @@ with open_writer(pathlib.Path(sys.argv[1]), "track") as writer:
         dead.kill()
         dead.wait()
         town("run", "voting", "--out", tmp_path)
-        assert [path.name for path in tmp_path.glob(".*")] == [f".{live_id}.partial"]
+        assert [path.name for path in (tmp_path / within).glob(".*")] == [f".{live_id}.partial"]
         live.kill()

@@ -17,6 +17,7 @@ from pathlib import Path
 from town.base.files import sync_folder
 
 _HIDDEN = re.compile(r"\.([a-z]+-)?[0-9a-f]{12,16}\.partial")
+_SERIES = re.compile("(explore|campaign)-[0-9a-f]{12}")
 
 
 class Staging:
@@ -51,9 +52,12 @@ def moved_into_place(staging: Staging, destination: Path) -> Iterator[Path]:
 
 
 def clear_abandoned(parent: Path) -> None:
-    """Remove the hidden folders that no living process is filling."""
+    """Remove the hidden folders that no living process is filling, also within searches and campaigns."""
     with suppress(OSError):
-        for name in filter(_HIDDEN.fullmatch, os.listdir(parent)):
+        names = os.listdir(parent)
+        for name in filter(_SERIES.fullmatch, names):
+            clear_abandoned(parent / name)
+        for name in filter(_HIDDEN.fullmatch, names):
             with (
                 suppress(OSError),
                 _locked(parent, fcntl.LOCK_EX),

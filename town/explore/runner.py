@@ -150,6 +150,7 @@ async def open_runner(out: Path, width: int) -> AsyncIterator[Runner]:
             yield Runner(out, width, supervisor, nursery)
     finally:
         clear_abandoned(out)  # A worker that is killed cannot remove its own.
+        clear_abandoned(out.parent)  # Nor can an earlier search or campaign.
 
 
 def run_trials(trials: Iterable[Trial], out: Path, width: int, take: Take) -> None:
