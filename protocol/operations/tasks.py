@@ -7,7 +7,8 @@ from protocol import tasks as t
 from protocol.operations._operation import Access, Nothing, Operation, Q, Route
 from protocol.transcripts import Finding, Savings, Transcript
 
-TRANSCRIPT_BYTES_MAX = 15 << 20
+TRANSCRIPT_BYTES_MAX = 256 << 20
+"""As much as a key may store by default, so that what was exported can be imported."""
 
 _WITH_TRANSCRIPT: dict[str, Any] = {
     "request_bytes_max": TRANSCRIPT_BYTES_MAX,

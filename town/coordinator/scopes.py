@@ -22,6 +22,8 @@ M = TypeVar("M", bound=Machine[Any])
 
 _BATCH_DEADLINE_S = 120.0
 _TRIES = 3
+# Decoding facts runs Python code for each, so on a thread it lets other callers in.
+_DECODED_IN_PLACE_BYTES_MAX = 1 << 20
 
 
 class Scopes:
@@ -70,6 +72,8 @@ class Scopes:
         """One typed call, under its operation's deadline. Raises `Refused`."""
         with trio.move_on_after(operation.deadline_s):
             (reply,) = await self.submit(machine_type, name, caller, [operation.call(request)])
+            if len(reply.result) > _DECODED_IN_PLACE_BYTES_MAX:
+                return await trio.to_thread.run_sync(operation.answer, reply)
             return operation.answer(reply)
         raise Refused("deadline_exceeded")
 

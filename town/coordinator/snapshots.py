@@ -12,6 +12,7 @@ from protocol.envelopes import encode
 from town.coordinator.machine import Machine
 
 _ITEMS_A_SLICE = 4096
+_DECODED_IN_PLACE_BYTES_MAX = 1 << 20
 # ASCII's record separator, which JSON cannot hold unescaped.
 _SEPARATOR = b"\x1e"
 
@@ -38,13 +39,20 @@ async def encode_snapshot(machine: Machine[Any]) -> bytes:
 async def restore_snapshot(machine: Machine[Any], snapshot: bytes) -> None:
     """Raises `msgspec.DecodeError`."""
     records = _records(snapshot)
-    machine.now, machine.state = _decoders(machine.state_type)[""].decode(next(records))
+    machine.now, machine.state = await _decode(_decoders(machine.state_type)[""], next(records))
     for record in records:
-        await trio.lowlevel.checkpoint()
         name = msgspec.json.decode(record, type=str)
-        part = _decoders(machine.state_type)[name].decode(next(records))
+        part = await _decode(_decoders(machine.state_type)[name], next(records))
         whole = getattr(machine.state, name)
         (whole.extend if type(whole) is list else whole.update)(part)
+
+
+async def _decode(decoder: msgspec.json.Decoder[Any], record: memoryview) -> Any:
+    """What is nested in a state cannot be sliced, but a thread gives way whenever it runs Python code."""
+    if len(record) > _DECODED_IN_PLACE_BYTES_MAX:
+        return await trio.to_thread.run_sync(decoder.decode, record)
+    await trio.lowlevel.checkpoint()
+    return decoder.decode(record)
 
 
 def _records(snapshot: bytes) -> Iterator[memoryview]:

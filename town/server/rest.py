@@ -14,7 +14,7 @@ from quart import Response
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from actors import open_background
-from protocol.envelopes import Call, Reply, encode
+from protocol.envelopes import ENVELOPE_BYTES_MAX, Call, Reply, encode
 from protocol.operations import Nothing, Operation, Route
 from protocol.refusals import Refused
 from town.base.serving.hosting import HANG_UP
@@ -39,6 +39,8 @@ async def serve_call(
     assert route is not None
     caller = caller_of(headers, path.pop("run_id", ""))
     try:
+        if operation.request_bytes_max > ENVELOPE_BYTES_MAX:
+            await dispatcher.recognise(caller, operation)
         body = await _receive_body(operation, headers, receive)
         call = _call_of(operation, route, body, path, scope["query_string"])
         answer = partial(dispatcher.dispatch, caller, [call])

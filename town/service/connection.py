@@ -126,7 +126,7 @@ class _Connection:
             calls = list(chain.from_iterable(_and_the_rest(first, self._to_answer)))
             for batched, neighbours in groupby(calls, lambda call: call.op in self._batched):
                 if batched:
-                    await _put(self._outbox, await self._dispatcher.dispatch(self._caller, list(neighbours)))
+                    await self._reply(await self._dispatcher.dispatch(self._caller, list(neighbours)))
                 else:
                     await self._answer_apart(neighbours)
 
@@ -145,7 +145,7 @@ class _Connection:
                 self._waiting_calls.acquire_nowait()
             except trio.WouldBlock:
                 await self._waiting_calls.acquire()
-        caller = replace(self._caller, reply_early=self._reply_late)
+        caller = replace(self._caller, reply_early=self._reply)
         self._tasks.start_soon(self._answer_later, caller, calls)
 
     async def _answer_alone(self, call: Call) -> None:
@@ -162,11 +162,11 @@ class _Connection:
             await self._outbox.send([Reply.refusing(call, refusal)])
 
     async def _answer_later(self, caller: Caller, calls: list[Call]) -> None:
-        await self._reply_late(await self._dispatcher.dispatch(caller, calls))
+        await self._reply(await self._dispatcher.dispatch(caller, calls))
         for _ in calls:
             self._waiting_calls.release()
 
-    async def _reply_late(self, replies: list[Reply]) -> None:
+    async def _reply(self, replies: list[Reply]) -> None:
         if replies:
             await _put(
                 self._outbox, [it if len(it.result) < _RESULT_BYTES_MAX else _too_large(it) for it in replies]

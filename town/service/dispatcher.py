@@ -65,6 +65,9 @@ class Guard(Protocol):
     async def admit(self, access: Access, handler: Handler, caller: Caller, calls: list[Call]) -> list[Reply]:
         """Pass the handler those calls that the caller may make now, and refuse the rest."""
 
+    async def identify(self, caller: Caller, access: Access) -> Principal:
+        """Raises `Refused`."""
+
     def connected(self, caller: Caller) -> AbstractAsyncContextManager[trio.Event]:
         """Count a connection against its key. The event is set if the key is revoked. Raises `Refused`."""
 
@@ -115,6 +118,11 @@ class Dispatcher:
         """One typed call. Raises `Refused`."""
         (reply,) = await self.dispatch(caller, [operation.call(request)])
         return operation.answer(reply)
+
+    async def recognise(self, caller: Caller, operation: Operation[Any, Any]) -> None:
+        """Refuse a caller with no key, before a surface takes in a large request. Raises `Refused`."""
+        if self._guard and operation.access in _GUARDED:
+            await self._guard.identify(caller, operation.access)
 
     def connected(self, caller: Caller) -> AbstractAsyncContextManager[trio.Event]:
         """Hold this open for a connection, and close that when the event is set. Raises `Refused`."""

@@ -53,7 +53,7 @@ class TenantGuard:
         await self._purses.forget_the_idle()
 
     async def admit(self, access: Access, handler: Handler, caller: Caller, calls: list[Call]) -> list[Reply]:
-        principal = caller.principal or await self._identify(caller, access)
+        principal = caller.principal or await self.identify(caller, access)
         if access in _ROLES and principal.role not in _ROLES[access]:
             needed = " or ".join(_ROLES[access])
             raise Refused("forbidden", f"This needs the role {needed}, and yours is {principal.role}.")
@@ -92,7 +92,7 @@ class TenantGuard:
             with trio.move_on_after(_GOODBYE_S, shield=True), suppress(Refused):
                 await self._scopes.call(AccountMachine, identity, account.DISCONNECT, lease)
 
-    async def _identify(self, caller: Caller, access: Access) -> Principal:
+    async def identify(self, caller: Caller, access: Access) -> Principal:
         bearer = caller.bearer
         if access is Access.KEY:
             return await self._keys.identify(bearer)

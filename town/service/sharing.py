@@ -10,21 +10,9 @@ import trio
 from protocol import tasks as t
 from protocol.envelopes import Call, Reply
 from protocol.operations import Operation, pools, tasks
-from protocol.refusals import Refused
-from protocol.transcripts import (
-    Admission,
-    Facts,
-    Finding,
-    Savings,
-    Transcript,
-    TranscriptError,
-    TranscriptRefused,
-    estimate_savings,
-    read_transcript,
-    verify,
-)
-from town.coordinator.admissions import Offer
+from protocol.transcripts import Policy
 from town.service.dispatcher import Caller, Handler, Handlers, one_by_one
+from town.service.transcript_reader import Job, Reading, TranscriptReader
 from town.tasks.accounts import calls as account
 from town.tasks.accounts.machine import AccountMachine
 from town.tasks.kept import Kept
@@ -67,7 +55,7 @@ _POOL_METHODS: dict[Operation[Any, Any], Callable[[Pool, Any], Awaitable[Any]]] 
 class Sharing:
     def __init__(self, pools: Pools) -> None:
         self._pools, self._scopes, self._limits = pools, pools.scopes, pools.limits
-        self._readers = Kept[str, trio.CapacityLimiter](lambda: trio.CapacityLimiter(1))
+        self._reader, self._readers = TranscriptReader(), Kept[str, trio.Lock](trio.Lock)
 
     def handlers(self) -> Handlers:
         answers: dict[Operation[Any, Any], Any] = {
@@ -100,42 +88,40 @@ class Sharing:
             return await method(pool, request)
 
     async def _inherit(self, caller: Caller, request: t.Inherit) -> t.Admitted:
-        checked, limits = await self._check(caller, request), self._limits
-        taking = account.Import(
-            request.agent, Offer(checked.facts, checked.lines), limits.agents, limits.stored_bytes
-        )
-        return _reported(
-            await self._scopes.call(AccountMachine, caller.identity, account.IMPORT, taking), checked
-        )
+        reading, limits = await self._read(caller, "admit", request.transcript, request.policy), self._limits
+        taken, to_come = [], sum(reading.sizes)
+        for offer, size in zip(reading.offers(), reading.sizes, strict=True):
+            # Each part needs room for the rest too, so that a quota refuses the first and not a later one.
+            to_come -= size
+            taking = account.Import(request.agent, offer, limits.agents, limits.stored_bytes, to_come)
+            taken.append(await self._scopes.call(AccountMachine, caller.identity, account.IMPORT, taking))
+        return _reported(taken, reading)
 
     async def _merge(self, caller: Caller, request: t.Merge) -> t.Admitted:
-        checked = await self._check(caller, request)
+        reading = await self._read(caller, "admit", request.transcript, request.policy)
         async with self._pools.open(caller.identity, request.pool_id) as pool:
-            return _reported(await pool.merge(Offer(checked.facts, checked.lines)), checked)
+            with await pool.room(sum(reading.sizes)) as room:  # So that a quota refuses it whole.
+                room.used = 0
+            return _reported([await pool.merge(offer) for offer in reading.offers()], reading)
 
-    async def _check(self, caller: Caller, request: t.Inherit | t.Merge) -> Admission:
-        return await self._read(caller, request.transcript, partial(Facts().admit, policy=request.policy))
+    async def _verify(self, caller: Caller, request: t.Verify) -> msgspec.Raw:
+        return (await self._read(caller, "verify", request.transcript, request.policy)).answer
 
-    async def _verify(self, caller: Caller, request: t.Verify) -> dict[str, Finding]:
-        return await self._read(caller, request.transcript, partial(verify, policy=request.policy))
+    async def _savings(self, caller: Caller, request: t.Estimate) -> msgspec.Raw:
+        return (await self._read(caller, "savings", request.transcript, None)).answer
 
-    async def _savings(self, caller: Caller, request: t.Estimate) -> Savings:
-        return await self._read(caller, request.transcript, estimate_savings)
-
-    async def _read(self, caller: Caller, document: msgspec.Raw, work: Callable[[Transcript], T]) -> T:
-        """Off the loop, and on one thread for each identity, so a large transcript delays nobody else."""
-        try:
-            with self._readers.using(caller.identity) as reader:
-                return await trio.to_thread.run_sync(lambda: work(read_transcript(document)), limiter=reader)
-        except TranscriptError as error:
-            code = "transcript_refused" if isinstance(error, TranscriptRefused) else "invalid_transcript"
-            raise Refused(code, f"{str(error)[0].upper()}{str(error)[1:]}.") from None
+    async def _read(self, caller: Caller, job: Job, document: msgspec.Raw, policy: Policy | None) -> Reading:
+        """One at a time for each identity."""
+        with self._readers.using(caller.identity) as turn:
+            async with turn:
+                return await self._reader.read(job, document, policy)
 
 
-def _reported(admitted: t.Admitted, checked: Admission) -> t.Admitted:
+def _reported(taken: list[t.Admitted], reading: Reading) -> t.Admitted:
+    checked = msgspec.json.decode(reading.answer, type=t.Admitted)
     return msgspec.structs.replace(
-        admitted,
-        unsigned=checked.unsigned,
-        unverifiable=checked.unverifiable,
-        expired=checked.expired + admitted.expired,
+        checked,
+        added=sum(part.added for part in taken),
+        conflicts=[name for part in taken for name in part.conflicts],
+        expired=checked.expired + [name for part in taken for name in part.expired],
     )

@@ -15,8 +15,10 @@ __all__ = ["Client", "Keys", "LinkClient", "Unreachable", "Wire", "connect", "op
 def connect(url: str, keys: Keys = Keys(), wire: Wire = "ws") -> AbstractAsyncContextManager[Client]:  # noqa: B008
     """A client of the daemon at an `http://` or `https://` address. Raises `Refused` or `Unreachable`."""
     url = url.rstrip("/")
-    if wire == "http":
+
+    def over_http() -> AbstractAsyncContextManager[Client]:
         from town.agents.clients.http import open_http_client
 
         return open_http_client(url, keys)
-    return open_link_client(partial(dial_websocket, url, keys))
+
+    return over_http() if wire == "http" else open_link_client(partial(dial_websocket, url, keys), over_http)

@@ -17,11 +17,12 @@ from msgspec import Raw
 from actors import Link, LinkClosed, open_background, open_websocket_link, pack_frames
 from protocol import mailbox as m
 from protocol.envelopes import Call, Incoming, decode_incoming, encode
-from protocol.operations import Operation, runs
+from protocol.operations import Access, Operation, runs
 from protocol.refusals import Refused
 from town.agents.clients.base import PATIENCE_S, A, Client, Keys, Q, Unreachable, pauses
 
 Dial = Callable[[], AbstractAsyncContextManager[Link]]
+OpenClient = Callable[[], AbstractAsyncContextManager[Client]]
 
 _decode_claims = msgspec.json.Decoder(list[m.Claim]).decode
 _PING = Call("ping", runs.PING.name)
@@ -41,8 +42,9 @@ class _Batch:
 class LinkClient(Client):
     """Get one from `connect` or `open_link_client`. Any number of tasks may call at once."""
 
-    def __init__(self, dial: Dial) -> None:
+    def __init__(self, dial: Dial, over_http: OpenClient | None = None) -> None:
         self._dial = dial
+        self._over_http = over_http
         self._ids = count(1)
         self._batches: dict[object, _Batch] = {}
         self._unsent: list[Call] = []
@@ -85,8 +87,16 @@ class LinkClient(Client):
         return outcomes
 
     async def _exchange(self, operation: Operation[Q, A], request: Q) -> A:
-        (reply,) = await self._send_and_wait(operation, [request])
-        return operation.answer(reply)
+        try:
+            (reply,) = await self._send_and_wait(operation, [request])
+            return operation.answer(reply)
+        except Refused as refusal:
+            # A transcript may be larger than any frame.
+            fits_http = operation.access is Access.KEY and operation.route and operation.repeatable
+            if not (refusal.code == "too_large" and fits_http and self._over_http):
+                raise
+        async with self._over_http() as client:
+            return await client.call(operation, request)
 
     async def _send_and_wait(self, operation: Operation[Q, A], requests: Sequence[Q]) -> list[Incoming]:
         if not requests:
@@ -178,9 +188,9 @@ class LinkClient(Client):
 
 
 @asynccontextmanager
-async def open_link_client(dial: Dial) -> AsyncIterator[LinkClient]:
+async def open_link_client(dial: Dial, over_http: OpenClient | None = None) -> AsyncIterator[LinkClient]:
     """Raises `Unreachable` if the first dial fails, or if the town later stays away."""
-    client = LinkClient(dial)
+    client = LinkClient(dial, over_http)
     async with open_background() as nursery:
         await nursery.start(client.stay_connected)
         yield client

@@ -42,6 +42,8 @@ class Import(Struct, frozen=True):
     offer: Offer
     agents_max: int
     bytes_max: int
+    bytes_to_come: int = 0
+    """In the later parts of the same transcript."""
 
 
 class TakeRoom(Struct, frozen=True):

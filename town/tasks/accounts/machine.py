@@ -61,7 +61,7 @@ class AccountMachine(Machine[facts.AccountState]):
             self.record(facts.Changed(request.agent, new_stamp(), [expired]))
         new = agent.state.facts.sift(request.offer.facts, request.offer.lines)
         change = Change(facts=new.facts, lines=new.lines)
-        if not self._has_room(agent.growth(change), request.bytes_max):
+        if not self._has_room(agent.growth(change), request.bytes_max - request.bytes_to_come):
             raise _over_quota("stored_bytes", request.bytes_max)
         if request.agent not in self.state.agents:
             self._create(request.agent, request.agents_max)
