@@ -94,6 +94,31 @@ def test_transcripts_and_pools_need_no_daemon(key, tmp_path):
         atp("verify", file)
 
 
+def test_a_whole_job_needs_no_daemon(key, tmp_path):
+    (source := tmp_path / "job.atl").write_text("fn get(company):\n  D load(company).revenue")
+    pool, typed = ["--pool", "p"], "\ufeffAcme Corp\r\n\r\n Nobody \r\nAcme Corp"
+    assert "attempts: 2" in atp("configure", *pool, "--attempts", 2, "--backoff", 0)
+    assert "added: 2" in atp("add", "-", *pool, "--fn", "get", "--source", source, stdin=typed)
+    assert "done: 1" in atp("work", *pool, "--agent", "a")
+    assert "1 of 2 done, 1 parked" in atp("progress", *pool, "--watch", exits=1)
+    assert list(json.loads(atp("pool", *pool, "--state", "Parked"))["tasks"]) == ["Nobody"]
+    assert "retried: 1" in atp("retry", *pool)
+    task = json.loads(atp("next", *pool, "--agent", "a", "--json"))["task"]
+    held = [*pool, "--agent", "a", "--task-id", task["task_id"], "--fence", task["fence"]]
+    assert "state: waiting" in atp("fail", *held, "--error", "busy", "--retry-after", 60)
+    assert "dropped: 1" in atp("invalidate", *pool, "--prefix", "Acme")
+    guest = ["--key", atp("keygen", "--owner", "guest").strip()]
+    with pytest.raises(CheckFailed, match="town atp invite"):
+        atp("progress", *pool, *guest)
+    atp("join", atp("invite", *pool).strip(), *pool, *guest)
+    assert json.loads(atp("pools", "--json", *guest))["pools"][0]["pool_id"] == "p"
+    assert "guest" not in atp("dismiss", "guest", *pool)
+    for wrong, cause in [(b"", "no tasks"), (b'["a"]', "one object"), ("a".encode("utf-16"), "UTF-8")]:
+        source.write_bytes(wrong)
+        with pytest.raises(InputError, match=cause):
+            atp("add", source, *pool)
+
+
 def test_keys_are_listed_revoked_and_audited_without_being_shown(key):
     (listed,) = json.loads(atp("keys", "--json"))["keys"]
     atp("revoke", listed["prefix"])

@@ -51,6 +51,23 @@ async def test_a_time_to_live_from_a_pool_a_task_or_a_fetcher_ends_a_fact_everyw
         assert await load_all(2) == {**dict.fromkeys(ways, 2), "never": 1}
 
 
+async def test_a_stipulation_does_not_outlive_the_fact_that_it_came_from():
+    fetch, source = Fetcher(), "fn rate():\n  S rate = load('rates').n\n  D rate"
+    ways = [{}, {"pool_id": "p"}, {"pool_id": "q", "isolated": True}]
+    async with open_node(fetch) as node:
+        town = await node.tenant()
+
+        async def rates(n):
+            fetch.values = {"rates": Expiring({"n": n}, TTL_S)}
+            return [
+                (await town.run(f"a{at}", "rate", source=source, **how)).value for at, how in enumerate(ways)
+            ]
+
+        await rates(1)
+        await trio.sleep(TTL_S + 0.01)
+        assert await rates(2) == [2, 2, 2]
+
+
 async def test_an_expired_fact_is_never_inherited_and_a_live_one_expires_in_its_heir():
     async with open_node(Fetcher()) as node:
         town = await node.tenant()

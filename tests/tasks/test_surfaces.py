@@ -159,7 +159,7 @@ async def test_the_official_a2a_client_runs_a_task(monkeypatch):
     assert (round(result["value"]), result["conf"], result["llm_calls"]) == (1000, 8, 1)
 
 
-async def test_the_daemon_serves_the_ten_tools_to_the_official_mcp_client():
+async def test_the_daemon_serves_its_tools_to_the_official_mcp_client():
     async with open_node() as node:
         url, key = await node.listen(), (await node.issue()).key
         async with web(url) as http, Client(streamable_http_client(f"{url}/mcp", http_client=http)) as mcp:
@@ -183,6 +183,21 @@ async def test_the_daemon_serves_the_ten_tools_to_the_official_mcp_client():
             assert (await use("savings", transcript=transcript))["estimate"]
             assert (await use("usage"))["llm_calls"] == 1
             assert (await mcp.call_tool("atp_usage", {})).is_error
+
+            await use("add_tasks", pool_id="job", tasks=[{"task_id": "mine"}])
+            for ending, more in (("release_task", {}), ("fail_task", {"error": "no", "retry": False})):
+                task = (await use("next_task", pool_id="job", agent="a"))["task"]
+                held = {"pool_id": "job", "agent": "a", "task_id": task["task_id"], "fence": task["fence"]}
+                await use("renew_task", **held, lease_s=60)
+                await use(ending, **held, **more)
+            assert (await use("retry_tasks", pool_id="job"))["retried"] == 1
+            function = {"fn_name": "add", "source": ADD}
+            await use(
+                "add_tasks", pool_id="job", tasks=[{"task_id": "mine", "args": [1, 2]}], function=function
+            )
+            assert (await use("work_pool", pool_id="job", agent="a"))["finished"]
+            assert (await use("pool_progress", pool_id="job"))["done"] == 1
+            assert (await use("pool_status", pool_id="job", limit=5))["tasks"]["mine"]["result"] == 3
 
 
 async def test_the_docs_page_lists_every_route_and_loads_nothing_else():

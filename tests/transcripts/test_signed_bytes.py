@@ -26,9 +26,11 @@ values = st.recursive(
 @pytest.mark.parametrize("vector", PUBLISHED["vectors"], ids=lambda vector: vector["about"])
 def test_published_vector(vector):
     signer = Signer.from_hex(PUBLISHED["seed_hex"])
-    fact = sign_fact(signer, vector["kind"], vector["name"], vector["value"], vector["signed_at"])
+    signed_at, expires_at = vector["signed_at"], vector.get("expires_at")
+    ttl_s = expires_at and expires_at - signed_at
+    fact = sign_fact(signer, vector["kind"], vector["name"], vector["value"], signed_at, ttl_s)
     [signature] = fact.signatures
-    assert fact.signed_bytes(vector["signed_at"]).hex() == vector["signed_bytes_hex"]
+    assert fact.signed_bytes(signed_at, expires_at).hex() == vector["signed_bytes_hex"]
     assert (signature.signature, signature.signer_pubkey) == (vector["signature"], PUBLISHED["signer_pubkey"])
 
 
@@ -57,7 +59,8 @@ const spell = (v) => Array.isArray(v) ? `[${v.map(spell)}]` : v && typeof v === 
 const x = Buffer.from(published.signer_pubkey, "base64").toString("base64url");
 const key = crypto.createPublicKey({format: "jwk", key: {kty: "OKP", crv: "Ed25519", x}});
 for (const v of published.vectors.filter((v) => v.name !== "long")) {
-  const bytes = Buffer.from("town-fact-1\\n" + spell([v.kind, v.name, v.value, v.signed_at]));
+  const times = v.expires_at ? [v.signed_at, v.expires_at] : [v.signed_at];
+  const bytes = Buffer.from(`${v.canon ?? published.canon}\\n` + spell([v.kind, v.name, v.value, ...times]));
   console.log(crypto.verify(null, bytes, key, Buffer.from(v.signature, "base64")));
 }
 """
@@ -65,4 +68,4 @@ for (const v of published.vectors.filter((v) => v.name !== "long")) {
 
 def test_javascript_can_check_the_vectors_from_the_spec_alone():
     printed = subprocess.check_output([program("node"), "-e", IN_JAVASCRIPT, VECTORS], text=True)
-    assert printed.split() == ["true"] * 5
+    assert printed.split() == ["true"] * 6

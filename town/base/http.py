@@ -207,28 +207,26 @@ def status_failure(status: int) -> HttpFailure:
 
 async def counted_chunks(response: httpx2.Response, bytes_max: int) -> AsyncGenerator[bytes, None]:
     """The body as it arrives. Raises `HttpFailure` if it is compressed or over the budget."""
-    if response.headers.get("Content-Encoding", "").strip().lower() not in ("", "identity"):
-        fix = "Honour Accept-Encoding: identity."
-        raise HttpFailure("unsupported_encoding", "a compressed body, which Town did not ask for", fix)
-    over_budget = HttpFailure(
-        "response_budget_exceeded",
-        f"a body over the limit of {bytes_max:,} bytes",
-        "Send less, or raise the limit.",
-    )
-    declared = response.headers.get("Content-Length", "")
-    if declared.isdecimal() and int(declared) > bytes_max:
-        raise over_budget
-    received = 0
+    check_body(response.headers, received := 0, bytes_max)
     async with aclosing(response.aiter_raw()) as chunks:
         async for chunk in chunks:
-            received += len(chunk)
-            if received > bytes_max:
-                raise over_budget
+            check_body({}, received := received + len(chunk), bytes_max)
             yield chunk
 
 
+def check_body(headers: Mapping[str, str], received_bytes: int, bytes_max: int) -> None:
+    """Raises `HttpFailure` for one that is compressed, or that is or will be over the budget."""
+    if headers.get("Content-Encoding", "").strip().lower() not in ("", "identity"):
+        fix = "Honour Accept-Encoding: identity."
+        raise HttpFailure("unsupported_encoding", "a compressed body, which Town did not ask for", fix)
+    declared = headers.get("Content-Length", "")
+    if received_bytes > bytes_max or (declared.isdecimal() and int(declared) > bytes_max):
+        seen = f"a body over the limit of {bytes_max:,} bytes"
+        raise HttpFailure("response_budget_exceeded", seen, "Send less, or raise the limit.")
+
+
 def transport_failure(error: Exception) -> HttpFailure:
-    """Our words for one of httpx2's errors, whose own may quote the URL."""
+    """Our words for a client's error, whose own may quote the URL."""
     import socket
     import ssl
 

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import islice, takewhile
 from time import monotonic
 
-from actors import open_background
 from protocol.atl import AtlError
 from protocol.records import Json
 from protocol.refusals import Refused
@@ -116,9 +115,8 @@ class Attempt:
         if (pool_id := self._job.tasks[0].pool_id) is None:
             await self._run(agent)
             return
-        async with self._shop.pools.open(self._job.identity, pool_id) as pool, open_background() as chores:
+        async with self._shop.pools.open(self._job.identity, pool_id) as pool, pool.loading():
             self._loader.pool = pool
-            chores.start_soon(pool.keep_fetching)
             await self._run(agent)
 
     async def _run(self, agent: WorkingCopy) -> None:

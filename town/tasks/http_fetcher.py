@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import Any
 
 import trio
 
 from town.base import http
+from town.base.http_getter import Getter
 from town.base.redaction import Redactor
 from town.base.urls import origin
 from town.tasks.origins import Origin, read_origin
@@ -24,8 +27,12 @@ REFUSALS_BEFORE_PAUSE = 3
 _PAUSE_S, _PAUSE_S_MAX = 1.0, 3600.0
 _PATIENCE_S_MAX = 30.0
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504, *range(520, 530)}
-_CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
+_CONDITIONS = {"ETag": "if-none-match", "Last-Modified": "if-modified-since"}
 _ENTRY_BYTES = 512
+# Parsers disagree about where the host ends when an @ or a backslash stands near it.
+_URI = re.compile(r"(\w+://[^/?#@\\]+)([/?][^#]*)?(#.*)?")
+
+_origin_of = lru_cache(maxsize=256)(origin)
 
 
 class _Remembered:
@@ -58,20 +65,23 @@ class _Remembered:
 
 
 class _Source:
-    def __init__(self, settings: Origin, client: Any, pace: Pace, remembered: _Remembered) -> None:
-        self._origin, self._client, self._pace, self._remembered = settings, client, pace, remembered
+    def __init__(self, settings: Origin, pace: Pace, remembered: _Remembered) -> None:
+        self.getter = Getter(*settings.address)
+        self._origin, self._pace, self._remembered = settings, pace, remembered
         self._name = str(settings)
-        self._redact = Redactor((f"{name} secret", value) for name, value in settings.headers.items())
+        self._redact = Redactor((f"secret {name}", value) for name, value in settings.credentials.items())
         self._refusals = 0
+        self._is_paced = settings.rate is not None
 
-    async def fetch(self, uri: str, fresh: bool) -> Any:
-        await self._await_turn()
+    async def fetch(self, uri: str, target: str, fresh: bool) -> Any:
+        if self._is_paced:
+            await self._await_turn()
         conditions, body, is_json = self._remembered.get(uri)
-        headers = {"Accept": "application/json, text/*;q=0.5", **conditions, **self._origin.headers}
+        headers = {"accept": "application/json, text/*;q=0.5", **conditions, **self._origin.headers}
         if fresh:
-            headers["Cache-Control"] = "no-cache"
+            headers["cache-control"] = "no-cache"
         try:
-            reply = await http.exchange(self._client, "GET", uri, headers=headers, timeout_s=float("inf"))
+            reply = await self.getter.get(target, headers)
         except http.HttpFailure as failure:
             raise (TryLater if failure.category == "transport_error" else FetchError)(
                 f"Town saw {failure}"
@@ -82,8 +92,9 @@ class _Source:
             is_json = reply.headers.get("Content-Type", "").partition(";")[0].strip().lower().endswith("json")
             self._remembered.put(uri, _conditions_of(reply), body, is_json)
         self._refusals = 0
-        # An API may echo what it was sent.
-        value = self._redact(decoded(body, is_json=is_json))
+        value = decoded(body, is_json=is_json)
+        if b"\\" in body or self._redact.occurs_in(body):  # An API may echo what it was sent.
+            value = self._redact(value)
         return value if self._origin.ttl_s is None else Expiring(value, self._origin.ttl_s)
 
     async def _await_turn(self) -> None:
@@ -101,6 +112,7 @@ class _Source:
         retry_after_s = http.retry_after_s(reply.headers)
         self._refusals = self._refusals + 1 if _is_limit(reply.status, retry_after_s) else 0
         if self._refusals >= REFUSALS_BEFORE_PAUSE:
+            self._is_paced = True
             await self._pace(self._name, Book(min(retry_after_s or _PAUSE_S, _PAUSE_S_MAX), 0, pause=True))
         raise status_error(reply.status, retry_after_s)
 
@@ -121,11 +133,13 @@ def _conditions_of(reply: http.Reply) -> dict[str, str]:
     if "no-store" in headers.get("Cache-Control", "").lower():
         return {}
     found = {
-        ask: value for name, ask in _CONDITIONS.items() if (value := headers.get(name)) and value.isascii()
+        ask: value
+        for name, ask in _CONDITIONS.items()
+        if (value := headers.get(name)) and value.isascii() and value.isprintable()
     }
     # A date counts whole seconds, so it cannot tell this body from a change later in the same second.
-    if "If-None-Match" in found or headers.get("Date") in (None, headers.get("Last-Modified")):
-        found.pop("If-Modified-Since", None)
+    if "if-none-match" in found or headers.get("Date") in (None, headers.get("Last-Modified")):
+        found.pop("if-modified-since", None)
     return found
 
 
@@ -135,19 +149,20 @@ async def open_http_fetcher(origins: Sequence[str], shared: Pace | None = None) 
 
     An origin with a rate is paced through `shared`. The others never wait for the store.
     """
-    allowed, local, remembered = list(map(read_origin, origins)), local_pace(), _Remembered()
+    local, remembered = local_pace(), _Remembered()
+    sources: dict[object, _Source] = {
+        it.address: _Source(it, shared if shared and it.rate else local, remembered)
+        for it in map(read_origin, origins)
+    }
 
     async def fetch(uri: str, fresh: bool) -> Any:
-        # Parsers disagree about where the host ends when any of these stands near it.
-        authority = "/".join(uri.split("/", 3)[:3])
-        source = sources.get(origin(authority))
-        if source is None or any(mark in authority for mark in "@\\") or not uri.isprintable():
+        parts = _URI.fullmatch(uri) if uri.isprintable() else None
+        if not (parts and len(parts[1]) < 300 and (source := sources.get(_origin_of(parts[1])))):
             raise UnknownUri("it is not at an origin that may be fetched")
-        return await source.fetch(uri, fresh)
+        return await source.fetch(uri, parts[2] or "", fresh)
 
-    async with http.new_client() as client:
-        sources: dict[object, _Source] = {
-            it.address: _Source(it, client, shared if shared and it.rate else local, remembered)
-            for it in allowed
-        }
+    try:
         yield fetch
+    finally:
+        for source in sources.values():
+            source.getter.close()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -23,6 +24,7 @@ from town.tasks.sandbox.run import SandboxResult
 from town.tasks.sandbox.state import AgentState, Change
 
 _SIGNED_INLINE_BYTES = 64 << 10
+_INLINE_INTEGER_BITS = 64
 
 
 class Loader:
@@ -43,9 +45,11 @@ class Loader:
         outside = partial(self._fetch_outside, agent, uri, fresh, ttl_s)
         self._turn.give_back()
         try:
-            return await (outside(None) if self.pool is None else self.pool.load(uri, fresh, outside))
+            fact = await (outside(None) if self.pool is None else self.pool.load(uri, fresh, outside))
         finally:
             await self._turn.take_within(float("inf"))  # The task's own deadline ends the wait.
+        agent.note_expiry(fact)
+        return fact
 
     async def run_in_pool(
         self,
@@ -69,7 +73,7 @@ class Loader:
             stand_in.facts.add(held.facts)
             stand_in.ttl_s = held.ttl_s
         run = self._sandbox.start(stand_in, call, timeout_s, since_s)
-        outcome = await self._sandbox.finish(run, partial(self.fetch, agent, task.ttl_s))
+        outcome = await self._sandbox.finish(run, partial(self.fetch, stand_in, task.ttl_s))
         if task.isolated and outcome.change and (new := _shareable(outcome.change)):
             await self.pool.merge(Offer(new, []))
         return outcome
@@ -86,8 +90,9 @@ class Loader:
             raise
         value, own_ttl_s = found if isinstance(found, Expiring) else (found, None)
         ttl_s = min([it for it in (own_ttl_s, tasks_ttl_s, pools_ttl_s) if it is not None], default=None)
-        if is_plain(value, DEFAULT_LIMITS.nesting, _SIGNED_INLINE_BYTES):
-            return _signed(agent, uri, value, ttl_s)
+        if is_plain(value, DEFAULT_LIMITS.nesting, _SIGNED_INLINE_BYTES, _INLINE_INTEGER_BITS):
+            with suppress(UnicodeError):  # `to_json` has the words for that.
+                return agent.sign("exhibit", uri, value, ttl_s)
         return await trio.to_thread.run_sync(_signed, agent, uri, value, ttl_s, abandon_on_cancel=True)
 
 

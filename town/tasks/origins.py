@@ -11,6 +11,7 @@ from town.base.urls import is_loopback, normalise_url, origin, withhold_credenti
 
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _HEADER = re.compile(r"([\w-]+):(\w+)", re.ASCII)
+_PLAIN_HEADER = re.compile(r"^accept(-language)?$|^user-agent$|version$")
 _OPTIONS = "bearer=VARIABLE, header=NAME:VARIABLE, rate=PER_SECOND and ttl=SECONDS"
 
 
@@ -21,6 +22,11 @@ class Origin:
     rate: float | None = None
     """Requests a second."""
     ttl_s: float | None = None
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        """Every header but those that plainly hold none. Their values may well occur in honest data."""
+        return {name: value for name, value in self.headers.items() if not _PLAIN_HEADER.search(name)}
 
     def __str__(self) -> str:
         return "{}://{}:{}".format(*self.address)
@@ -38,16 +44,16 @@ def read_origin(typed: str) -> Origin:
         name, _, value = (part.strip() for part in option.partition("="))
         match name.lower():
             case "bearer":
-                found.headers["Authorization"] = f"Bearer {_secret(found, 'bearer', value)}"
+                found.headers["authorization"] = f"Bearer {_secret(found, 'bearer', value)}"
             case "header" if header := _HEADER.fullmatch(value.replace(" ", "")):
-                found.headers[header[1]] = _secret(found, f"header {header[1]}", header[2])
+                found.headers[header[1].lower()] = _secret(found, f"header {header[1]}", header[2])
             case "rate":
                 found.rate = _positive(found, "rate", value)
             case "ttl":
                 found.ttl_s = _positive(found, "ttl", value)
             case _:
                 raise InputError(f"{found} has an option that is none of {_OPTIONS}.")
-    if found.headers and address[0] != "https" and not is_loopback(address[1]):
+    if found.credentials and address[0] != "https" and not is_loopback(address[1]):
         raise InputError(f"{found} would be sent its credentials in the clear. Give its https:// address.")
     return found
 

@@ -1,6 +1,8 @@
 """Sharing the sandbox's workers among identities, so that some with runaway tasks leave room for the rest."""
 
+import math
 from collections import Counter
+from contextlib import nullcontext
 
 import trio
 
@@ -28,7 +30,7 @@ class Places:
         granted = trio.Event()
         self._waiting.setdefault(identity, {})[granted] = None
         try:
-            with trio.move_on_after(timeout_s):
+            with trio.move_on_after(timeout_s) if timeout_s < math.inf else nullcontext():
                 await granted.wait()
         except BaseException:
             if granted.is_set():

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import NoReturn, TypeVar
 
 import trio
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from actors import open_background
 from protocol import pools as p
 from protocol import tasks as t
 from protocol.envelopes import Call, Reply, encode
@@ -25,6 +26,7 @@ from town.coordinator.runs.admission import hash_secret
 from town.coordinator.scopes import Scopes
 from town.tasks.accounts import calls as account
 from town.tasks.accounts.machine import AccountMachine
+from town.tasks.courier import Courier
 from town.tasks.limits import TenantLimits
 from town.tasks.owners import Owners
 
@@ -35,7 +37,6 @@ INVITATION_PREFIX = "invite_"
 
 # A store may not announce another process's writes, so a wait is begun afresh this often.
 _LOOK_AGAIN_S = 0.5
-_RELEASE_PATIENCE_S = 0.05
 _REFUND_EVERY_S = 1.0
 _REMEMBERED_POOLS_MAX = 4096
 _SETTING_BYTES = 256
@@ -91,6 +92,7 @@ class Room:
 class Pool:
     def __init__(self, node: Pools, member: calls.Member, pool_id: str, spare_bytes: int) -> None:
         self.pool_id = pool_id
+        self.courier = Courier(self.submit)
         self.unspent_bytes = 0
         """Counted against the quota, but not yet written."""
         self._node, self._identity, self._caller = node, member.identity, str(member)
@@ -207,34 +209,46 @@ class Pool:
     async def load(self, uri: str, fresh: bool, fetch: Callable[[float | None], Awaitable[Fact]]) -> Fact:
         """The pool's fact. Of all who lack it, on any node, one fetches. If that one fails, the next does.
 
-        `fetch` is given the pool's time to live. `keep_fetching` must be running.
+        `fetch` is given the pool's time to live. Call it only inside `loading`.
         """
         self._fetches += 1
-        want = calls.WantFetch(uri, f"{self._name}{self._fetches}", fresh)
+        want, ending = calls.WantFetch(uri, f"{self._name}{self._fetches}", fresh, patient=False), False
         try:
-            if (loaded := await self.wait(calls.WANT_FETCH, want)).fact:
+            loaded = calls.WANT_FETCH.answer(await self.courier.ask(calls.WANT_FETCH.call(want)))
+            if loaded.busy:
+                loaded = await self.wait(calls.WANT_FETCH, structs.replace(want, patient=True))
+            if loaded.fact:
                 return loaded.fact
             self._fetching.add(want)
             found = await fetch(loaded.ttl_s)
-            # Once the fetch is paid for, the pool gets the fact even if the caller has gone.
-            with trio.CancelScope(shield=True), await self.room(stored_size([found], [])) as room:
-                end = await self.call(calls.END_FETCH, calls.EndFetch(want, found))
+            with await self.room(stored_size([found], [])) as room:
+                ending, call = True, calls.END_FETCH.call(calls.EndFetch(want, found))
+                end = calls.END_FETCH.answer(await self.courier.ask(call))
                 room.used *= end.kept
         except BaseException:
-            # The lease would lapse anyway. This only spares the others the wait.
-            with trio.move_on_after(_RELEASE_PATIENCE_S, shield=True), suppress(Refused):
-                await self.call(calls.END_FETCH, calls.EndFetch(want, None))
+            if not ending:  # The lease would lapse anyway. This only spares the others the wait.
+                self.courier.post(calls.END_FETCH.call(calls.EndFetch(want, None)))
             raise
         finally:
             self._fetching.discard(want)
         return end.earlier or found
 
-    async def keep_fetching(self) -> NoReturn:
+    @asynccontextmanager
+    async def loading(self) -> AsyncIterator[None]:
+        """Keep the courier going, and the leases on fetches. What has been posted is sent before it ends."""
+        try:
+            async with open_background() as chores:
+                chores.start_soon(self.courier.run)
+                chores.start_soon(self._keep_fetching)
+                yield
+        finally:
+            await self.courier.flush()
+
+    async def _keep_fetching(self) -> NoReturn:
         while True:
             await trio.sleep(calls.FETCH_LEASE_S / 3)
             if self._fetching:
-                with suppress(Refused):
-                    await self.call(calls.KEEP_FETCHING, calls.Fetches(list(self._fetching)))
+                self.courier.post(calls.KEEP_FETCHING.call(calls.Fetches(list(self._fetching))))
 
     async def room(self, size: int) -> AbstractContextManager[Room]:
         """Count `size` before a write, so parallel writes cannot overshoot. The block says what it used."""

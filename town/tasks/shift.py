@@ -1,6 +1,6 @@
 """The town as a pool's worker: it claims tasks, runs each in isolation, and records how it ended."""
 
-from contextlib import suppress
+from functools import partial
 from time import monotonic
 
 import trio
@@ -20,7 +20,7 @@ from town.tasks.pools import Pool
 from town.tasks.sandbox import messages
 from town.tasks.sandbox.state import AgentState
 
-_GOODBYE_S = 1.0
+_TASKS_OWN_FAILURES = ("task_failed", "model_failed", "spend_cap_reached", "invalid_request")
 
 
 async def work_pool(engine: Engine, identity: str, request: p.WorkPool) -> p.Worked:
@@ -41,33 +41,36 @@ class _Shift:
         self._idle = trio.Lock()
         self._done = self._failed = self._runs = self._failed_runs = 0
         self._finished = False
+        self._refusal: Refused | None = None
 
     async def work(self) -> p.Worked:
         try:
-            async with open_background() as chores, trio.open_nursery() as lanes:
+            async with self._pool.loading(), open_background() as chores, trio.open_nursery() as lanes:
                 chores.start_soon(self._renew)
-                chores.start_soon(self._pool.keep_fetching)
                 for _ in range(self._request.at_once):
                     lanes.start_soon(self._work_one_at_a_time)
         except* Refused as refusals:
             raise refusals.exceptions[0] from None
         finally:
-            with trio.move_on_after(_GOODBYE_S, shield=True), suppress(Refused):
-                if self._fences:
-                    await self._pool.submit([self._release(task_id) for task_id in self._fences])
+            for task_id, fence in self._fences.items():
+                self._pool.courier.post(self._release(task_id, fence))
+            await self._pool.courier.flush()
             fetches = sum(loader.fetches for loader in self._loaders)
             if fetches or self._runs:
                 await self._engine.meter(
                     self._identity, t.Counts(self._runs, self._failed_runs, fetches=fetches)
                 )
+        if self._refusal:
+            raise self._refusal
         return p.Worked(self._done, self._failed, self._finished)
 
     async def _work_one_at_a_time(self) -> None:
         turn = self._engine.turn_for(self._identity)
         self._loaders.append(loader := Loader(self._engine.shop.sandbox, turn, self._pool))
-        task = await self._exchange([])
+        task = await self._take_next()
         while task or (task := await self._await_task()):
-            task = await self._settle(task, await self._run(task, loader, turn))
+            await self._settle(task, await self._run(task, loader, turn))
+            task = await self._take_next()
 
     async def _await_task(self) -> p.Assignment | None:
         """None when the shift is over. One lane waits on the pool, and the rest wait behind it."""
@@ -75,12 +78,13 @@ class _Shift:
             while not self._is_over():
                 with trio.move_on_at(self._ends_at):
                     await self._pool.wait(calls.AWAIT_WORK, calls.AwaitWork(True, self._request.forever))
-                if task := await self._exchange([]):
+                if task := await self._take_next():
                     return task
         return None
 
     def _is_over(self) -> bool:
-        return (self._finished and not self._request.forever) or trio.current_time() >= self._ends_at
+        finished = self._finished and not self._request.forever
+        return finished or self._refusal is not None or trio.current_time() >= self._ends_at
 
     async def _run(self, assignment: p.Assignment, loader: Loader, turn: Turn) -> Answer:
         function = assignment.function
@@ -122,52 +126,56 @@ class _Shift:
             return failure(outcome.error, task, setback=setback)
         return t.TaskResult(task.task_id, outcome.json, outcome.conf or "x")
 
-    async def _settle(self, task: p.Assignment, answer: Answer) -> p.Assignment | None:
-        """Record how a task ended, and take the next in the same write."""
-        held = self._pool.pool_id, task.task_id, self._request.agent, task.fence
+    async def _settle(self, task: p.Assignment, answer: Answer) -> None:
+        """Post how a task ended. The next claim follows at once, and so shares its write."""
+        held, courier = (
+            (self._pool.pool_id, task.task_id, self._request.agent, task.fence),
+            self._pool.courier,
+        )
         if isinstance(answer, t.TaskResult):
-            call = calls.COMPLETE.call(t.CompleteTask(*held, answer.value))
+            call, size = calls.COMPLETE.call(t.CompleteTask(*held, answer.value)), len(answer.value)
         elif answer.fields.get("throttled"):
             # The source was never asked, so this was no attempt. The next task would fare no better.
-            await self._pool.submit([self._release(task.task_id)])
-            self._fences.pop(task.task_id, None)
+            await courier.ask(
+                call := self._release(task.task_id, task.fence), partial(self._note_end, task, call)
+            )
             await trio.sleep_until(min(trio.current_time() + answer.fields["retry_after_s"], self._ends_at))
-            return None
-        elif answer.code in ("task_failed", "model_failed", "spend_cap_reached", "invalid_request"):
+            return
+        elif answer.code in _TASKS_OWN_FAILURES:
             call = pools.FAIL_TASK.call(p.FailTask.after(answer, *held))
+            size = len(answer.reason)
         else:
             raise answer
-        size = len(answer.value) if isinstance(answer, t.TaskResult) else len(call.args)
         with await self._pool.room(size):
-            return await self._exchange([call], task)
-
-    async def _exchange(self, ending: list[Call], ended: p.Assignment | None = None) -> p.Assignment | None:
-        taking = [] if self._is_over() else [self._take]
-        if not (ending or taking):
-            return None
-        # Shielded, so that a task which is won is always known, and can be released.
-        with trio.move_on_after(calls.TAKE.deadline_s, shield=True) as patience:
-            replies = await self._pool.submit([*ending, *taking])
-        if patience.cancelled_caught:
-            raise Refused("deadline_exceeded")
-        if ended:
-            self._note_end(ended, ending[0], replies[0])
-        if not taking:
-            return None
-        taken = calls.TAKE.answer(replies[-1])
-        self._finished = taken.finished
-        if taken.task:
-            self._fences[taken.task.task_id] = taken.task.fence
-        return taken.task
+            courier.post(call, partial(self._note_end, task, call))
 
     def _note_end(self, task: p.Assignment, call: Call, reply: Reply) -> None:
+        # A stale fence means that the lease lapsed, and the task is someone else's.
+        if reply.error and reply.error["code"] != "stale_fence":
+            self._refusal = Refused.from_error(reply.error)
+            return
         if self._fences.get(task.task_id) == task.fence:
             del self._fences[task.task_id]
-        if reply.error is None:
+        if not reply.error:
             self._done += call.op == calls.COMPLETE.name
-            self._failed += call.op != calls.COMPLETE.name
-        elif reply.error["code"] != "stale_fence":  # Then the lease lapsed, and the task is someone else's.
-            raise Refused.from_error(reply.error)
+            self._failed += call.op == pools.FAIL_TASK.name
+
+    async def _take_next(self) -> p.Assignment | None:
+        taken: list[p.Next] = []
+
+        def note(reply: Reply) -> None:
+            """Even if the lane has been cancelled, so that what it won is released."""
+            if reply.error:
+                self._refusal = Refused.from_error(reply.error)
+                return
+            taken.append(found := calls.TAKE.answer(reply))
+            self._finished = found.finished
+            if found.task:
+                self._fences[found.task.task_id] = found.task.fence
+
+        if not self._is_over():
+            await self._pool.courier.ask(self._take, note)
+        return taken[0].task if taken else None
 
     async def _agent(self, name: str) -> AgentState:
         if name not in self._agents:
@@ -178,18 +186,9 @@ class _Shift:
         request = self._request
         while True:
             await trio.sleep(request.lease_s / 3)
-            renewals = [
-                tasks.RENEW_TASK.call(
-                    t.RenewTask(request.pool_id, task_id, request.agent, fence, request.lease_s)
-                )
-                for task_id, fence in self._fences.items()
-            ]
-            if renewals:
-                with suppress(Refused):
-                    await self._pool.submit(renewals)
+            for task_id, fence in self._fences.items():
+                renewal = t.RenewTask(request.pool_id, task_id, request.agent, fence, request.lease_s)
+                self._pool.courier.post(tasks.RENEW_TASK.call(renewal))
 
-    def _release(self, task_id: str) -> Call:
-        request = self._request
-        return tasks.RELEASE_TASK.call(
-            t.ReleaseTask(request.pool_id, task_id, request.agent, self._fences.get(task_id, ""))
-        )
+    def _release(self, task_id: str, fence: str) -> Call:
+        return tasks.RELEASE_TASK.call(t.ReleaseTask(self._pool.pool_id, task_id, self._request.agent, fence))

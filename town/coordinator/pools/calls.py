@@ -78,12 +78,15 @@ class WantFetch(Struct, frozen=True):
     fetcher: str
     """Unique to one attempt, so it serves as the fence."""
     fresh: bool = False
+    patient: bool = True
+    """Otherwise it is told that another is fetching, in place of waiting."""
 
 
 class Loaded(Struct, frozen=True):
     fact: Fact | None
-    """None is the right to fetch it."""
+    """None is the right to fetch it, unless `busy`."""
     ttl_s: float | None = None
+    busy: bool = False
 
 
 class EndFetch(Struct, frozen=True):

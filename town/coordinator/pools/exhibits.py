@@ -84,7 +84,7 @@ class Exhibits(Access):
             return calls.Loaded(fact)
         lease = self.state.fetching.live.get(want.uri)
         if lease and lease.fence != want.fetcher:
-            return Wait(want.uri)
+            return Wait(want.uri) if want.patient else calls.Loaded(None, busy=True)
         self.record(facts.Fetching(want.uri, want.fetcher, self.now + calls.FETCH_LEASE_S))
         return calls.Loaded(None, self.state.settings.ttl_s)
 

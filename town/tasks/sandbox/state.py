@@ -80,7 +80,7 @@ class AgentState(msgspec.Struct, dict=True):
 
     @cached_property
     def ttl_s(self) -> float | None:
-        """For what it signs, unless that has its own."""
+        """For its stipulations."""
         return None
 
     @cached_property
@@ -90,7 +90,20 @@ class AgentState(msgspec.Struct, dict=True):
         return sorted((fact.expires_at, fact.kind, fact.name) for fact in held if fact.expires_at < math.inf)
 
     def sign(self, kind: Kind, name: str, value: Any, ttl_s: float | None = None) -> Fact:
-        return sign_fact(self.signer, kind, name, value, time.time(), self.ttl_s if ttl_s is None else ttl_s)
+        """A stipulation may rest on any fact in sight, so it expires no later than the first of those."""
+        now_s = time.time()
+        if kind == "stipulation":
+            bounds = [
+                self.ttl_s or math.inf,
+                *(expires_at - now_s for expires_at, _, _ in self._expiries[:1]),
+            ]
+            ttl_s = min(bounds) if min(bounds) < math.inf else None
+        return sign_fact(self.signer, kind, name, value, now_s, ttl_s)
+
+    def note_expiry(self, fact: Fact) -> None:
+        """Of a fact that it holds, or that a task is loading for it."""
+        if (expires_at := fact.expires_at) < math.inf:
+            heapq.heappush(self._expiries, (expires_at, fact.kind, fact.name))
 
     def stand_in(self, programs: Sequence[Program], stipulations: Iterable[str]) -> AgentState:
         """An agent with the same key, these functions, those of its stipulations, and no exhibits."""
@@ -103,21 +116,20 @@ class AgentState(msgspec.Struct, dict=True):
                 other.packed[name] = self.packed[name]
         return other
 
-    def expired(self) -> Change | None:
-        """The change that drops the facts whose time is up. It is given once, so apply it."""
-        heap, now_s = self._expiries, time.time()
-        if not heap or heap[0][0] > now_s:
-            return None
+    def expired(self, among: Iterable[tuple[float, Kind, str]] | None = None) -> Change | None:
+        """The change that would drop the facts whose time is up."""
         names: dict[Kind, set[str]] = {"exhibit": set(), "stipulation": set()}
-        while heap and heap[0][0] <= now_s:
-            _, kind, name = heapq.heappop(heap)
-            if (fact := self.facts.of_kind(kind).get(name)) and fact.expires_at <= now_s:
+        for _, kind, name in self._expiries if among is None else among:
+            if (fact := self.facts.of_kind(kind).get(name)) and fact.expires_at <= time.time():
                 names[kind].add(name)
         dropped = Dropped([], sorted(names["stipulation"]), sorted(names["exhibit"]))
         return Change(dropped=dropped) if any(names.values()) else None
 
     def drop_expired(self) -> None:
-        if change := self.expired():
+        heap, due = self._expiries, []
+        while heap and heap[0][0] <= time.time():
+            due.append(heapq.heappop(heap))
+        if due and (change := self.expired(due)):
             self.apply(change)
 
     def stipulation(self, name: str) -> Stipulated | None:
@@ -136,9 +148,8 @@ class AgentState(msgspec.Struct, dict=True):
         packed = {name: raw.copy() for name, raw in change.packed.items() if self.stipulation(name) is None}
         facts = self.facts.add([fact for fact in change.facts if not self._hides(fact)], change.lines)
         self.packed |= packed
-        for fact in facts if "_expiries" in self.__dict__ else ():
-            if fact.expires_at < math.inf:
-                heapq.heappush(self._expiries, (fact.expires_at, fact.kind, fact.name))
+        for fact in facts:
+            self.note_expiry(fact)
         if replaced or len(facts) < len(change.facts) or len(packed) < len(change.packed):
             self.revision += 1
         return Change(programs, facts, change.refetched, packed, change.lines)

@@ -1,0 +1,146 @@
+"""One Python client, from plain code, asyncio and Trio, against a daemon in its own process."""
+
+import asyncio
+import inspect
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import trio
+
+from protocol.pools import Worked
+from tests.daemon.rig import ADMIN, daemon_in, request
+from tests.stores.servers import reserved_port
+from tests.tasks.nodes import ADD, SPIN, refused
+from town import BlockingTaskClient, Reject, RunTask, TaskClient, TryLater, connect_tasks, run_pipeline
+from town.agents.clients import Unreachable
+
+JOB = [RunTask("add", task_id=f"{n}", args=[n, 1], source=ADD) for n in range(3)]
+VALUES = {"0": 1, "1": 2, "2": 3}
+
+
+def key_for(daemon):
+    return request(daemon.url, "POST", "/v1/admin/keys", {"owner": "me"}, ADMIN)[1]["key"]
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    with daemon_in(tmp_path_factory.mktemp("home")) as daemon:
+        yield daemon.url, key_for(daemon)
+
+
+def test_the_blocking_client_has_every_method():
+    methods = {name for name, _ in inspect.getmembers(TaskClient) if not name.startswith("_")}
+    assert methods - set(dir(BlockingTaskClient)) == {"beside"}
+
+
+@pytest.mark.parametrize("wire", ["ws", "http"])
+def test_plain_code_runs_a_job_from_many_threads(address, wire):
+    threads_before = threading.active_count()
+    with connect_tasks(*address, wire) as town, ThreadPoolExecutor(3) as threads:
+        assert [it.values for it in threads.map(lambda _: run_pipeline(town, JOB), range(3))] == [VALUES] * 3
+        with refused("task_failed"):
+            town.run("a", "add", [1, "x"], source=ADD)
+    with pytest.raises(Unreachable, match="closed"):
+        town.usage()
+    assert threading.active_count() <= threads_before + 1
+
+
+def test_a_plain_function_works_through_a_queue_in_its_own_thread(address, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "hunter2-the-key")
+    attempted_at = []
+
+    def handle(task):
+        assert threading.current_thread() is threading.main_thread()
+        match task.task_id:
+            case "slow":
+                time.sleep(1.2)
+            case "busy":
+                attempted_at.append(time.monotonic())
+                if task.attempt == 1:
+                    raise TryLater("busy", retry_after_s=0.3)
+            case "bad":
+                raise Reject("no such record")
+            case "leaky":
+                raise OSError("cannot reach https://shop.test/?key=hunter2-the-key")
+            case "huge":
+                return "x" * (2 << 20)
+            case "unsendable":
+                return object()
+        return task.args
+
+    with connect_tasks(*address) as town:
+        town.configure("own", attempts=2, backoff_s=0)
+        town.add("own", ["slow", "busy", "bad", "leaky", "huge", "unsendable"])
+        assert town.work("own", "me", handle, lease_s=0.9) == Worked(2, 7, True)
+        statuses = town.pool_status("own").tasks
+        assert [it.parked for it in town.watch("own")] == [4]
+    assert (statuses["slow"].result, statuses["slow"].claims) == (["slow"], 1)
+    assert attempted_at[1] - attempted_at[0] >= 0.3
+    assert (statuses["bad"].error, statuses["bad"].failures) == ("Reject: no such record", 1)
+    assert "shop.test" in statuses["leaky"].error
+    assert "hunter2" not in statuses["leaky"].error
+
+
+def test_ctrl_c_gives_the_task_back(address):
+    def interrupted(_task):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), connect_tasks(*address) as town:  # noqa: PT012
+        town.add("stopped", ["t"])
+        town.work("stopped", "me", interrupted)
+    with connect_tasks(*address) as town:
+        status = town.pool_status("stopped").tasks["t"]
+    assert (status.state, status.failures) == ("open", 0)
+
+
+@pytest.mark.parametrize(("library", "run"), [(asyncio, lambda main: asyncio.run(main())), (trio, trio.run)])
+def test_async_code_runs_a_job_and_its_own_function(address, library, run):
+    async def double(task):
+        await library.sleep(0)
+        return 2 * task.args[0]
+
+    async def main():
+        async with connect_tasks(*address) as town:
+            assert (await run_pipeline(town, JOB)).values == VALUES
+            await town.add(pool := library.__name__, {"t": [21]})
+            await town.work(pool, "me", double)
+            assert [it.done async for it in town.watch(pool)] == [1]
+            assert (await town.pool_status(pool)).tasks["t"].result == 42
+        with refused("unauthorized"):
+            async with connect_tasks(address[0], "atp_wrong"):
+                pass
+
+    run(main)
+
+
+def test_asyncio_can_cancel_a_call_and_go_on(address):
+    async def main():
+        async with connect_tasks(*address) as town:
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(town.run("spinner", "spin", source=SPIN, timeout_s=0.5), 0.05)
+            answers = await asyncio.gather(*(town.run(f"a{n}", "add", [n, n], source=ADD) for n in range(5)))
+            assert [it.value for it in answers] == [0, 2, 4, 6, 8]
+
+    asyncio.run(main())
+
+
+def test_a_job_rides_out_a_killed_daemon_and_a_missing_one_is_one_error(tmp_path):
+    (plugin := tmp_path / "slow.py").write_text(
+        "import time\ndef fetch(uri):\n    time.sleep(0.02)\n    return int(uri)"
+    )
+    job = [
+        RunTask("get", task_id=f"{n}", args=[f"{n}"], source="fn get(uri):\n  D load(uri)") for n in range(40)
+    ]
+    with reserved_port() as port, ThreadPoolExecutor() as threads:
+        options = "--port", port, "--fetch-plugin", f"{plugin}:fetch"
+        with pytest.raises(Unreachable), connect_tasks(f"http://127.0.0.1:{port}", "atp_key"):
+            pass
+        with daemon_in(tmp_path, *options) as first, connect_tasks(first.url, key_for(first)) as town:
+            running = threads.submit(run_pipeline, town, job, pool_id="p", workers=1, lease_s=2)
+            assert not next(it for it in town.watch("p") if it.done).finished
+            first.kill()
+            first.wait()
+            with daemon_in(tmp_path, *options):
+                assert running.result(60).values == {f"{n}": n for n in range(40)}
