@@ -108,7 +108,7 @@ class Getter:
     """Any number of tasks may use it at once. `close` it at the end."""
 
     def __init__(self, scheme: str, host: str, port: int) -> None:
-        self._secure, self._host, self._port = scheme == "https", host.encode("idna").decode(), port
+        self._secure, self._host, self._port = scheme == "https", _in_ascii(host), port
         shown = f"[{self._host}]" if ":" in self._host else self._host
         shown += "" if port == (443 if self._secure else 80) else f":{port}"
         self._usual = {"host": shown, "user-agent": f"town/{__version__}", "accept-encoding": "identity"}
@@ -180,6 +180,15 @@ class Getter:
         return _Connection(
             plain, trio.SSLStream(plain, _tls(), server_hostname=self._host, https_compatible=True)
         )
+
+
+def _in_ascii(host: str) -> str:
+    """Python's own codec follows an older standard, which takes some names for those of other hosts."""
+    if host.isascii():
+        return host
+    import httpx2
+
+    return httpx2.URL(host=host).raw_host.decode()
 
 
 def _tls() -> ssl.SSLContext:
