@@ -38,6 +38,12 @@ class Timeline(Generic[T]):
         else:
             items.append(item)
 
+    def add_ahead(self, delay_s: float, item: T) -> None:
+        """As `add`, but before the items that are already waiting for that moment."""
+        self.add(delay_s, item)
+        items = self._due[self._tick + int(delay_s * _TICKS_A_SECOND + 0.5)]
+        items.insert(0, items.pop())
+
     def until(self, end_s: float) -> Iterator[T]:
         """Move to each item that is due by `end_s`, including those added on the way."""
         last_tick = round(end_s * _TICKS_A_SECOND)

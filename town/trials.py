@@ -17,6 +17,7 @@ from protocol.records import Kind, Stage, Status, Verdict
 from town import modes
 from town.agents.connectors import Connector, parse_connector
 from town.base.errors import InputError
+from town.base.setting_values import parse_setting, spell_setting
 from town.evidence.bundle import Bundle
 from town.evidence.rerun import flags, town_command
 
@@ -45,6 +46,8 @@ class Spec(Struct, frozen=True, omit_defaults=True):
     agents: Pairs = ()
     url: str | None = None
     headers: Pairs = ()
+    settings: Pairs = ()
+    """As `--set` gives them: each name, and its value as typed."""
     overrides: str = ""
     """Keys of the profile that the command line gave, as JSON. With these, `target` may be empty."""
 
@@ -61,6 +64,7 @@ class Spec(Struct, frozen=True, omit_defaults=True):
             identity=options["identity"],
             timeout_s=options["timeout"],
             agents=tuple(options["agent"].items()),
+            settings=tuple(options.get("set", {}).items()),
             overrides=msgspec.json.encode(given).decode() if (given := options.get("overrides")) else "",
         )
 
@@ -75,13 +79,20 @@ class Spec(Struct, frozen=True, omit_defaults=True):
                 )
         return connectors
 
+    @property
+    def setting_values(self) -> dict[str, Any]:
+        """Raises `InputError`."""
+        return {name: parse_setting(name, text) for name, text in self.settings}
+
     def public(self) -> "Spec":
         """Without what may hold a secret."""
         return msgspec.structs.replace(self, agents=(), url=None, headers=(), overrides="")
 
     def of_file(self, file: Path) -> "Spec":
         """For a file from `Subject.as_yaml`, which names its own layers and plugins."""
-        return msgspec.structs.replace(self, target=str(file), layers=(), plugins=(), overrides="")
+        return msgspec.structs.replace(
+            self, target=str(file), layers=(), plugins=(), settings=(), overrides=""
+        )
 
     def run_command(self) -> str:
         words = ["run", os.path.abspath(self.target)]
@@ -110,6 +121,22 @@ class Finished:
     """By an agent's name, the file of what it printed, where that may explain the verdict."""
 
 
+def action_of(fault: Any) -> str:
+    return fault if isinstance(fault, str) else str(fault["action"])
+
+
+class Unfolding(Struct, frozen=True):
+    """Has the subject choose faults as its run unfolds."""
+
+    temper: int
+    """Seeds which kinds of fault it favours, and where."""
+    dice: int
+    """Seeds each choice."""
+    from_s: float = 0.0
+    """It begins at this time, in place of those of the trial's faults that come later."""
+    skip: tuple[str, ...] = ()
+
+
 class Trial(Struct, frozen=True, omit_defaults=True):
     spec: Spec
     seed: int | None = None
@@ -126,6 +153,16 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     """Whether a finding rests on it, so that no shortcut may be taken."""
     place: tuple[int, int] = (0, 0)
     """In a campaign, its cell and its number there."""
+    unfolding: Unfolding | None = None
+    settings: dict[str, Any] = {}
+    """What a search has changed besides the faults, by the names that `--set` takes."""
+
+    def as_played(self, result: "TrialResult") -> "Trial":
+        """The same run with nothing left to choose."""
+        faults = self.faults if result.faults is None else result.faults
+        return msgspec.structs.replace(
+            self, faults=faults, settings=self.settings | result.settings, unfolding=None
+        )
 
     def keeps(self, verdict: Verdict) -> bool:
         return self.keep == "all" or (self.keep == "failed" and verdict != "passed")
@@ -168,6 +205,16 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
     """The single faults that this run gave a place for."""
     pace_s: float = 0.0
     """The longest wait between two events."""
+    faults: Faults | None = None
+    """If the subject chose any of its faults: all that it had. Those that did nothing may be left out."""
+    settings: dict[str, Any] = {}
+    """What the subject changed for this run, such as its end."""
+    fired: Faults | None = None
+    """The faults that fired, if the mode can tell."""
+    behaviours: dict[int, float] = {}
+    """Each that the run reached, and when. Without these, its openings stand for them."""
+    ended_at: float = 0.0
+    measures: dict[str, int | float | None] = {}
 
     @classmethod
     def of(cls, verdict: Verdict, stages: Sequence[Stage], broken: list[Stage], **more: Any) -> "TrialResult":
@@ -201,7 +248,11 @@ class Subject(ABC):
     seed: int | None = None
     simulated = False
     """Whether a trial is deterministic and starts no process. Users' code may then run inside it."""
+    unfolds = False
+    """Whether it takes a trial's `unfolding`."""
     search_trials = 200
+    units: Mapping[str, str] = {}
+    """Its measures, each with its unit."""
     actions: Collection[str] = ()
     """The names of its faults, if it can list them."""
 
@@ -238,6 +289,10 @@ class Subject(ABC):
     def tell(self, faults: Faults, bundle: Bundle) -> list[str]:
         """A line for each fault of a run."""
 
+    def simpler(self, trial: Trial, result: TrialResult, symptom: Symptom) -> Iterator[Trial]:
+        """Smaller forms of a trial that breaks, other than by fewer faults. The boldest come first."""
+        return iter(())
+
     def combine(
         self, singles: Faults, followers: Sequence[Faults], random: Random
     ) -> Iterator[tuple[int | None, Faults]]:
@@ -267,3 +322,18 @@ def build_subject(spec: Spec) -> Subject:
     """Raises `InputError`."""
     subject: Subject = modes.load(modes.MODES[spec.mode].trials)(spec)
     return subject
+
+
+def table_row(
+    settings: Mapping[str, Any],
+    own: Mapping[str, Any],
+    measures: Mapping[str, float | None],
+    stages: Mapping[str, Status],
+) -> dict[str, Any]:
+    """One trial as a flat row. A setting or a measure whose name is taken gets a prefix."""
+    row = {
+        f"set.{name}" if name in own else name: spell_setting(it) if isinstance(it, list | dict) else it
+        for name, it in settings.items()
+    } | dict(own)
+    row |= {f"measure.{name}" if name in row else name: value for name, value in measures.items()}
+    return row | {f"stage.{name}": status for name, status in stages.items()}

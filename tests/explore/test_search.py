@@ -15,7 +15,9 @@ from town.trials import Spec, Subject, Trial, TrialResult, build_subject
 
 def test_town_run_reproduces_the_file_that_the_command_writes(tmp_path):
     scenario = corpus.role_spec(tmp_path, "ForgetsInACrash").target
-    found = town_json("explore", scenario, "--jobs", 1, cwd=tmp_path, exits=1)["counterexample"]
+    found = town_json("explore", scenario, "--jobs", 1, "--trials", 150, cwd=tmp_path, exits=1)[
+        "counterexample"
+    ]
     assert len(found["faults"]) == 2 < found["found_with"]
     assert (tmp_path / found["file"]).stat().st_mode & 0o077 == 0
     rerun = town_json(*shlex.split(found["rerun_command"])[1:], cwd=tmp_path, exits=1)
@@ -34,7 +36,8 @@ def test_a_subject_that_fails_its_clean_run_is_not_searched(tmp_path):
 async def test_a_seed_gives_one_search_however_many_workers_share_it(tmp_path):
     spec = corpus.role_spec(tmp_path, "QuorumOffByOne")
     one, two, other = [
-        await explore(spec, tmp_path, seed=seed, jobs=jobs) for seed, jobs in [(1, 1), (1, 2), (2, 1)]
+        await explore(spec, tmp_path, seed=seed, jobs=jobs, trials=100)
+        for seed, jobs in [(1, 1), (1, 2), (2, 1)]
     ]
     tried = [[(row["seed"], row["faults"]) for row in rows_of(Path(it.folder))] for it in (one, two, other)]
     assert tried[0] == tried[1] != tried[2]
@@ -65,7 +68,7 @@ async def test_what_a_plugin_keeps_in_a_global_does_not_reach_the_next_trial(tmp
 
 async def test_a_bug_is_found_in_a_town_whose_traces_never_repeat(tmp_path):
     spec = echo_town(tmp_path, "await ctx.note(id=uuid.uuid4().hex); assert ctx.now < 20")
-    assert (await explore(spec, tmp_path, jobs=1)).counterexample.stages[0].name == "agents_ran"
+    assert (await explore(spec, tmp_path, jobs=1, trials=40)).counterexample.stages[0].name == "agents_ran"
 
 
 async def test_a_trial_that_ends_its_worker_is_recorded_and_the_search_goes_on(tmp_path):

@@ -28,6 +28,13 @@ run_options = stacked(
         "--layer", multiple=True, callback=assignments, metavar="LAYER=PLUGIN", help="Lab: swap a layer."
     ),
     click.option(
+        "--set",
+        multiple=True,
+        callback=assignments,
+        metavar="NAME=VALUE",
+        help="Lab: change a setting, as in buyer.count=50 or cap_cents=480.",
+    ),
+    click.option(
         "--plugin",
         multiple=True,
         type=click.Path(exists=True, dir_okay=False, path_type=Path),

@@ -8,7 +8,7 @@ from pathlib import Path
 from town.base.text import counted
 from town.cli.output import say, short_path, show_tail
 from town.evidence.bundle import STATE
-from town.explore.findings import Finding, Oddity, Report
+from town.explore.findings import Finding, Oddity, Report, Searched
 
 _ODDITIES_SHOWN = 3
 _COLUMNS = 110
@@ -35,6 +35,7 @@ def print_search(report: Report, *, strict: bool) -> None:
     _print_oddities(report.errors, "could not be judged")
     _print_oddities(report.unconfirmed, "broke once, but not when run again")
     _print_notes(report)
+    _print_searched(report.searched)
     say(f"Record: {report.folder}")
     say(_conclusion(report, strict))
 
@@ -59,9 +60,20 @@ def _print_finding(found: Finding) -> None:
             _say_wrapped(f"Then {stage.name} {what}: {stage.note.strip()}", "  ")
     if found.found_with > len(found.faults):
         say(f"  Shrunk from {counted(found.found_with, 'fault')}. No more can be removed.")
+    if found.settings:
+        say(f"  With {', '.join(f'{name}={value}' for name, value in found.settings.items())}")
     if found.repeats > 1:
         say(f"  Reproduced: {found.reproduced} of {found.repeats} times")
     say(f"  Bundle: {short_path(Path(found.bundle))}\n  Rerun: {found.rerun_command}\n")
+
+
+def _print_searched(searched: Searched) -> None:
+    if fired := sorted(searched.fired.items(), key=lambda item: -item[1]):
+        _say_wrapped(", ".join(f"{count:,} {action}" for action, count in fired), "Faults fired: ")
+    reached = f"{searched.behaviours:,}, of which the clean run had {searched.clean_behaviours:,}."
+    new, lately = searched.new_in_last_trials, f"the last {counted(searched.last_trials, 'trial')}"
+    trend = f"{new:,} first appeared in {lately}." if new else f"None was new in {lately}."
+    _say_wrapped(f"{reached} {trend}", "Behaviours: ")
 
 
 def _print_notes(report: Report) -> None:

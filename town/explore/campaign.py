@@ -9,14 +9,17 @@ from town.base.errors import InputError
 from town.base.files import write_atomically
 from town.evidence.bundle import encode_record
 from town.explore.plan import Access, read_plan, require_unchanged
-from town.explore.plot import render_plot
+from town.explore.plot import render_measures, render_plot
 from town.explore.rates import Tally
-from town.explore.record import TRIALS, Record, open_record
+from town.explore.record import TRIALS, Record, Row, open_record
 from town.explore.runner import core_count, run_trials
+from town.explore.table import render_table
 from town.trials import Trial, TrialResult
 
 SUMMARY = "summary.json"
 PLOT = "rates.svg"
+MEASURES_PLOT = "measures.svg"
+TABLE = "trials.csv"
 
 
 class Campaign:
@@ -25,6 +28,7 @@ class Campaign:
     def __init__(self, folder: Path, access: Access, record: Record) -> None:
         self.plan = read_plan(folder)
         self.tally = Tally(self.plan)
+        self._settings = [cell.spec.setting_values for cell in self.plan.cells]
         self._folder = folder
         self._access = access
         self._record = record
@@ -52,19 +56,24 @@ class Campaign:
         left = self.plan.total - self.tally.count
         run_on_cluster(scheduler, check, self._pending(), left, self._folder, take)
 
+    def rows(self) -> Iterator[Row]:
+        return self._record.earlier_rows()
+
     def _pending(self) -> Iterable[Trial]:
         trials = self.plan.all_trials(self._folder, self._access)
         return (trial for trial in trials if self.tally.awaits(*trial.place))
 
     def _take(self, on_trial: Callable[[], object], trial: Trial, outcome: TrialResult) -> None:
         cell, number = trial.place
-        self.tally.add(self._record.add(outcome, number, trial.seed, cell=cell))
+        self.tally.add(
+            self._record.add(outcome, number, trial.seed, cell=cell, settings=self._settings[cell])
+        )
         on_trial()
 
 
 @contextmanager
 def open_campaign(folder: Path, access: Access) -> Iterator[Campaign]:
-    """However the block ends, the summary and the plot then show every finished trial."""
+    """However the block ends, the summary, the plots and the table then show every finished trial."""
     read_plan(folder)  # No record is begun in a folder that is not a campaign's.
     with open_record(folder) as record:
         campaign = Campaign(folder, access, record)
@@ -74,3 +83,6 @@ def open_campaign(folder: Path, access: Access) -> Iterator[Campaign]:
             summary = campaign.tally.summary()
             write_atomically(folder / SUMMARY, encode_record(summary))
             write_atomically(folder / PLOT, render_plot(summary))
+            if summary.units:
+                write_atomically(folder / MEASURES_PLOT, render_measures(summary))
+            write_atomically(folder / TABLE, render_table(campaign.plan, campaign.rows()))

@@ -1,8 +1,9 @@
 """What a search reports."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from protocol.records import Stage
 from town.trials import Faults, Severity, TrialResult
@@ -28,12 +29,27 @@ class Finding(Struct, kw_only=True):
     bundle: str
     rerun_command: str
     seed: int | None = None
+    settings: dict[str, Any] = {}
+    """What its file changes besides the faults, such as a count or the end."""
 
 
 class Oddity(Struct, frozen=True):
     trial: int
     faults: Faults
     note: str
+
+
+class Searched(Struct):
+    """How much a search saw."""
+
+    fired: dict[str, int] = {}
+    """By action, how many faults fired. Empty if the mode cannot tell."""
+    behaviours: int = 0
+    clean_behaviours: int = 0
+    """How many of them the clean run reached."""
+    last_trials: int = 0
+    """A fifth of the trials."""
+    new_in_last_trials: int = 0
 
 
 class Report(Struct):
@@ -49,6 +65,7 @@ class Report(Struct):
     """How many the clean run gave a place for."""
     exhausted: bool = False
     """Whether nothing was left to try."""
+    searched: Searched = field(default_factory=Searched)
     clean_run: TrialResult | None = None
     clean_rerun_command: str | None = None
     """Given if the clean run did not pass."""

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from protocol.canonical import fingerprint
 from town.base.errors import CheckFailed, InputError
 from town.base.files import create_secret, sync_folder, write_atomically
+from town.base.setting_values import spell_setting
 from town.base.urls import bare_url, normalise_url
 from town.evidence.bundle import encode_record, read_record
 from town.explore.record import make_folder, name_folder
@@ -27,7 +28,7 @@ CELLS_MAX = 1000
 
 
 class Cell(Struct, frozen=True, omit_defaults=True):
-    """One subject, under one set of faults and one choice of layers."""
+    """One subject, under one set of faults and one choice of layers and settings."""
 
     name: str
     spec: Spec
@@ -36,6 +37,8 @@ class Cell(Struct, frozen=True, omit_defaults=True):
     """In the Lab, that of its first trial. Each later one adds 1."""
     faults: Faults | None = None
     """In place of the subject's own."""
+    units: dict[str, str] = {}
+    """Its measures, each with its unit."""
 
 
 class Access(Struct, frozen=True):
@@ -88,30 +91,40 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Matrix(Struct, frozen=True):
-    """A campaign has a cell for each subject, each set of faults, and each way to choose the layers."""
+    """A cell for each subject, each set of faults, and each way to choose the layers and the settings."""
 
     specs: Sequence[Spec]
     faults: Sequence[Faults | None] = (None,)
     layers: Mapping[str, Sequence[str]] = {}
+    settings: Mapping[str, Sequence[str]] = {}
 
     def cells(self, build: Callable[[Spec], Subject], seed: int | None) -> Iterator[Cell]:
-        choices = [[(layer, name) for name in names] for layer, names in self.layers.items()]
-        for spec, layers in product(self.specs, product(*choices)):
-            subject = build(spec := replace(spec, layers=layers))
+        sweeps_a_fault = any(name.startswith(("faults.", "faults[")) for name in self.settings)
+        choices = product(self.specs, _choices(self.layers), _choices(self.settings), self.faults)
+        for given, layers, settings, faults in choices:
+            if sweeps_a_fault and faults is not None:  # They must be in place before they can be changed.
+                settings, faults = (("faults", spell_setting(faults)), *settings), None
+            subject = build(
+                spec := replace(given, layers=layers or given.layers, settings=settings or given.settings)
+            )
             first = subject.seed if seed is None or subject.seed is None else seed
-            for faults in self.faults:
-                yield Cell(subject.name, spec.public(), subject.fingerprint, first, faults)
+            yield Cell(subject.name, spec.public(), subject.fingerprint, first, faults, dict(subject.units))
 
-    def __len__(self) -> int:
-        return len(self.specs) * len(self.faults) * math.prod(map(len, self.layers.values()))
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, [self.specs, self.faults, *self.layers.values(), *self.settings.values()]))
+
+
+def _choices(values: Mapping[str, Sequence[str]]) -> Iterator[Pairs]:
+    return product(*([(name, value) for value in it] for name, it in values.items()))
 
 
 def commit(
     matrix: Matrix, out: Path, *, trials: int, seed: int | None = None, keep: Keep | None = None
 ) -> Path:
     """Check every cell, then write the plan into a new folder under `out`. Raises `InputError`."""
-    if len(matrix) > CELLS_MAX:
-        raise InputError(f"{len(matrix):,} cells are over the limit of {CELLS_MAX:,}. Split the campaign.")
+    if matrix.size > CELLS_MAX:
+        raise InputError(f"{matrix.size:,} cells are over the limit of {CELLS_MAX:,}. Split the campaign.")
     build, first, folder = cache(build_subject), matrix.specs[0], name_folder(out, "campaign")
     access, cells = Access(first.agents, first.url, first.headers), list(matrix.cells(build, seed))
     files = {

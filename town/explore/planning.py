@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from town.base import yaml_values
 from town.base.errors import InputError
+from town.base.setting_values import parse_setting, spell_setting
 from town.base.text import excerpt
 from town.explore.plan import Access, Matrix, commit
 from town.modes import MODES, mode_to_vary
 from town.trials import Faults, Spec
 
-_NOT_ON_THE_PATH = ("wire", "agent", "layer", "plugin", "model", "identity")
+_NOT_ON_THE_PATH = ("wire", "agent", "layer", "plugin", "set", "model", "identity")
 
 
 def access_of(options: Mapping[str, Any]) -> Access:
@@ -36,6 +37,7 @@ def commit_campaign(targets: Sequence[str], access: Access, options: Mapping[str
         [_anchored(access.grant(spec)) for spec in specs],
         [_faults(text) for text in options["faults"]] or [None],
         {layer: [name.strip() for name in names.split(",")] for layer, names in options["layer"].items()},
+        {name: _values(name, text) for name, text in options["set"].items()},
     )
     return commit(
         matrix,
@@ -71,6 +73,15 @@ def _anchored(spec: Spec) -> Spec:
     """A file is named by its whole path, so that the campaign can be resumed from anywhere."""
     is_file = spec.target.lower() not in MODES[spec.mode].bundled() and Path(spec.target).exists()
     return replace(spec, target=str(Path(spec.target).absolute())) if is_file else spec
+
+
+def _values(name: str, text: str) -> list[str]:
+    """They are read as the items of a YAML list, so that a comma inside quotes or brackets is kept."""
+    if name == "seed":
+        raise InputError("--set seed: each trial has its own. Give the first with --seed.")
+    if not isinstance(values := parse_setting(name, f"[{text}]"), list) or not values:
+        raise InputError(f"--set {name}: give values with commas between them, as in {name}=1,2,3.")
+    return list(dict.fromkeys(map(spell_setting, values)))
 
 
 def _faults(text: str) -> Faults:

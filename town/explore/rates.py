@@ -1,14 +1,17 @@
 """What a campaign's trials add up to."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from pathlib import PurePath
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
 from protocol.records import Verdict
+from town.explore.distributions import Distribution, distribution_of
 from town.explore.plan import Cell, Plan
 from town.explore.record import Row
+from town.trials import Faults
 
 _Z_95 = 1.959964
 
@@ -34,6 +37,8 @@ class Rates(Struct, frozen=True):
     first_unmet: Row | None
     identical: bool
     """Whether it has several trials and all had one trace. They are then one observation, not many."""
+    measures: dict[str, Distribution] = {}
+    """Those that had a value in any of its trials."""
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -46,6 +51,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     trials: int
     verdicts: dict[Verdict, int]
     cells: list[Rates]
+    units: dict[str, str] = {}
+    """Every measure, with its unit."""
 
 
 class Tally:
@@ -56,6 +63,7 @@ class Tally:
         self._verdicts = [Counter[Verdict]() for _ in plan.cells]
         self._unmet = [Counter[str]() for _ in plan.cells]
         self._traces: list[set[str | None]] = [set() for _ in plan.cells]
+        self._values = [defaultdict[str, list[float]](list) for _ in plan.cells]
         self._first_unmet: dict[int, Row] = {}
 
     def awaits(self, cell: int, trial: int) -> bool:
@@ -69,6 +77,9 @@ class Tally:
         self._verdicts[row.cell][row.verdict] += 1
         if len(traces := self._traces[row.cell]) < 2:
             traces.add(row.trace_digest)
+        for name, value in row.measures.items():
+            if value is not None:
+                self._values[row.cell][name].append(value)
         if row.verdict != "passed":
             unmet = (name for name, status in row.stages.items() if status not in ("passed", "not_tested"))
             self._unmet[row.cell].update(unmet)
@@ -83,15 +94,16 @@ class Tally:
             planned=plan.total,
             trials=self.count,
             verdicts=_in_full(sum(self._verdicts, Counter[Verdict]())),
-            cells=[self._rates(index, cell) for index, cell in enumerate(plan.cells)],
+            cells=[self._rates(index, label) for index, label in enumerate(labels_of(plan))],
+            units={name: unit for cell in plan.cells for name, unit in cell.units.items()},
         )
 
-    def _rates(self, index: int, cell: Cell) -> Rates:
-        verdicts = self._verdicts[index]
+    def _rates(self, index: int, label: str) -> Rates:
+        verdicts, units = self._verdicts[index], self._plan.cells[index].units
         passed, trials = verdicts["passed"], verdicts.total()
         identical = trials > 1 and len(self._traces[index]) == 1 and None not in self._traces[index]
         return Rates(
-            label_of(cell),
+            label,
             trials,
             _in_full(verdicts),
             passed / trials if trials else None,
@@ -99,12 +111,45 @@ class Tally:
             dict(sorted(self._unmet[index].items())),
             self._first_unmet.get(index),
             identical,
+            {name: distribution_of(it, units.get(name, "")) for name, it in self._values[index].items()},
         )
 
 
-def label_of(cell: Cell) -> str:
-    faults = [] if cell.faults is None else [" + ".join(map(_described, cell.faults)) or "no faults"]
-    return ", ".join([cell.name, *(f"{layer}={name}" for layer, name in cell.spec.layers), *faults])
+def labels_of(plan: Plan) -> list[str]:
+    """Files whose subjects have one name are told apart by as much of their paths as it takes."""
+    targets: defaultdict[str, set[str]] = defaultdict(set)
+    for cell in plan.cells:
+        targets[cell.name].add(cell.spec.target)
+    return [
+        _label(
+            cell, cell.name if len(targets[cell.name]) == 1 else _tail(cell.spec.target, targets[cell.name])
+        )
+        for cell in plan.cells
+    ]
+
+
+def _tail(target: str, namesakes: set[str]) -> str:
+    parts, others = PurePath(target).parts, [PurePath(it).parts for it in namesakes - {target}]
+    lengths = (n for n in range(1, len(parts)) if all(parts[-n:] != other[-n:] for other in others))
+    return str(PurePath(*parts[-next(lengths, len(parts)) :]))
+
+
+def _label(cell: Cell, name: str) -> str:
+    settings = dict(cell.spec.settings)
+    faults = cell.spec.setting_values["faults"] if settings.pop("faults", None) else cell.faults
+    if faults is not None:  # What is swept in them is shown once, as its setting.
+        faults = [
+            {key: it for key, it in fault.items() if f"faults.{index}.{key}" not in settings}
+            if isinstance(fault, dict)
+            else fault
+            for index, fault in enumerate(faults)
+        ]
+    layers, chosen = ([f"{key}={it}" for key, it in pairs] for pairs in (cell.spec.layers, settings.items()))
+    return ", ".join([name, *layers, *([] if faults is None else [faults_label(faults)]), *chosen])
+
+
+def faults_label(faults: Faults) -> str:
+    return " + ".join(map(_described, faults)) or "no faults"
 
 
 def percent(rate: float) -> str:
@@ -115,7 +160,9 @@ def percent(rate: float) -> str:
 def _described(fault: Any) -> str:
     if not isinstance(fault, dict):
         return str(fault)
-    return " ".join([fault["action"], *(f"{key}={value}" for key, value in fault.items() if key != "action")])
+    return " ".join(
+        [fault.get("action", ""), *(f"{key}={value}" for key, value in fault.items() if key != "action")]
+    )
 
 
 def _in_full(verdicts: Counter[Verdict]) -> dict[Verdict, int]:

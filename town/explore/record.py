@@ -4,13 +4,13 @@ import fcntl
 import os
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from protocol.records import Status, Verdict
 from town.base.errors import InputError
@@ -25,15 +25,18 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One line of trials.jsonl."""
 
     format: Literal[1]
-    cell: int = 0
+    cell: int = field(default_factory=int)  # Unlike a plain default, it is written when it is 0.
     """Its place in a campaign's plan, from 0."""
     trial: int
     """Its number in that cell, or in a search, from 1."""
     seed: int | None = None
     faults: Faults | None = None
     """What a search tried."""
+    settings: dict[str, Any] = {}
+    """What a campaign's cell, or a search, changed besides."""
     verdict: Verdict
     stages: dict[str, Status] = {}
+    measures: dict[str, int | float | None] = {}
     note: str = ""
     trace_digest: str | None = None
     bundle: str | None = None
@@ -67,6 +70,7 @@ class Record:
         *,
         cell: int = 0,
         faults: Faults | None = None,
+        settings: Mapping[str, Any] = {},
     ) -> Row:
         row = Row(
             format=1,
@@ -74,8 +78,10 @@ class Record:
             trial=trial,
             seed=seed,
             faults=faults,
+            settings=dict(settings),
             verdict=outcome.verdict,
             stages=outcome.stages,
+            measures=outcome.measures,
             note=outcome.note,
             trace_digest=outcome.trace_digest,
             bundle=outcome.bundle,

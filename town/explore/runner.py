@@ -73,18 +73,21 @@ class Runner:
         self._serving: set[Spec] = set()
         self._starting = trio.Lock()
 
-    async def run(self, trials: Iterable[Trial], take: Take) -> None:
-        """Hand each outcome to `take` as it comes. `trials`, all of one mode, is read only as needed."""
+    async def run(self, trials: Iterable[Trial], take: Take, count: int = sys.maxsize) -> None:
+        """Hand each outcome to `take` as it comes. `trials`, all of one mode, is read only as needed.
+
+        Given their `count`, even a few quick ones are shared among the lanes.
+        """
         remaining = iter(trials)
         try:
             async with trio.open_nursery() as lanes:
                 for _ in range(self._width):
-                    lanes.start_soon(self._lane, remaining, take)
+                    lanes.start_soon(self._lane, remaining, take, -(-count // self._width))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None  # Lanes fail alike, and one message is enough.
 
-    async def _lane(self, trials: Iterator[Trial], take: Take) -> None:
-        while batch := list(islice(trials, self._batch_size)):
+    async def _lane(self, trials: Iterator[Trial], take: Take, share: int) -> None:
+        while batch := list(islice(trials, min(self._batch_size, share))):
             if (subject := self.subject(batch[0].spec)).simulated:
                 await self._in_worker(batch, take)
                 continue

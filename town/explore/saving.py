@@ -16,5 +16,6 @@ def save(subject: Subject, spec: Spec, report: Report, folder: Path) -> None:
     for finding in report.findings:
         name = re.sub(r"[^a-z0-9_]+", "-", f"{finding.severity} {finding.id}".lower()).strip("-")
         file = folder / f"{name[:100]}.yaml"
-        write_output(file, subject.as_yaml(Trial(spec, finding.seed, finding.faults), folder))
+        trial = Trial(spec, finding.seed, finding.faults, settings=finding.settings)
+        write_output(file, subject.as_yaml(trial, folder))
         finding.file, finding.rerun_command = str(file), spec.of_file(file).run_command()

@@ -6,7 +6,7 @@ file, and run again under the subject's own time limits. Only if it breaks there
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
@@ -20,17 +20,19 @@ from town.base.errors import InputError
 from town.base.files import create_secret
 from town.base.text import unknown
 from town.evidence.bundle import open_bundle
+from town.explore.coverage import Coverage
 from town.explore.findings import Finding, Oddity, Report
 from town.explore.record import Record, make_folder, name_folder, open_record
 from town.explore.runner import Runner, core_count, open_runner
 from town.explore.saving import save
-from town.trials import Faults, Spec, Subject, Symptom, Trial, TrialResult, build_subject
+from town.explore.schedules import ByOpenings, ByUnfolding, Schedules
+from town.explore.shrinking import Shrinker
+from town.trials import Spec, Subject, Symptom, Trial, TrialResult, build_subject
 
 REPEATS = 5
 """How often the smallest case is run, unless the subject is deterministic."""
 # Real processes spend most of a trial waiting, on leases and timeouts.
 _TRIALS_A_CORE = 4
-_LOOK_AHEAD = 1000
 _PACE_AFTER_FALSE_ALARM = 3
 _SUSPECTS_MAX = 4
 """For one symptom. One that so many trials show and none repeats is the machine's doing."""
@@ -77,12 +79,17 @@ async def search(
 
 
 def _key(trial: Trial) -> bytes:
-    return msgspec.json.encode([trial.seed, trial.faults])
+    return msgspec.json.encode([trial.seed, trial.faults, trial.settings, trial.unfolding])
+
+
+def _lean(result: TrialResult) -> TrialResult:
+    return replace(result, openings=[], behaviours={})
 
 
 @dataclass(frozen=True)
 class _Suspect:
     trial: Trial
+    result: TrialResult
     number: int
     symptom: Symptom
 
@@ -104,7 +111,11 @@ class _Search:
         self._options = options
         self._record = record
         self._on_change = on_change
-        self._seed = None if self._subject.seed is None else report.seed
+        self._base = Trial(spec, None if self._subject.seed is None else report.seed, [], observe=True)
+        self._coverage = Coverage(report.searched)
+        self._schedules: Schedules = (ByUnfolding if self._subject.unfolds else ByOpenings)(
+            self._subject, self._base, options.skip, self._coverage, Random(report.seed)
+        )
         self._pace_s = 0.0
         self._known: dict[bytes, TrialResult] = {}
         self._suspects: defaultdict[tuple[str, str], list[_Suspect]] = defaultdict(list)
@@ -116,66 +127,42 @@ class _Search:
     async def run(self) -> None:
         report = self._report
         file = self._runner.out / "clean.yaml"
-        clean = Trial(self._spec, self._seed, [], str(file), keep="failed", observe=True)
+        clean = replace(self._base, file=str(file), keep="failed")
         result = await self._result(clean)
         self._record.add(result, 0, clean.seed, faults=[])
-        report.clean_run = replace(result, openings=[], broken=[], symptoms=[], pace_s=0.0)
+        report.clean_run = TrialResult(
+            result.verdict, result.stages, result.note, trace_digest=result.trace_digest, bundle=result.bundle
+        )
         if result.verdict != "passed":
             self._write(clean, file)
             report.clean_rerun_command = self._spec.of_file(file).run_command()
             return
         self._pace_s = result.pace_s
+        self._coverage.add(0, result)
         try:
             async with trio.open_nursery() as self._nursery:
-                await self._vary(self._allowed(result.openings))
+                await self._vary(result)
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def _vary(self, openings: Faults) -> None:
-        report, subject, singles, random = self._report, self._subject, openings, Random(self._report.seed)
-        report.single_faults = len(singles)
-        if subject.simulated and len(singles) > (share := (report.trials_max + 1) // 2):
-            # A simulated town may have more places than there are trials, and schedules must get their share.
-            singles = random.sample(singles, share)
-        elif self._options.trials is None:
-            report.trials_max = max(report.trials_max, len(singles) + _COMBINATIONS_MIN)
-        declared = [Trial(self._spec, self._seed, faults) for faults in subject.declared_schedules()]
-        alone = [Trial(self._spec, self._seed, [fault], observe=not subject.simulated) for fault in singles]
-        if not await self._sweep([*(it for it in declared if _key(it) not in map(_key, alone)), *alone]):
-            return
-        # Whatever is added to a fault that fails alone would only find the same again.
-        results = [self._known[_key(trial)] for trial in alone]
-        failing = [
-            fault
-            for fault, result in zip(singles, results, strict=True)
-            if result.fails and subject.repeatable
-        ]
-        schedules = subject.combine(openings, [self._allowed(it.openings) for it in results], random)
-        kept = (
-            (seed, [it for it in self._allowed(faults) if it not in failing]) for seed, faults in schedules
-        )
-        trials = (Trial(self._spec, seed, faults) for seed, faults in islice(kept, 100 * report.trials_max))
-        least = 1 if subject.simulated else 2
-        report.exhausted = await self._sweep(trial for trial in trials if len(trial.faults or ()) >= least)
-
-    def _allowed(self, faults: Faults) -> Faults:
-        return [
-            it for it in faults if (it if isinstance(it, str) else it["action"]) not in self._options.skip
-        ]
-
-    async def _sweep(self, trials: Iterable[Trial]) -> bool:
-        """True if the trials ran out before the search ended."""
-        report, remaining = self._report, iter(trials)
-        while ahead := list(islice(remaining, min(_LOOK_AHEAD, report.trials_max - report.trials))):
-            await self._play_in_order(ahead)
-            if self._is_over():
-                return False
-        return next(remaining, None) is None
+    async def _vary(self, clean: TrialResult) -> None:
+        report, subject, schedules = self._report, self._subject, self._schedules
+        report.single_faults = len(schedules.allowed(clean.openings))
+        if not subject.unfolds and self._options.trials is None:
+            report.trials_max = max(report.trials_max, report.single_faults + _COMBINATIONS_MIN)
+        declared = [replace(self._base, faults=faults) for faults in subject.declared_schedules()]
+        schedules.begin(clean, report.trials_max - len(declared))
+        await self._play_in_order(declared[: report.trials_max], declared=True)
+        while not self._is_over() and report.trials < report.trials_max:
+            if not (trials := schedules.next_round(report.trials_max - report.trials)):
+                report.exhausted = True
+                return
+            await self._play_in_order(trials)
 
     def _is_over(self) -> bool:
         return self._options.first_only and self._report.counterexample is not None
 
-    async def _play_in_order(self, trials: list[Trial]) -> None:
+    async def _play_in_order(self, trials: list[Trial], *, declared: bool = False) -> None:
         """Trials are judged in their order, however they finish."""
         results, judged = dict[bytes, TrialResult](), 0
 
@@ -183,24 +170,31 @@ class _Search:
             nonlocal judged
             results[_key(trial)] = result
             while judged < len(trials) and (due := results.get(_key(trials[judged]))):
-                self._judge(trials[judged], due)
+                self._judge(trials[judged], due, declared)
                 judged += 1
 
-        paced: Iterator[Trial] = (replace(trial, pace_s=self._pace_s) for trial in trials)
-        await self._runner.run(takewhile(lambda _: not self._is_over(), paced), take)
+        # A file's own faults are played as `town run` plays them.
+        paced = (trial if declared else replace(trial, pace_s=self._pace_s) for trial in trials)
+        await self._runner.run(takewhile(lambda _: not self._is_over(), paced), take, len(trials))
 
-    def _judge(self, trial: Trial, result: TrialResult) -> None:
-        report = self._report
+    def _judge(self, planned: Trial, result: TrialResult, declared: bool) -> None:
+        report, trial = self._report, planned.as_played(result)
         report.trials += 1
-        self._record.add(result, report.trials, trial.seed, faults=trial.faults)
-        if len(trial.faults or ()) == 1:
+        self._record.add(result, report.trials, trial.seed, faults=trial.faults, settings=trial.settings)
+        is_new = self._coverage.add(report.trials, result)
+        if not (declared and self._subject.unfolds):  # Faults that never end are nothing to build on.
+            self._schedules.learn(replace(trial, unfolding=planned.unfolding), result, is_new)
+        result = _lean(result)
+        if len(trial.faults or ()) == 1 and not declared:
             self._known[_key(trial)] = result
         if result.verdict == "error":
             report.errors.append(Oddity(report.trials, trial.faults or [], result.note))
+        elif declared and result.verdict != "passed" and not result.symptoms:
+            report.errors.append(Oddity(report.trials, trial.faults or [], f"Its own faults: {result.note}"))
         for symptom in result.symptoms:
             identity = symptom.id, symptom.severity
             if len(self._suspects[identity]) < _SUSPECTS_MAX:
-                self._suspects[identity].append(_Suspect(trial, report.trials, symptom))
+                self._suspects[identity].append(_Suspect(trial, result, report.trials, symptom))
                 if identity not in self._under_inquiry:
                     self._under_inquiry.add(identity)
                     self._nursery.start_soon(self._inquire, identity, len(self._suspects[identity]) - 1)
@@ -220,21 +214,13 @@ class _Search:
             await self._runner.run([trial], lambda _, result: self._known.update({key: result}))
         return self._known[key]
 
-    async def _shrink(self, trial: Trial, symptom: Symptom) -> Trial:
-        """Remove faults until removing any one more makes the symptom go."""
-        faults = trial.faults or []
-        for index in range(len(faults)):
-            smaller = replace(trial, faults=faults[:index] + faults[index + 1 :], observe=False)
-            if (await self._result(smaller)).showing(symptom):
-                return await self._shrink(smaller, symptom)
-        return trial
-
-    async def _confirm(self, suspect: _Suspect) -> bool:
+    async def _confirm(self, suspect: _Suspect, doubts: int = 0) -> bool:
         """True if the symptom needs no more looking into."""
         report, subject, symptom = self._report, self._subject, suspect.symptom
-        smallest = await self._shrink(replace(suspect.trial, pace_s=self._pace_s), symptom)
+        paced = replace(suspect.trial, pace_s=self._pace_s, observe=False)
+        smallest, result = await Shrinker(subject, self._result, symptom).shrink(paced, suspect.result)
         faults = smallest.faults or []
-        if faults != suspect.trial.faults and self._is_reported(smallest, symptom):
+        if self._is_reported(result, symptom):
             return True
         stem = "counterexample" if symptom.severity == "failure" else "risk"
         self._files[stem] += 1
@@ -247,7 +233,8 @@ class _Search:
             (report.errors if doubt else report.unconfirmed).append(oddity)
             self._known[_key(smallest)] = TrialResult("incomplete")
             self._pace_s = min(self._pace_s * _PACE_AFTER_FALSE_ALARM, subject.limit_s)
-            return faults != suspect.trial.faults and await self._confirm(suspect)
+            tries_again = _key(smallest) != _key(paced) and doubts < _SUSPECTS_MAX
+            return tries_again and await self._confirm(suspect, doubts + 1)
         bundle, shown = self._runner.out / str(broken[0].bundle), broken[0].showing(symptom)
         assert shown is not None
         report.add(
@@ -268,13 +255,14 @@ class _Search:
                 bundle=str(bundle),
                 rerun_command=self._spec.of_file(file).run_command(),
                 seed=smallest.seed,
+                settings=smallest.settings,
             )
         )
         return True
 
-    def _is_reported(self, smallest: Trial, symptom: Symptom) -> bool:
+    def _is_reported(self, smallest: TrialResult, symptom: Symptom) -> bool:
         """Whether fewer faults gave the symptom a name under which it is looked into already."""
-        shown = self._known[_key(smallest)].showing(symptom)
+        shown = smallest.showing(symptom)
         identity = shown and (shown.id, shown.severity)
         return identity != (symptom.id, symptom.severity) and identity in self._under_inquiry
 

@@ -9,7 +9,8 @@ import trio
 
 from actors import Actor, Ref
 from town.agents.api import Agent, Message, Reject
-from town.lab.context import LabContext, Timer
+from town.lab.context import LabContext
+from town.lab.timers import Timer
 
 _NOT_THE_AGENTS = (trio.Cancelled, KeyboardInterrupt, GeneratorExit, BaseExceptionGroup)
 
@@ -27,7 +28,7 @@ class Referee(Protocol):
 class Resident:
     """What outlives an agent's crashes."""
 
-    __slots__ = ("build", "context", "outages", "overdue", "ref")
+    __slots__ = ("build", "context", "crashes", "outages", "overdue", "ref")
 
     ref: Ref[Any, None]
 
@@ -35,7 +36,10 @@ class Resident:
         self.context = context
         self.build = build
         self.outages = 0
-        self.overdue: list[Timer] = []
+        """How many crashes and pauses it is in."""
+        self.crashes = 0
+        self.overdue: list[object] = []
+        """The timeline's items that wait for its outages to end."""
 
 
 class AgentActor(Actor[Turn, None]):

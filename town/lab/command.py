@@ -4,6 +4,7 @@ import shlex
 import sys
 from collections.abc import Mapping
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 from town.agents.connectors import parse_connector
@@ -17,11 +18,8 @@ def run(spec: Spec, seed: int | None, out: Path, watcher: Watcher) -> Finished:
         watcher.on_waiting(f"Waiting for {variables['NAME']}. Start it with:\nexport {settings}")
 
     connectors = {name: parse_connector(text) for name, text in spec.agents}
-    plugins, wire = [Path(plugin) for plugin in spec.plugins], spec.wire or "memory"
-    request = runs.Request(
-        spec.target, seed, dict(spec.layers), plugins, connectors, wire, spec.timeout_s, announce
-    )
+    request = replace(runs.Request.of(spec, connectors), seed=seed, announce=announce)
     # What plugins print must not mix with the command's result.
     with redirect_stdout(sys.stderr):
         bundle = runs.run(request, out)
-    return Finished(bundle, {key: bundle.run.config[key] for key in ("messages", "trace_digest")})
+    return Finished(bundle, {key: bundle.run.config[key] for key in ("messages", "measures", "trace_digest")})

@@ -18,22 +18,20 @@ from town.lab.errors import Denied
 from town.lab.faults import TIME_MAX
 from town.lab.layers.interfaces import Outcome, Rule
 from town.lab.post import Post
+from town.lab.timers import Timers
 from town.lab.values import encode_sorted, snapshot
 from town.lab.world import World
 
 _NAME_CHARACTERS_MAX = 512
 
 
-Timer = tuple[str, Any]
-"""A timer's name and data."""
-
-
 class Commons:
     """What all contexts of a run share. Ownership is kept here, so that it holds under any plugin."""
 
-    def __init__(self, world: World, post: Post, residents: Container[str]) -> None:
+    def __init__(self, world: World, post: Post, timers: Timers, residents: Container[str]) -> None:
         self.world = world
         self.post = post
+        self.timers = timers
         self.residents = residents
         self.escrows: dict[str, tuple[str, str]] = {}
         self.issuers: dict[str, str] = {}
@@ -73,7 +71,7 @@ class LabContext(Context):
     async def after(self, delay_s: float, timer: str, data: Any = None) -> None:
         if not (isinstance(delay_s, int | float) and 0 <= delay_s <= TIME_MAX):
             raise Denied(f"a delay must be from 0 to {TIME_MAX:g} seconds")
-        self._world.timeline.add(delay_s, (self.name, (_name(timer), snapshot(data))))
+        self._commons.timers.set(self.name, delay_s, (_name(timer), snapshot(data)))
 
     async def remember(self, key: str, value: Any) -> None:
         self._layers.memory.remember(self.name, _name(key), snapshot(value))

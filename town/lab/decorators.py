@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from msgspec import Struct, StructMeta
+
 from town.agents.api import Agent
 from town.base.text import unknown
 from town.lab.layers import unknown_layer
@@ -28,6 +30,13 @@ class DoesNotFit(TypeError):
 class Invariant:
     check: Callable[[Trace], str | None]
     mark: Literal["safety", "progress"]
+    reads: frozenset[str] | None
+
+
+@dataclass(frozen=True)
+class Measure:
+    take: Callable[[Trace], float | None]
+    unit: str
     reads: frozenset[str] | None
 
 
@@ -53,11 +62,14 @@ def register(layer: str, plugin_id: str) -> Callable[[type[T]], type[T]]:
 
 def role(name: str) -> Callable[[type[T]], type[T]]:
     """Offer an `Agent` class as a role. Its `Config`, if it has one, is a msgspec struct of its settings."""
+    _require_name("role", name)
 
     def decorate(agent: type[T]) -> type[T]:
         if not (isinstance(agent, type) and issubclass(agent, Agent)):
             raise DoesNotFit(f"the role {name} must be a subclass of town.Agent.")
         _require_call(agent, f"{agent.__name__}()", 0)
+        if not isinstance(getattr(agent, "Config", Struct), StructMeta):
+            raise DoesNotFit(f"{agent.__name__}.Config must be a subclass of msgspec.Struct.")
         for method in dir(agent):
             is_turn = method.startswith(("handle_", "timer_")) or method in vars(Agent)
             if (
@@ -75,15 +87,37 @@ def invariant(
     name: str, *, mark: Literal["safety", "progress"] = "safety", reads: Iterable[str] | None = None
 ) -> Callable[[Callable[[Trace], str | None]], Callable[[Trace], str | None]]:
     """Add a stage, judged by a function of the `Trace`. `reads` limits the kinds of event kept for it."""
+    _require_name("invariant", name)
 
     def decorate(check: Callable[[Trace], str | None]) -> Callable[[Trace], str | None]:
         if mark not in ("safety", "progress"):
             raise DoesNotFit(unknown("mark", mark, ("safety", "progress")))
         _require_call(check, f"{check.__name__}(trace)", 1)
-        kinds = None if reads is None else frozenset([reads] if isinstance(reads, str) else reads)
-        return _mark(check, "invariant", name, Invariant(check, mark, kinds))
+        return _mark(check, "invariant", name, Invariant(check, mark, _kinds(reads)))
 
     return decorate
+
+
+def measure(
+    name: str, *, unit: str = "", reads: Iterable[str] | None = None
+) -> Callable[[Callable[[Trace], float | None]], Callable[[Trace], float | None]]:
+    """Add a number to each run, taken by a function of the `Trace`. None means that this run has none."""
+    _require_name("measure", name)
+
+    def decorate(take: Callable[[Trace], float | None]) -> Callable[[Trace], float | None]:
+        _require_call(take, f"{take.__name__}(trace)", 1)
+        return _mark(take, "measure", name, Measure(take, str(unit), _kinds(reads)))
+
+    return decorate
+
+
+def _kinds(reads: Iterable[str] | None) -> frozenset[str] | None:
+    return None if reads is None else frozenset([reads] if isinstance(reads, str) else reads)
+
+
+def _require_name(decorator: str, name: object) -> None:
+    if not (isinstance(name, str) and name and name.isprintable()):
+        raise DoesNotFit(f'@{decorator} needs a name: write @{decorator}("NAME").')
 
 
 def _require_call(function: Any, wanted: str, arguments: int) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 import trio
 
@@ -22,25 +22,29 @@ from actors import (
     open_supervisor,
     take_turns,
 )
-from protocol.records import Json, Stage
+from protocol.records import Json
 from town.agents.api import Agent, Message
 from town.lab.agent_actor import AgentActor, Resident, Turn
 from town.lab.blame import stop_for
 from town.lab.checks.judge import Judge
 from town.lab.context import Commons, LabContext
 from town.lab.errors import AgentCrashed, RunStopped
-from town.lab.faults import Crash
-from town.lab.invariants import judge_invariants
+from town.lab.faults import Byzantine, Crash, Fault, LateTimer, Pause
+from town.lab.invariants import judge_invariants, trace_for
 from town.lab.layers.interfaces import Envelope
 from town.lab.layers.privacy import Redactor
 from town.lab.loading import Setup
+from town.lab.measures import take_measures
+from town.lab.outages import Outages
 from town.lab.post import Post
 from town.lab.recorder import Sink
 from town.lab.scenario import profile_of
+from town.lab.timers import Timers
 from town.lab.values import snapshot
 from town.lab.world import World
 
 CRASHES_MAX = 100
+PROBE_FAULTS_MAX = 64
 _BALANCES_AN_EVENT = 1000
 _TURNS_BETWEEN_BOUND_CHECKS = 256
 _FAILURES = (Exception, SystemExit, Stalled, RunStopped)
@@ -49,18 +53,35 @@ Guests = Mapping[str, Callable[[], Agent]]
 """Agents that are played from elsewhere: for each name, what builds its stand-in."""
 
 
+Turns = Iterator[tuple[Ref[Any, None], Turn]]
+
+
+class Probe(Protocol):
+    """A search's eye and hand in a run. It may add to the scenario's faults, so the run is judged last."""
+
+    def attach(self, engine: Engine) -> None:
+        """The layers are built, and no agent has had a turn."""
+
+    def watch(self, turns: Turns) -> Turns:
+        """Pass on each turn. It is over when the next is asked for."""
+
+
 class Engine:
     profile: Json
     judge: Judge
 
-    def __init__(self, setup: Setup, sink: Sink, guests: Guests) -> None:
+    def __init__(self, setup: Setup, sink: Sink, guests: Guests, probe: Probe | None = None) -> None:
         self.world = World(setup.scenario, sink, guarded=setup.has_plugin_layers)
         self.post = Post(self.world)
+        self.timers = Timers(self.world)
+        self.measures: dict[str, Json] = {}
         self.stop: RunStopped | None = None
         self._setup = setup
         self._sink = sink
         self._guests = guests
         self._residents: dict[str, Resident] = {}
+        self._outages = Outages(self.world, self._residents)
+        self._probe = probe
         self._acting = "nobody"
         self._steps = 0
         self._limit_s = setup.scenario.turn_timeout
@@ -74,10 +95,13 @@ class Engine:
                 await self._play(deadline)
             self.world.recorder.steps_max = math.inf
             self._attempt(self._finish)
-        if self.stop is None and self._setup.invariants:
-            judged = list(judge_invariants(self._setup, self._sink.events()))
+        if self.stop is None and (self._setup.invariants or self._setup.measures):
+            trace = trace_for(self._setup, self._sink.events())
+            judged = dict(judge_invariants(self._setup, trace))
+            self.measures = dict(take_measures(self._setup, trace))
             with self._watch():
-                self._attempt(partial(self._record_invariants, judged))
+                self._attempt(partial(self._record_all, "invariant_judged", judged))
+                self._attempt(partial(self._record_all, "measure_taken", self.measures))
         if self.stop is not None:
             self._record_stop(self.stop)
 
@@ -88,6 +112,8 @@ class Engine:
         """It sees each event as exported, and so judges what a verifier will."""
         self.profile = profile_of(self.world.scenario, self.world.recorder.redact)
         self.judge = Judge(self.profile)
+        if self._probe is not None:
+            self.judge.feed(list(self._sink.events()))
         self.world.recorder.on_events = self.judge.feed
 
     def _found_town(self) -> None:
@@ -96,7 +122,9 @@ class Engine:
         if world.scenario.redact_fields:
             world.recorder.redact = world.layers.privacy.redact
         self._appoint_judge()
-        commons = Commons(world, self.post, self._residents)
+        if self._probe is not None:
+            world.recorder.on_events = lambda events: None
+        commons = Commons(world, self.post, self.timers, self._residents)
         for entry in world.scenario.agents:
             role = self._setup.roles[entry.role]
             for name in entry.names:
@@ -106,18 +134,29 @@ class Engine:
                 world.layers.payments.open_account(name, entry.config.get("balance_cents", 0))
                 world.timeline.add(0, (name, None))
         for index, fault in enumerate(world.scenario.faults):
-            if isinstance(fault, Crash):
-                for name in world.roster.members(fault.agent):
-                    world.schedule(fault.at, partial(self._crash, name, index))
-                    if fault.restart is not None:
-                        world.schedule(fault.restart, partial(self._restart, name))
+            self.arm(index, fault)
+        if self._probe is not None:
+            self._probe.attach(self)
+
+    def arm(self, index: int, fault: Fault, *, ahead: bool = False) -> None:
+        """Put a fault in force, unless it is the network's, which the transport has."""
+        if isinstance(fault, Crash | Pause):
+            self._outages.arm(index, fault, ahead=ahead)
+        elif isinstance(fault, Byzantine):
+            self.post.arm(index, fault)
+        elif isinstance(fault, LateTimer):
+            self.timers.arm(index, fault)
 
     async def _play(self, deadline: float) -> None:
         scenario = self.world.scenario
         planned = sum(
             len(self.world.roster.members(f.agent)) for f in scenario.faults if isinstance(f, Crash)
         )
-        policy = Policy(restarts_max=CRASHES_MAX + planned, window_s=math.inf, backoff_s=0)
+        policy = Policy(
+            restarts_max=CRASHES_MAX + planned + PROBE_FAULTS_MAX * bool(self._probe),
+            window_s=math.inf,
+            backoff_s=0,
+        )
         try:
             async with open_supervisor(
                 policy, observer=self._observe, clock=lambda: self.world.now
@@ -128,7 +167,7 @@ class Engine:
                         name, actor, deadline_s=scenario.turn_timeout, shutdown_s=0
                     )
                 with trio.move_on_at(deadline) as limit:
-                    await take_turns(self._turns())
+                    await take_turns(self._probe.watch(self._turns()) if self._probe else self._turns())
                 if limit.cancelled_caught:
                     self._halt(
                         RunStopped("timeout", self._acting, f"--timeout ran out at a turn of {self._acting}")
@@ -138,7 +177,7 @@ class Engine:
         except BadMessage as error:
             self._halt(error)
 
-    def _turns(self) -> Iterator[tuple[Ref[Any, None], Turn]]:
+    def _turns(self) -> Turns:
         world, residents, admit = self.world, self._residents, self.post.admit
         try:
             for item in world.timeline.until(world.scenario.max_time):
@@ -147,8 +186,10 @@ class Engine:
                     world.recorder.check_bound()
                 if type(item) is Envelope:
                     resident = residents.get(item.to)
-                    if resident is None or resident.outages or resident.context._finished:
+                    if resident is None or resident.crashes or resident.context._finished:
                         self.post.drop(item, "the recipient is not running")
+                    elif resident.outages:
+                        resident.overdue.append(item)
                     elif admit(item):
                         self._acting = resident.context.name
                         resident.context._conversation = item.conversation
@@ -156,7 +197,7 @@ class Engine:
                 elif type(item) is not tuple:
                     item()
                 elif (resident := residents[item[0]]).outages:
-                    resident.overdue.append(item[1])
+                    resident.overdue.append(item)
                 elif not resident.context._finished:
                     self._acting = resident.context.name
                     resident.context._conversation = None
@@ -167,21 +208,6 @@ class Engine:
             self._halt(error)
 
     # Crashes
-
-    def _crash(self, name: str, fault: int) -> None:
-        resident = self._residents[name]
-        resident.outages += 1
-        self.world.record("town", "agent_killed", name, {"faults": [fault]})
-        resident.ref.kill()
-
-    def _restart(self, name: str) -> None:
-        resident = self._residents[name]
-        resident.outages -= 1
-        if not resident.outages:
-            self.world.record("town", "agent_restarted", name, {})
-            for timer in resident.overdue:
-                self.world.timeline.add(0, (name, timer))
-            resident.overdue.clear()
 
     def _observe(self, notice: Notice) -> None:
         name, error = notice.name, notice.error
@@ -221,20 +247,21 @@ class Engine:
         self.stop = self.stop or stop_for(error, self._setup, agent, self._limit_s)
 
     def _finish(self) -> None:
+        if self._probe is not None:
+            self._appoint_judge()
         self._audit()
         self.world.recorder.flush()
         self.world.record("town", "run_finished", "run", {"quiet": not self.world.timeline})
         self.world.recorder.flush()
 
-    def _record_invariants(self, judged: list[tuple[Stage, str]]) -> None:
-        for stage, mark in judged:
-            detail = {"status": stage.status, "note": stage.note, "evidence": stage.evidence, "mark": mark}
-            self.world.record("plugin", "invariant_judged", stage.name, detail)
+    def _record_all(self, kind: str, details: Mapping[str, Json]) -> None:
+        for name, detail in details.items():
+            self.world.record("plugin", kind, name, detail)
         self.world.recorder.flush()
 
     def _record_stop(self, stop: RunStopped) -> None:
         self._distrust_privacy_plugin()
-        if not hasattr(self, "judge"):
+        if self._probe is not None or not hasattr(self, "judge"):
             self._appoint_judge()
         self.world.record("town", "run_stopped", stop.subject, {"cause": stop.cause, "problem": str(stop)})
         self.world.recorder.flush()

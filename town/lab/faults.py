@@ -139,4 +139,34 @@ class Crash(BaseFault, frozen=True, kw_only=True, tag="crash"):
         return self.at, math.inf if self.restart is None else self.restart
 
 
-Fault = Drop | Duplicate | Delay | Corrupt | DropRate | Latency | Reorder | Byzantine | Partition | Crash
+class Pause(BaseFault, frozen=True, kw_only=True, tag="pause"):
+    """Stall an agent between two turns. It loses nothing: its messages and timers wait for it."""
+
+    agent: str
+    at: Seconds
+    resume: Seconds
+
+    def __post_init__(self) -> None:
+        self._require_window("resume")
+
+    @property
+    def window(self) -> tuple[float, float]:
+        return self.at, self.resume
+
+
+class LateTimer(BaseFault, frozen=True, kw_only=True, tag="late_timer"):
+    """Add `delay` to the nth timer that an agent sets from `start` on. `timer` picks them by name."""
+
+    agent: str
+    timer: str = ""
+    nth: Ordinal = 1
+    start: Seconds = 0.0
+    delay: Seconds
+
+    @property
+    def window(self) -> tuple[float, float]:
+        return self.start, math.inf
+
+
+NetworkFault = Drop | Duplicate | Delay | Corrupt | DropRate | Latency | Reorder | Partition
+Fault = NetworkFault | Byzantine | Crash | Pause | LateTimer

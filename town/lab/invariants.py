@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -27,10 +27,10 @@ class Violation(Exception):
 
     def __init__(self, *events: Event, expected: str, seen: str, fix: str = "") -> None:
         super().__init__(f"expected {expected}; saw {seen}")
-        self.events, self.expected, self.seen, self.fix = events, expected, seen, fix
+        self.events, self.expected, self.seen, self.fix = events, str(expected), str(seen), str(fix)
 
 
-class _Unread(BaseException):
+class Unread(BaseException):
     """A query for events that were not kept. An empty answer would let the invariant pass unseen."""
 
 
@@ -59,7 +59,7 @@ class Trace:
         `sender` stands for the detail's `from`, which Python cannot spell as a keyword.
         """
         if self._reads is not None and event_kind not in self._reads:
-            raise _Unread(event_kind)
+            raise Unread(event_kind)
         found = self._kinds.get(event_kind, [])
         if where:
             index = self._indexes.get((event_kind, *where))
@@ -97,30 +97,41 @@ def _field(event: Event, key: str) -> Any:
     return event.detail.get("from" if key == "sender" and key not in event.detail else key, _ABSENT)
 
 
-def judge_invariants(setup: Setup, events: Iterable[Event]) -> Iterator[tuple[Stage, str]]:
-    """Each invariant's stage and mark."""
-    reads = [invariant.reads for invariant in setup.invariants.values()]
+def trace_for(setup: Setup, events: Iterable[Event]) -> Trace:
+    """It holds what the setup's invariants and measures read."""
+    reads = [it.reads for it in setup.invariants.values()] + [it.reads for it in setup.measures.values()]
     if None not in reads:
         kinds = set(chain.from_iterable(filter(None, reads)))
         events = (event for event in events if event.kind in kinds)
-    trace = Trace(setup.scenario, map(veiled, events) if setup.scenario.redact_fields else events)
+    return Trace(setup.scenario, map(veiled, events) if setup.scenario.redact_fields else events)
+
+
+def consult(setup: Setup, trace: Trace, reader: Callable[[Trace], object], reads: Set[str] | None) -> object:
+    """Call a plugin's function of the trace. Raises what it raises, `Unread` or `Stalled`."""
+    trace._consulted, trace._reads = [], reads
+    # It may have to read a long trace, so it gets more time than a turn does.
+    limit_s = setup.scenario.turn_timeout * (1 + len(trace._events) / 100_000)
+    with setup.catalog.watch(limit_s, lambda: None):
+        return reader(trace)
+
+
+def judge_invariants(setup: Setup, trace: Trace) -> Iterator[tuple[str, Json]]:
+    """Each invariant's name, and the detail of its `invariant_judged` event."""
     for name, invariant in setup.invariants.items():
-        yield _judge(setup, name, invariant, trace), invariant.mark
+        stage = _judge(setup, name, invariant, trace)
+        detail = {"status": stage.status, "note": stage.note, "evidence": stage.evidence}
+        yield name, detail | {"mark": invariant.mark}
 
 
 def _judge(setup: Setup, name: str, invariant: Invariant, trace: Trace) -> Stage:
-    trace._consulted, trace._reads = [], invariant.reads
-    # A check may have to read a long trace, so it gets more time than a turn does.
-    limit_s = setup.scenario.turn_timeout * (1 + len(trace._events) / 100_000)
     try:
-        with setup.catalog.watch(limit_s, lambda: None):
-            note: object = invariant.check(trace)
+        note = consult(setup, trace, invariant.check, invariant.reads)
     except Violation as broken:
         evidence = [event for event in broken.events if isinstance(event, Event)]
         return verdicts.failed(
             name, expected=broken.expected, seen=broken.seen, evidence=evidence, fix=broken.fix
         )
-    except _Unread as unread:
+    except Unread as unread:
         note = f"The invariant asked for {excerpt(str(unread))} events. Add that kind to its `reads`."
         return verdicts.inconclusive(name, note)
     except NeedsRedacted:

@@ -8,15 +8,16 @@ import traceback
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from actors import Stalled, watchdog
 from protocol.canonical import digest
 from town.base.errors import InputError
 from town.base.files import read_limited
-from town.lab.decorators import DoesNotFit, marks_of
+from town.lab.decorators import DoesNotFit, Measure, marks_of
 from town.lab.errors import describe
 from town.lab.layers import STOCK_LAYERS
 from town.lab.layers.interfaces import INTERFACES
@@ -39,12 +40,14 @@ class Catalog:
 
     def __init__(self) -> None:
         self.places: dict[str, dict[str, Any]] = {layer: dict(stock) for layer, stock in STOCK_LAYERS.items()}
-        self.places |= {"role": dict(STOCK_ROLES), "invariant": {}}
+        self.places |= {"role": dict(STOCK_ROLES), "invariant": {}, "measure": {}}
         self.files: dict[Path, str] = {}
         """Each file that was loaded, and its digest."""
         self.sources: dict[tuple[str, str], str] = {}
         self.standing_invariants: list[str] = []
         """Those that apply without being named: all but the installed ones."""
+        self.measures: dict[str, Measure] = {}
+        """Those of all but installed packages, which would otherwise change every run's trace."""
         self._code_files: set[str] = set()
         self._searched_installed = False
 
@@ -60,6 +63,8 @@ class Catalog:
             self.sources[place, name] = source
             if place == "invariant" and not installed:
                 self.standing_invariants.append(name)
+            if place == "measure" and not installed:
+                self.measures[name] = self.places[place][name]
             self._code_files.add(getattr(sys.modules.get(found.__module__), "__file__", None) or "")
         return len(marks)
 
@@ -77,7 +82,7 @@ class Catalog:
             sys.path.append(str(resolved.parent))  # For the modules beside it.
         try:
             with self.watch(LOAD_TIMEOUT_S, lambda: None):
-                exec(compile(source, filename, "exec", dont_inherit=True), vars(module))
+                exec(_compiled(source, filename), vars(module))
         except (Exception, SystemExit, Stalled) as error:
             lines = [
                 line
@@ -96,7 +101,9 @@ class Catalog:
                 f"{path}, line {line}: {error if isinstance(error, DoesNotFit) else problem}"
             ) from None
         if not self.add(vars(module).values(), path.name):
-            raise InputError(f"{path}: it holds no plugin. Mark one with @register, @role or @invariant.")
+            raise InputError(
+                f"{path}: it holds no plugin. Mark one with @register, @role, @invariant or @measure."
+            )
 
     def load_installed(self) -> None:
         """Take what installed packages offer. This is slow, so it waits until a name is missing."""
@@ -160,6 +167,12 @@ class Catalog:
 
     def _is_plugin(self, frame: FrameType) -> bool:
         return frame.f_code.co_filename in self._code_files
+
+
+@lru_cache(maxsize=16)
+def _compiled(source: bytes, filename: str) -> CodeType:
+    """A search runs each file anew for each trial."""
+    return compile(source, filename, "exec", dont_inherit=True)
 
 
 def summary(plugin: object) -> str:

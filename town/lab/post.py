@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
@@ -23,11 +24,13 @@ class Post:
         self._world = world
         self._layers = world.layers
         self._liars: dict[str, list[FaultRule[Byzantine]]] = {}
-        for index, fault in enumerate(world.scenario.faults):
-            if isinstance(fault, Byzantine):
-                for name in world.roster.members(fault.agent):
-                    rule = FaultRule(world, index, replace(fault, agent=name))
-                    self._liars.setdefault(name, []).append(rule)
+        self.on_send: Callable[[Envelope], object] | None = None
+        """Told of each message, in time to arm a fault for it."""
+
+    def arm(self, index: int, fault: Byzantine) -> None:
+        for name in self._world.roster.members(fault.agent):
+            rule = FaultRule(self._world, index, replace(fault, agent=name))
+            self._liars.setdefault(name, []).append(rule)
 
     def send(
         self, sender: str, to: str, kind: str, body: Json, conversation: str | None, message_id: str | None
@@ -36,6 +39,8 @@ class Post:
         envelope = self._layers.communication.envelope(sender, to, kind, body, conversation)
         if message_id is not None:
             envelope.message_id = message_id
+        if self.on_send is not None:
+            self.on_send(envelope)
         if sender not in self._liars or self._let_lie(envelope):
             self._dispatch(envelope)
         return envelope.message_id

@@ -30,17 +30,18 @@ class FaultRule(Generic[F]):
         self._stream = f"{msgspec.json.encode(fault).decode()}/{twins_before}"
         self._draws: Counter[tuple[str, str]] = Counter()
 
-    def counts(self, sender: str, to: str, kind: str) -> bool:
-        """Whether the message matches. If so, it is counted."""
-        if (
+    def matches(self, sender: str, to: str, kind: str) -> bool:
+        return (
             self.fault.kind in ("", kind)
             and self._start <= self._world.now < self._end
             and (self._senders is None or sender in self._senders)
             and (self._recipients is None or to in self._recipients)
-        ):
-            self.matched += 1
-            return True
-        return False
+        )
+
+    def counts(self, sender: str, to: str, kind: str) -> bool:
+        """Whether the message matches. If so, it is counted."""
+        self.matched += (matches := self.matches(sender, to, kind))
+        return matches
 
     def draw(self, sender: str, to: str) -> float:
         """The link's next number from 0 to 1. Traffic on other links does not move it."""

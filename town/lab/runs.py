@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import gc
 import math
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import trio
 
 from protocol.records import Json
@@ -17,6 +20,7 @@ from town.agents.connectors import Connector
 from town.base.errors import InputError
 from town.base.percentiles import percentiles
 from town.base.programs import Output, require_program
+from town.base.setting_values import spell_setting
 from town.base.text import counted, unknown
 from town.evidence.bundle import Bundle
 from town.evidence.rerun import flags, rerun_config
@@ -25,6 +29,7 @@ from town.lab.checks import VERSION
 from town.lab.engine import Engine
 from town.lab.loading import Setup, load
 from town.lab.simulation import Outcome, play_into
+from town.trials import Spec
 
 _GC_THRESHOLDS = (100_000, 100, 100)
 
@@ -42,6 +47,21 @@ class Request:
     timeout_s: float | None = None
     announce: Callable[[Mapping[str, str]], object] = print
     """Shows the variables that an external agent joins with."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, spec: Spec, agents: Mapping[str, Connector]) -> Request:
+        """Raises `InputError`."""
+        plugins, wire = [Path(plugin) for plugin in spec.plugins], spec.wire or "memory"
+        layers, settings = dict(spec.layers), spec.setting_values
+        return cls(spec.target, None, layers, plugins, agents, wire, spec.timeout_s, settings=settings)
+
+    @property
+    def spec(self) -> Spec:
+        """For many trials of it, with no outside agents."""
+        settings = tuple((name, spell_setting(value)) for name, value in self.settings.items())
+        layers, plugins = tuple(self.layers.items()), tuple(str(path.absolute()) for path in self.plugins)
+        return Spec("lab", self.target, None, layers, plugins, timeout_s=self.timeout_s, settings=settings)
 
     @property
     def outsiders(self) -> dict[str, Connector]:
@@ -50,6 +70,9 @@ class Request:
     def load(self) -> Setup:
         """Raises `InputError`."""
         setup = load(self.target, seed=self.seed, layers=self.layers, plugins=self.plugins)
+        if self.settings:
+            setup = setup.but(self.settings)
+            self._refuse_secrets(setup.scenario.redact_fields)
         if self.wire not in ("memory", "ws"):
             raise InputError(f"--wire {self.wire}: the Lab runs on memory or ws.")
         names = {name for entry in setup.scenario.agents for name in entry.names} if self.agents else set()
@@ -64,10 +87,17 @@ class Request:
                 require_program(connector.argv)
         return setup
 
+    def _refuse_secrets(self, fields: Sequence[str]) -> None:
+        words = set(re.split(r'[."]', msgspec.json.encode(self.settings).decode()))
+        if secret := next((name for name in fields if name in words), None):
+            raise InputError(f"--set: {secret} is redacted, and a command is recorded. Set it in the file.")
+
     def rerun(self, seed: int) -> Json:
         words = ["run", self.target, "--seed", str(seed), *flags({"--wire": self.wire == "ws" and "ws"})]
         words += [word for path in self.plugins for word in ("--plugin", str(path))]
         words += [word for layer, name in self.layers.items() for word in ("--layer", f"{layer}={name}")]
+        for name, value in self.settings.items():
+            words += ["--set", f"{name}={spell_setting(value)}"]
         for name, connector in self.outsiders.items():
             words += ["--agent", f"{name}={connector.public}"]
         inputs = [f"the command of {name}" for name, it in self.outsiders.items() if it.placeholder]
@@ -139,6 +169,8 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
         notes.append(f"Stopped at max_time, {scenario.max_time:g} s, before the town fell quiet.")
     if scenario.expect_verdict != "passed":
         notes.append(f"This scenario is meant to come out {scenario.expect_verdict}.")
+    taken = engine.measures
+    notes += [f"The measure {name} failed: {it['problem']}." for name, it in taken.items() if "problem" in it]
     return {
         "seed": scenario.seed,
         "wire": request.wire,
@@ -148,6 +180,7 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
         "messages": outcome.messages,
         "deliveries": len(post.latencies),
         "latency_s": latency_s,
+        "measures": outcome.measures,
         "trace_digest": outcome.trace_digest,
         **request.rerun(scenario.seed),
         "notes": notes,
@@ -157,6 +190,10 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
             "Messages": f"{outcome.messages:,} sent, {len(post.latencies):,} delivered",
             "Latency": ", ".join(f"{name} {seconds:.3g} s" for name, seconds in latency_s.items())
             or "none measured",
+            **{
+                name: "none" if it["value"] is None else f"{it['value']:,.6g} {it['unit']}".strip()
+                for name, it in taken.items()
+            },
             "Trace digest": outcome.trace_digest,
         },
     }

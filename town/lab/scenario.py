@@ -42,6 +42,8 @@ class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     agents: Annotated[list[AgentEntry], Meta(min_length=1)]
     layers: dict[str, str] = {}
     faults: list[Fault] = []
+    may_lie: list[Name] = []
+    """The agents that a search may make byzantine."""
     redact_fields: list[Name] = []
     validator: str | None = None
     invariants: list[str] = []

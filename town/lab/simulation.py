@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import trio
 
 from protocol.records import Event, Json, Stage, Verdict
 from town.evidence.verdicts import verdict_of
 from town.lab.checks.check import Mark
-from town.lab.engine import Engine, Guests
+from town.lab.engine import Engine, Guests, Probe
 from town.lab.loading import Setup
 from town.lab.recorder import MemorySink, Sink
 
@@ -25,6 +25,8 @@ class Outcome:
     messages: int
     profile: Json
     sink: Sink
+    measures: dict[str, float | None] = field(default_factory=dict)
+    """What each `@measure` took. None if it had no value in this run, or failed."""
 
     @property
     def verdict(self) -> Verdict:
@@ -58,10 +60,12 @@ async def play(setup: Setup) -> Outcome:
 
 
 async def play_into(
-    setup: Setup, sink: Sink, guests: Guests, deadline: float = math.inf
+    setup: Setup, sink: Sink, guests: Guests, deadline: float = math.inf, probe: Probe | None = None
 ) -> tuple[Outcome, Engine]:
-    engine = Engine(setup, sink, guests)
+    engine = Engine(setup, sink, guests, probe)
     await engine.run(deadline)
     digest = engine.world.recorder.trace_digest
     stages = engine.judge.stages()
-    return Outcome(stages, engine.judge.marks, digest, engine.post.sent, engine.profile, sink), engine
+    measures = dict.fromkeys(setup.measures) | {name: it["value"] for name, it in engine.measures.items()}
+    outcome = Outcome(stages, engine.judge.marks, digest, engine.post.sent, engine.profile, sink, measures)
+    return outcome, engine

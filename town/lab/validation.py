@@ -12,7 +12,7 @@ from town.base.shapes import ShapeError, ValuePath, fit
 from town.base.text import excerpt, nearest, unknown
 from town.lab.checks.judge import stage_names
 from town.lab.checks.plan import AGENTS_MAX
-from town.lab.faults import Byzantine, Crash, Fault, Partition
+from town.lab.faults import Byzantine, Fault, MessageFault, Partition
 from town.lab.layers import DEFAULT_LAYERS, unknown_layer
 from town.lab.plugins import Catalog
 from town.lab.roles import STOCK_ROLES
@@ -63,17 +63,21 @@ def _agents_named(fault: Fault) -> Iterator[tuple[ValuePath, str]]:
         for side, group in enumerate(fault.groups):
             yield from ((("groups", side, place), name) for place, name in enumerate(group))
         return
-    if isinstance(fault, Crash | Byzantine):
+    if isinstance(fault, Byzantine) or not isinstance(fault, MessageFault):
         yield ("agent",), fault.agent
-    if not isinstance(fault, Crash):
+    if isinstance(fault, MessageFault):
         yield from (((key,), name) for key, name in (("from", fault.sender), ("to", fault.to)) if name)
+
+
+def check_agent(at: ValuePath, name: str, names: set[str]) -> None:
+    if name not in names:
+        raise ShapeError(at, unknown("agent", name, sorted(names, key=len)[:_SUGGESTIONS_MAX]))
 
 
 def check_fault(roster: Roster, at: ValuePath, fault: Fault, names: set[str]) -> None:
     grouped: set[str] = set()
     for path, name in _agents_named(fault):
-        if name not in names:
-            raise ShapeError(at + path, unknown("agent", name, sorted(names, key=len)[:_SUGGESTIONS_MAX]))
+        check_agent(at + path, name, names)
         if isinstance(fault, Partition):
             if not grouped.isdisjoint(members := roster.members(name)):
                 raise ShapeError(at + path, f"{excerpt(name)} is already in a group. List each agent once.")

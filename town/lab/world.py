@@ -22,7 +22,7 @@ class World:
         self.layers = Layers()
         self.timeline: Timeline[Any] = Timeline()
         self.recorder = (GuardedRecorder if guarded else Recorder)(self.timeline, sink, scenario.steps_max)
-        self.record = self.recorder.event
+        self.record: Callable[[str, str, str, Json], None] = self.recorder.event
         """As `emit`, without the copy: for a `detail` of JSON types that will never change."""
 
     def build_layers(self, plugins: Mapping[str, type]) -> None:
@@ -38,6 +38,16 @@ class World:
     def emit(self, observer: str, kind: str, subject: str, detail: Json | None = None) -> None:
         """Add an event to the trace."""
         self.record(str(observer), str(kind), str(subject), snapshot(dict(detail or {})))
+
+    def listen(self, listener: Callable[[str, str, str, Json], object]) -> None:
+        """Show each later event to `listener` as it is recorded, and before it is redacted."""
+        record = self.record
+
+        def record_and_show(observer: str, kind: str, subject: str, detail: Json) -> None:
+            record(observer, kind, subject, detail)
+            listener(observer, kind, subject, detail)
+
+        self.record = record_and_show
 
     def schedule(self, delay_s: float, callback: Callable[[], object]) -> None:
         self.timeline.add(delay_s, callback)

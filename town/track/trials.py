@@ -44,9 +44,19 @@ _NAMED_STORIES = {
     "lost_ack": "An acknowledgement is refused with a 503.",
     "drop_wakeup": "A message arrives, and its wake-up is dropped.",
 }
+_NAMED_STAGES = {
+    "crash_after_claim": "recovered_after_restart",
+    "duplicate_delivery": "duplicate_recognized",
+    "lost_ack": "ack_retry_survived",
+    "drop_wakeup": "wakeup_loss_tolerated",
+    "context_truncation": "truncation_survived",
+    "tool_error": "tool_error_survived",
+}
 
 
 class TrackSubject(Subject):
+    actions = (*_NAMED_STORIES, *_BOUNDARY_STORIES)
+
     def __init__(self, spec: Spec) -> None:
         found = find_profile(spec.target)
         agents = {found.participant(name): connector for name, connector in spec.connectors.items()}
@@ -56,6 +66,12 @@ class TrackSubject(Subject):
             casting.cast(self._plan, name)
         self.name, self.fingerprint = found.profile.name, fingerprint(found.profile.record())
         self.limit_s = self._plan.total_s + ENDING_S
+
+    def declared_schedules(self) -> list[Faults]:
+        profile = self._plan.found.profile
+        boundary = [msgspec.structs.asdict(fault) for fault in profile.boundary_faults]
+        own = [*profile.named_faults, *boundary]
+        return [own] if own else []
 
     async def play(self, trial: Trial, out: Path) -> TrialResult:
         plan = self._plan_for(trial)
@@ -69,7 +85,11 @@ class TrackSubject(Subject):
         seen: dict[str, Any] = {}
         if trial.observe:
             gaps = (later.at - earlier.at for earlier, later in pairwise(bundle.events()))
-            seen = {"openings": self._openings(bundle), "pace_s": max(gaps)}
+            seen = {
+                "openings": self._openings(bundle),
+                "pace_s": max(gaps),
+                "fired": _fired(trial.faults or [], bundle),
+            }
         return TrialResult.of(
             verdict, stages, list(filter(_shows_bug, stages)), bundle=trial.settle(bundle), **seen
         )
@@ -79,7 +99,7 @@ class TrackSubject(Subject):
 
     def tell(self, faults: Faults, bundle: Bundle) -> list[str]:
         return [
-            _NAMED_STORIES[fault]
+            _NAMED_STORIES.get(fault, f"The fault {fault} strikes.")
             if isinstance(fault, str)
             else _BOUNDARY_STORIES[fault["action"]].format(**fault)
             for fault in faults
@@ -128,6 +148,17 @@ class TrackSubject(Subject):
                 for action in actions
             ),
         ]
+
+
+def _fired(faults: Faults, bundle: Bundle) -> Faults:
+    struck = [
+        event.detail for event in bundle.events() if event.kind == "fault_injected" and "nth" in event.detail
+    ]
+    idle = {stage.name for stage in bundle.result.stages if stage.status == "not_enough_evidence"}
+    return [
+        *struck,
+        *(fault for fault in faults if isinstance(fault, str) and _NAMED_STAGES.get(fault) not in idle),
+    ]
 
 
 def _is_towns(payload: dict[str, Any]) -> bool:

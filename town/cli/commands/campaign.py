@@ -52,11 +52,12 @@ _EXAMPLES_SHOWN = 5
 @out_option
 @json_option
 def command(targets: tuple[str, ...], resume: Path | None, as_json: bool, **options: Any) -> None:
-    """Run many trials under a plan that is fixed first, and report pass rates.
+    """Run many trials under a plan that is fixed first, and report pass rates and measures.
 
-    It has a cell for each NAME or FILE, each --faults, and each plugin in --layer LAYER=A,B.
+    It has a cell for each NAME or FILE, each --faults, each plugin in --layer LAYER=A,B, and each value in
+    --set NAME=1,2,3.
     """
-    from town.explore.campaign import PLOT, open_campaign
+    from town.explore.campaign import MEASURES_PLOT, PLOT, TABLE, open_campaign
     from town.explore.planning import access_of, commit_campaign
 
     if resume:
@@ -77,13 +78,17 @@ def command(targets: tuple[str, ...], resume: Path | None, as_json: bool, **opti
         say(f"{summary.trials:,} of {summary.planned:,} trials are kept. To go on{again}:", err=True)
         say(f"  town campaign --resume {shlex.quote(str(folder))}", err=True)
         raise interruptions[0]
+    files = {"plot": folder / PLOT, "table": folder / TABLE}
+    files |= {"measures_plot": folder / MEASURES_PLOT} if summary.units else {}
     if as_json:
         import msgspec
 
-        print_json({**msgspec.to_builtins(summary), "folder": folder, "plot": folder / PLOT})
+        print_json({**msgspec.to_builtins(summary), "folder": folder, **files})
     else:
         _print(summary, folder)
-        say(f"Plot: {folder / PLOT}\n{_conclusion(summary)}")
+        for name, file in files.items():
+            say(f"{name.replace('_', ' ').capitalize()}: {file}")
+        say(_conclusion(summary))
     sys.exit(0 if summary.verdicts["passed"] == summary.trials else 1)
 
 
@@ -97,6 +102,7 @@ def _refuse_changes() -> None:
 
 
 def _print(summary: Summary, folder: Path) -> None:
+    from town.cli.measures_output import print_measures
     from town.explore.rates import percent
 
     print_table(
@@ -112,6 +118,7 @@ def _print(summary: Summary, folder: Path) -> None:
         ),
     )
     say("")
+    print_measures(summary)
     for label, row in [(it.label, it.first_unmet) for it in summary.cells if it.first_unmet][
         :_EXAMPLES_SHOWN
     ]:

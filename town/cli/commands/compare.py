@@ -10,9 +10,12 @@ from town.cli.output import plugins_aside, print_json, print_table, say, short_p
 
 if TYPE_CHECKING:
     from protocol.records import Event
+    from town.explore.paired import Paired
     from town.lab.comparison import Comparison
 
 SECTION = Section.TEST
+
+_TRIALS = 20
 
 
 @click.command("compare", epilog="Example: town compare capability_spoofing --swap auth=plain.v1")
@@ -24,7 +27,7 @@ SECTION = Section.TEST
     required=True,
     callback=assignments,
     metavar="LAYER=PLUGIN",
-    help="The rule to change in the second run.",
+    help="The rule to change in the second run; or a setting, as NAME=VALUE.",
 )
 @click.option(
     "--layer",
@@ -33,6 +36,19 @@ SECTION = Section.TEST
     callback=assignments,
     metavar="LAYER=PLUGIN",
     help="A rule for both runs.",
+)
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    callback=assignments,
+    metavar="NAME=VALUE",
+    help="A setting for both runs.",
+)
+@click.option(
+    "--trials",
+    type=click.IntRange(min=1),
+    help=f"Compare measures over this many seeds. Default: {_TRIALS} if a plugin has a measure, else 1.",
 )
 @click.option(
     "--plugin", "plugins", multiple=True, type=click.Path(path_type=Path), help="Load this plugin file."
@@ -45,6 +61,8 @@ def command(
     target: str,
     swaps: dict[str, str],
     layers: dict[str, str],
+    settings: dict[str, str],
+    trials: int | None,
     plugins: tuple[Path, ...],
     seed: int | None,
     timeout: float | None,
@@ -52,13 +70,24 @@ def command(
     as_json: bool,
 ) -> None:
     """Run a scenario under two sets of rules, and show what changed."""
+    from town.base.setting_values import parse_setting
     from town.lab.comparison import compare
     from town.lab.runs import Request
 
     with plugins_aside():
-        comparison = compare(Request(target, seed, layers, plugins, timeout_s=timeout), swaps, out)
+        values = {name: parse_setting(name, text) for name, text in settings.items()}
+        comparison = compare(
+            Request(target, seed, layers, plugins, timeout_s=timeout, settings=values), swaps, out
+        )
+        paired, trials = None, trials or (_TRIALS if comparison.measures else 1)
+        if trials > 1:
+            from town.explore.paired import run_pair
+
+            paired = run_pair(comparison.requests[0].spec, comparison.requests[1].spec, out, trials, seed)
     if not as_json:
         _show(comparison)
+        if paired is not None:
+            _show_measures(paired)
         return
     sides = {"baseline": comparison.baseline, "swapped": comparison.swapped}
     difference = comparison.first_difference()
@@ -75,6 +104,9 @@ def command(
             "swaps": comparison.swaps,
             "stages": comparison.rows,
             "changed": _changed(comparison),
+            "measures": comparison.measures,
+            "trials": paired
+            and {"folder": paired.folder, "cells": paired.summary.cells, "changes": paired.changes},
             "first_difference": difference and dict(zip(sides, difference, strict=True)),
         }
     )
@@ -106,7 +138,11 @@ def _show(comparison: Comparison) -> None:
         comparison.swapped.result.verdict.upper(),
         "",
     )
-    print_table(("Stage", left, right, "What changed"), [*rows, verdicts])
+    measures = [
+        (name, *("-" if value is None else f"{value:,.6g}" for value in values), "")
+        for name, values in comparison.measures.items()
+    ]
+    print_table(("Stage", left, right, "What changed"), [*rows, verdicts, *measures])
     say(f"\nThe swap changed: {', '.join(changed) or 'no stage'}.")
     if difference := comparison.first_difference():
         say("The first event that differs:")
@@ -115,6 +151,25 @@ def _show(comparison: Comparison) -> None:
     else:
         say("The two traces are the same.")
     say(f"Bundles: {short_path(comparison.baseline.path)} {short_path(comparison.swapped.path)}")
+
+
+def _show_measures(paired: Paired) -> None:
+    from town.cli.measures_output import interval_text, print_measures
+    from town.explore.campaign import MEASURES_PLOT, TABLE
+    from town.explore.distributions import figure, titled
+
+    first, second = paired.summary.cells
+    passed = f"{first.verdicts['passed']:,} passed before the swap and {second.verdicts['passed']:,} after"
+    say(f"\nUnder {first.trials:,} seeds, {passed}.\n")
+    print_measures(paired.summary)
+    changes = paired.changes.items()
+    rows = [
+        (titled(name, it.unit), f"{it.count:,}", figure(it.mean), interval_text(it)) for name, it in changes
+    ]
+    print_table(("Change, seed by seed", "Pairs", "Mean", "95% interval"), rows)
+    if first.identical and second.identical:
+        say("\nNote: Every seed gave the same trace, so these are one observation.")
+    say(f"\nTable: {short_path(paired.folder / TABLE)}\nPlot: {short_path(paired.folder / MEASURES_PLOT)}")
 
 
 def _line(event: Event | None, other: Event | None) -> str:

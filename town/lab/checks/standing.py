@@ -27,6 +27,7 @@ class FaultWatch(Check):
 
     on_message_duplicated = on_message_delayed = on_message_corrupted = on_message_dropped
     on_message_reordered = on_agent_killed = on_agent_lied = on_message_dropped
+    on_agent_paused = on_timer_delayed = on_message_dropped
 
 
 class Conduct(FaultWatch):

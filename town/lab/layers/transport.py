@@ -23,8 +23,7 @@ _Rule = FaultRule[declared.MessageFault]
 
 
 class _Cut:
-    def __init__(self, world: World, index: int, fault: declared.Partition) -> None:
-        self.index = index
+    def __init__(self, world: World, fault: declared.Partition) -> None:
         self._start, self._end = fault.window
         self._one_way = fault.one_way
         self._sides = {
@@ -54,17 +53,29 @@ class MemoryTransport:
     def __init__(self, world: World) -> None:
         self.world = world
         self._rules: list[_Rule] = []
-        self._cuts: list[_Cut] = []
+        self._cuts: dict[int, _Cut] = {}
         self._held: dict[str, _Held] = {}
 
     def configure(self, faults: Sequence[declared.Fault]) -> None:
         for index, fault in enumerate(faults):
-            if isinstance(fault, declared.Partition):
-                self._cuts.append(_Cut(self.world, index, fault))
-            elif not isinstance(fault, declared.Byzantine | declared.Crash):
-                self._rules.append(
-                    FaultRule(self.world, index, fault, sum(r.fault == fault for r in self._rules))
-                )
+            if isinstance(fault, declared.NetworkFault):
+                self.arm(index, fault)
+
+    def arm(self, index: int, fault: declared.NetworkFault) -> None:
+        """Take one more fault, at any time. A partition replaces an earlier one with its index."""
+        if isinstance(fault, declared.Partition):
+            self._cuts[index] = _Cut(self.world, fault)
+        else:
+            self._rules.append(
+                FaultRule(self.world, index, fault, sum(r.fault == fault for r in self._rules))
+            )
+
+    def blocks(self, sender: str, to: str, kind: str) -> bool:
+        """Whether a partition, or a spell of total loss, would stop such a message now."""
+        return any(cut.severs(sender, to, self.world.now) for cut in self._cuts.values()) or any(
+            type(rule.fault) is declared.DropRate and rule.fault.rate == 1 and rule.matches(sender, to, kind)
+            for rule in self._rules
+        )
 
     def send(self, sender: str, to: str, envelope: Envelope) -> None:
         if not (self._rules or self._cuts):
@@ -73,7 +84,7 @@ class MemoryTransport:
         hits = [
             rule for rule in self._rules if rule.counts(sender, to, envelope.kind) and _fires(rule, envelope)
         ]
-        cuts = [cut.index for cut in self._cuts if cut.severs(sender, to, self.world.now)]
+        cuts = [index for index, cut in self._cuts.items() if cut.severs(sender, to, self.world.now)]
         drops = [rule.index for rule in hits if isinstance(rule.fault, declared.Drop | declared.DropRate)]
         if cuts or drops:
             self._report("message_dropped", envelope, cuts + drops, reason="partition" if cuts else "lost")

@@ -1,0 +1,8 @@
+name: lease_lock
+plugin_files: [../lease_lock.py]
+agents:
+  - {name: lock, role: lock, config: {bug: no_fencing}}
+  - {name: store, role: store, config: {bug: no_fencing}}
+  - {name: worker, role: worker, count: 3, config: {bug: no_fencing}}
+faults:
+  - {action: delay, delay: 2, kind: write, from: worker-2, to: store, start: 1.645}

@@ -1,0 +1,16 @@
+name: paxos
+plugin_files: [../paxos.py]
+agents:
+  - {name: proposer, role: paxos_proposer, count: 3, config: {bug: mixes_ballots}}
+  - {name: acceptor, role: paxos_acceptor, count: 3, config: {bug: mixes_ballots}}
+faults:
+  - {action: crash, agent: proposer-2, at: 0.01, restart: 1.4}
+  - {action: crash, agent: proposer-3, at: 0.01, restart: 10}
+  - {action: drop, kind: accept, from: proposer-1, to: acceptor-2, nth: 1}
+  - {action: drop, kind: accept, from: proposer-1, to: acceptor-3, nth: 1}
+  - {action: drop, kind: prepare, from: proposer-2, to: acceptor-1, nth: 1}
+  - {action: drop, kind: accept, from: proposer-2, to: acceptor-1, nth: 1}
+  - {action: drop, kind: accept, from: proposer-2, to: acceptor-2, nth: 1}
+  - {action: drop, kind: accept, from: proposer-1, to: acceptor-1, nth: 2}
+  - {action: drop, kind: accept, from: proposer-1, to: acceptor-3, nth: 2}
+  - {action: drop, kind: prepare, from: proposer-2, to: acceptor-2, nth: 2}
