@@ -213,7 +213,8 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
     """The faults that fired, if the mode can tell."""
     behaviours: dict[int, float] = {}
     """Each that the run reached, and when. Without these, its openings stand for them."""
-    ended_at: float = 0.0
+    stopped_at: float | None = None
+    """When the run was stopped, if it did not fall quiet by itself."""
     measures: dict[str, int | float | None] = {}
 
     @classmethod

@@ -16,9 +16,9 @@ async def assert_lab_file_is_minimal(found):
     assert (await lab.play(setup)).violations()
     faults = setup.scenario.faults
     for index in range(len(faults)):
-        assert not (
-            await lab.play(lab.load(found.file).but(faults=faults[:index] + faults[index + 1 :]))
-        ).violations()
+        fewer = await lab.play(lab.load(found.file).but(faults=faults[:index] + faults[index + 1 :]))
+        # Another stage that breaks with fewer faults is a finding of its own.
+        assert found.stage not in [stage.name for stage in fewer.violations()[:1]]
 
 
 @pytest.mark.timeout(600)

@@ -218,7 +218,8 @@ class _Search:
         """True if the symptom needs no more looking into."""
         report, subject, symptom = self._report, self._subject, suspect.symptom
         paced = replace(suspect.trial, pace_s=self._pace_s, observe=False)
-        smallest, result = await Shrinker(subject, self._result, symptom).shrink(paced, suspect.result)
+        shrinker = Shrinker(subject, self._result, symptom, self._options.skip)
+        smallest, result = await shrinker.shrink(paced, suspect.result)
         faults = smallest.faults or []
         if self._is_reported(result, symptom):
             return True

@@ -1,22 +1,27 @@
 """Making a trial that breaks as small as it can be: fewer faults, and then whatever else its mode can cut."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from itertools import islice
 
 from msgspec.structs import replace
 
-from town.trials import Subject, Symptom, Trial, TrialResult
+from town.trials import Subject, Symptom, Trial, TrialResult, action_of
 
 _SIMPLER_TRIALS_MAX = 300
 
 
 class Shrinker:
     def __init__(
-        self, subject: Subject, play: Callable[[Trial], Awaitable[TrialResult]], symptom: Symptom
+        self,
+        subject: Subject,
+        play: Callable[[Trial], Awaitable[TrialResult]],
+        symptom: Symptom,
+        skip: Collection[str],
     ) -> None:
         self._subject = subject
         self._play = play
         self._symptom = symptom
+        self._skip = skip
         self._tries_left = _SIMPLER_TRIALS_MAX
 
     async def shrink(self, trial: Trial, result: TrialResult) -> tuple[Trial, TrialResult]:
@@ -43,7 +48,8 @@ class Shrinker:
         place, before = 0, self._trial
         while self._tries_left:
             forms = self._subject.simpler(self._trial, self._result, self._symptom)
-            if (simpler := next(islice(forms, place, None), None)) is None:
+            allowed = (it for it in forms if not any(action_of(f) in self._skip for f in it.faults or ()))
+            if (simpler := next(islice(allowed, place, None), None)) is None:
                 break
             self._tries_left -= 1
             place += not await self._accepts(simpler)

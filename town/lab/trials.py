@@ -41,7 +41,7 @@ _LIMIT_S_AN_AGENT = 0.01
 @dataclass(frozen=True)
 class _Run:
     outcome: lab.Outcome
-    ended_at: float
+    stopped_at: float | None = None
     is_cut_short: bool = False
     """Whether its end came while the town was still busy, and still owed progress."""
     reached: dict[int, float] = field(default_factory=dict)
@@ -50,8 +50,9 @@ class _Run:
 async def _simulate(setup: lab.Setup, probe: Behaviours | None = None) -> _Run:
     outcome, engine = await play_into(setup, MemorySink(), {}, probe=probe)
     owes_progress = outcome.violations() != outcome.violations(faults_stopped=False)
-    is_cut_short = owes_progress and engine.stop is None and bool(engine.world.timeline)
-    return _Run(outcome, engine.world.now, is_cut_short, probe.reached if probe else {})
+    is_busy = engine.stop is None and bool(engine.world.timeline)
+    stopped_at = setup.scenario.max_time if is_busy else None
+    return _Run(outcome, stopped_at, is_busy and owes_progress, probe.reached if probe else {})
 
 
 def _cause_of(stage: Stage) -> str:
@@ -126,7 +127,7 @@ class LabSubject(Subject):
         if played is not None and played.outcome.trace_digest == _digest_of(bundle):
             return played, bundle
         if played is None or _statuses(played.outcome.stages) == _statuses(bundle.result.stages):
-            return _Run(_read_back(bundle), bundle.run.config["logical_time"]), bundle
+            return _Run(_read_back(bundle)), bundle
         # A town that is not deterministic went another way. The first outcome is the one that counts.
         shutil.rmtree(bundle.path)
         return played, None
@@ -155,7 +156,7 @@ class LabSubject(Subject):
             # An outage that the nemesis ended early leaves a mark on the clock, which a replay lacks.
             trace_digest=None if planned.unfolding else outcome.trace_digest,
             bundle=bundle,
-            ended_at=played.ended_at,
+            stopped_at=played.stopped_at,
             measures=measures_of(outcome),
             **seen,
         )
@@ -169,7 +170,8 @@ class LabSubject(Subject):
             for fewer, kept in simpler.fewer_agents(scenario, faults):
                 yield with_fields(trial, faults=kept, settings=trial.settings | fewer)
             yield from (with_fields(trial, faults=shorter) for shorter in simpler.shorter_faults(faults))
-            for end in simpler.earlier_ends(faults, result.ended_at):
+            # A town that falls quiet keeps its time, which it may need once its bug is mended.
+            for end in simpler.earlier_ends(faults, result.stopped_at or 0):
                 yield with_fields(trial, settings=trial.settings | {"max_time": end})
 
     def as_yaml(self, trial: Trial, folder: Path) -> bytes:

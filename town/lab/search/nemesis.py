@@ -46,7 +46,7 @@ class Nemesis(Behaviours):
         super().attach(engine)
         world = engine.world
         assert isinstance(world.layers.transport, MemoryTransport)
-        self._strikes = Strikes(engine, world.layers.transport)
+        self._strikes = Strikes(engine, world.layers.transport, self._skip)
         self._agents = list(self._roles)
         self._liars = {name for it in world.scenario.may_lie for name in world.roster.members(it)}
         if not self._liars:
@@ -128,7 +128,7 @@ class Nemesis(Behaviours):
 
     def _cut_short(self, habit: Habit, envelope: Envelope) -> None:
         """A crash in the middle of a turn: the disk is written, and not every message has left."""
-        if "drop" not in self._skip and self._random.random() < 0.75 and not self._strikes.is_lost(envelope):
+        if self._random.random() < 0.75 and not self._strikes.is_lost(envelope):
             self._strikes.once(envelope, declared.Drop())
 
     def _strike_message(self, habit: Habit, envelope: Envelope) -> None:

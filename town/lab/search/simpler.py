@@ -87,8 +87,8 @@ def _shorter(fault: Json, share: float) -> Iterator[Json]:
                 yield fault | {key: round(offset + shorter_s, 6)}
 
 
-def earlier_ends(faults: Faults, ended_at: float) -> Iterator[int]:
+def earlier_ends(faults: Faults, stopped_at: float) -> Iterator[int]:
     """Whole seconds, from the start of the last fault on."""
     last = math.floor(max(map(start_of, faults), default=0))
     ends = (last + 2**power for power in range(30))
-    return (end for end in ends if end <= 0.8 * ended_at)
+    return (end for end in ends if end <= 0.8 * stopped_at)

@@ -25,11 +25,12 @@ _Spell = declared.DropRate | declared.Latency | declared.Byzantine
 
 
 class Strikes:
-    def __init__(self, engine: Engine, transport: MemoryTransport) -> None:
+    def __init__(self, engine: Engine, transport: MemoryTransport, skip: Set[str]) -> None:
         self.faults = engine.world.scenario.faults
         self._engine = engine
         self._world = engine.world
         self._transport = transport
+        self._skip = skip
         self._moment = -1.0
         self._sent_now = Counter[tuple[str, str, str]]()
         self._is_dropped = False
@@ -117,7 +118,7 @@ class Strikes:
             self._add(outage)
 
     def _add(self, fault: declared.Fault) -> bool:
-        if len(self.faults) >= PROBE_FAULTS_MAX:
+        if len(self.faults) >= PROBE_FAULTS_MAX or fault.action in self._skip:
             return False
         self.faults.append(fault)
         self._arm(len(self.faults) - 1)
