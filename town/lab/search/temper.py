@@ -34,7 +34,14 @@ _MESSAGE_RATES = (0.15, 0.3, 0.5, 0.8)
 _TURN_RATES = (0.3, 0.6, 0.9)
 # Each aim, with what it does to the rate. The wider it is, the lighter its hand.
 _MESSAGE_AIMS: list[tuple[Aim, float]] = [("some", 1), ("some", 1), ("any", 0.6)]
-_TURN_AIMS: list[tuple[Aim, float]] = [*2 * [("noted", 1), ("some", 1)], ("changed", 0.5), ("any", 0.1)]
+_TURN_AIMS: list[tuple[Aim, float]] = [
+    ("noted", 1),
+    ("noted", 1),
+    ("some", 1),
+    ("some", 1),
+    ("changed", 0.5),
+    ("any", 0.1),
+]
 _SHARE_BY_LOT = 0.3
 _ONE_OUTAGE_SHARE = 0.6
 
