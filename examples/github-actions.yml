@@ -32,8 +32,7 @@ jobs:
       - name: Search for faults that break it
         run: town explore quote-clean --agent "seller=cmd:$SELLER"
 
-      # A bundle's state/ holds the agent's own output, and is private. A counterexample is not redacted:
-      # exclude runs/**/*.yaml too if your scenario or profile holds a secret.
+      # A bundle's state/ holds the agent's own output, and is private.
       - name: Keep the evidence
         if: failure()
         uses: actions/upload-artifact@v4

@@ -73,17 +73,15 @@ class BundleWriter:
             (folder / GITIGNORE).write_bytes(IGNORE_ALL)
         return folder
 
-    def add_events(self, events: Iterable[Event]) -> None:
-        """Append events, whose ids count up from `ev-1`."""
-        self._events.write(self._cleaned(list(events), "subject", "detail")[1])
+    def add_events(self, events: Iterable[Event]) -> list[Event]:
+        """Append events, whose ids count up from `ev-1`. Gives them as recorded, to be judged or shown."""
+        recorded, lines = self._cleaned(list(events), "subject", "detail")
+        self._events.write(lines)
+        return recorded
 
     def add_intents(self, intents: Iterable[Intent]) -> None:
         """Append intents, whose ids count up from `in-1`."""
         self._intents.write(self._cleaned(list(intents), "payload")[1])
-
-    def redacted_events(self, events: Iterable[Event]) -> list[Event]:
-        """As they will be recorded, for a mode that judges them as they come."""
-        return self._cleaned(list(events), "subject", "detail")[0]
 
     def _cleaned(self, records: list[Line], *free_fields: str) -> tuple[list[Line], bytes]:
         """Only the fields that can hold an agent's words are redacted, so no secret can spoil the others."""

@@ -144,7 +144,7 @@ def commit(
     )
     make_folder(folder)
     for path, data in files.items():
-        create_secret(path, data)  # They are not redacted.
+        create_secret(path, data)
     write_atomically(folder / PLAN, encode_record(plan))
     sync_folder(folder)
     return folder

@@ -23,6 +23,7 @@ from town.lab.decorators import Invariant, Measure
 from town.lab.layers import DEFAULT_LAYERS, STOCK_LAYERS
 from town.lab.plugins import Catalog
 from town.lab.scenario import Roster, Scenario
+from town.lab.secrets import SOURCE_KEY, redacted_parts, with_secrets
 from town.lab.settings import changed, plain
 from town.modes import read_profile
 
@@ -79,8 +80,11 @@ class Setup:
         """As `but`, for values that are known to fit."""
         return replace(self, scenario=with_fields(self.scenario, **changes))
 
-    def to_yaml(self, folder: Path) -> str:
-        """A scenario file for `folder` that gives this same run with no options. It is not redacted."""
+    def to_yaml(self, folder: Path, source: Path | None = None) -> str:
+        """A scenario file for `folder` that gives this same run with no options.
+
+        Given the `source` that the scenario was read from, it leaves what `redact_fields` hides there.
+        """
         chosen = {
             layer: name for layer, name in self.scenario.layers.items() if name != DEFAULT_LAYERS[layer]
         }
@@ -88,6 +92,9 @@ class Setup:
         document = msgspec.json.decode(
             msgspec.json.encode(with_fields(self.scenario, layers=chosen, plugin_files=files))
         )
+        if source is not None and self.scenario.redact_fields:
+            document |= redacted_parts(self.scenario)
+            document[SOURCE_KEY] = os.path.relpath(source.resolve(), folder.resolve())
         return yaml_values.dump(document)
 
 
@@ -136,7 +143,7 @@ def _read(
             return fit(value, Scenario), Path(), _misfit
         except ShapeError as error:
             raise _misfit(error.path, str(error)) from None
-    document = read_profile(locate(str(target), "scenario", bundled("scenarios")), "lab")
+    document = with_secrets(read_profile(locate(str(target), "scenario", bundled("scenarios")), "lab"))
     if isinstance(document.value.get("agents"), dict):
         from town.lab.legacy import adapt
 

@@ -48,7 +48,7 @@ class Catalog:
         """Those that apply without being named: all but the installed ones."""
         self.measures: dict[str, Measure] = {}
         """Those of all but installed packages, which would otherwise change every run's trace."""
-        self._code_files: set[str] = set()
+        self.code_files: set[str] = set()
         self._searched_installed = False
 
     def add(self, plugins: Iterable[object], source: str, *, installed: bool = False) -> int:
@@ -65,7 +65,7 @@ class Catalog:
                 self.standing_invariants.append(name)
             if place == "measure" and not installed:
                 self.measures[name] = self.places[place][name]
-            self._code_files.add(getattr(sys.modules.get(found.__module__), "__file__", None) or "")
+            self.code_files.add(getattr(sys.modules.get(found.__module__), "__file__", None) or "")
         return len(marks)
 
     def load_file(self, path: Path) -> None:
@@ -77,7 +77,7 @@ class Catalog:
         module = ModuleType(f"town_plugin_{self.files[resolved][-12:]}")
         module.__file__ = filename = str(resolved)
         sys.modules[module.__name__] = module
-        self._code_files.add(filename)
+        self.code_files.add(filename)
         if str(resolved.parent) not in sys.path:
             sys.path.append(str(resolved.parent))  # For the modules beside it.
         try:
@@ -133,7 +133,7 @@ class Catalog:
 
     def watch(self, limit_s: float, progress: Callable[[], object]) -> AbstractContextManager[None]:
         """Raise `Stalled` in plugin code that holds the process for this long."""
-        if not self._code_files:
+        if not self.code_files:
             return nullcontext()
         # A script may both define plugins and start the run. Its frames lie under all code, Trio's too.
         callers = {frame for frame, _ in traceback.walk_stack(inspect.currentframe())}
@@ -166,7 +166,7 @@ class Catalog:
         return describe(error) + (f" in {culprit.where}" if culprit else "")
 
     def _is_plugin(self, frame: FrameType) -> bool:
-        return frame.f_code.co_filename in self._code_files
+        return frame.f_code.co_filename in self.code_files
 
 
 @lru_cache(maxsize=16)

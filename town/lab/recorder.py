@@ -24,7 +24,8 @@ class Sink(Protocol):
 
     run_id: str
 
-    def add_events(self, events: Iterable[Event]) -> None: ...
+    def add_events(self, events: Iterable[Event]) -> list[Event]:
+        """Gives them as they were recorded."""
 
     def add_intents(self, intents: Iterable[Intent]) -> None: ...
 
@@ -39,8 +40,9 @@ class MemorySink:
     def __init__(self) -> None:
         self._events: list[Event] = []
 
-    def add_events(self, events: Iterable[Event]) -> None:
-        self._events += events
+    def add_events(self, events: Iterable[Event]) -> list[Event]:
+        self._events += (added := list(events))
+        return added
 
     def add_intents(self, intents: Iterable[Intent]) -> None:
         pass
@@ -102,7 +104,7 @@ class Recorder:
             Event(f"ev-{number}", run_id, at, observer, kind, subject, detail)
             for number, (at, observer, kind, subject, detail) in enumerate(rows, self._events_out + 1)
         ]
-        self._sink.add_events(events)
+        events = self._sink.add_events(events)
         self._sink.add_intents(
             Intent(f"in-{number}", run_id, at, actor, action, payload)
             for number, (at, actor, action, payload) in enumerate(intents, self._intents_out + 1)

@@ -29,6 +29,7 @@ from town.lab.checks import VERSION
 from town.lab.engine import Engine
 from town.lab.loading import Setup, load
 from town.lab.simulation import Outcome, play_into
+from town.lab.unread import unread_settings
 from town.trials import Spec
 
 _GC_THRESHOLDS = (100_000, 100, 100)
@@ -164,7 +165,7 @@ def _fewer_collections() -> Iterator[None]:
 def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) -> Json:
     scenario, post = setup.scenario, engine.post
     latency_s = {name: round(seconds, 6) for name, seconds in percentiles(post.latencies).items()}
-    notes = list(outcome.profile["adaptations"])
+    notes = [*outcome.profile["adaptations"], *unread_settings(setup, request.outsiders)]
     if engine.stop is None and engine.world.timeline:
         notes.append(f"Stopped at max_time, {scenario.max_time:g} s, before the town fell quiet.")
     if scenario.expect_verdict != "passed":

@@ -18,6 +18,7 @@ from protocol.canonical import fingerprint
 from protocol.records import Stage
 from town import lab
 from town.base.errors import InputError
+from town.base.places import bundled, locate
 from town.base.shapes import ShapeError, fit
 from town.evidence.bundle import Bundle
 from town.lab.checks.judge import Judge
@@ -180,7 +181,8 @@ class LabSubject(Subject):
             lab.prepare(setup.scenario, setup.catalog)
         except ShapeError as error:
             raise InputError(f"a fault does not fit {self.name}: {error}") from None
-        return setup.to_yaml(folder).encode()
+        file = locate(str(self._request.target), "scenario", scenarios := bundled("scenarios"))
+        return setup.to_yaml(folder, None if file in scenarios.values() else file).encode()
 
     def tell(self, faults: Faults, bundle: Bundle) -> list[str]:
         return story.tell(fit(faults, list[Fault]), bundle.events())

@@ -195,9 +195,8 @@ class _Run:
     async def _take_news(self) -> bool:
         happened = False
         async for events, intents in self._evidence:
-            self._writer.add_events(events)
             self._writer.add_intents(intents)
-            for event in self._writer.redacted_events(events):
+            for event in self._writer.add_events(events):
                 self._history.add(event)
                 happened = True
         return happened

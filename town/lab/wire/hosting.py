@@ -9,13 +9,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
+import msgspec
 import trio
 
 from actors import Link, ProcessGroup, open_background
 from town.agents.api import Agent
 from town.agents.connectors import Connector
 from town.base.errors import InputError
-from town.base.programs import Output, agents_environment, open_program
+from town.base.programs import Output, agents_environment, open_program, secrets_within_reach
+from town.base.redaction import Redactor
 from town.evidence.writer import BundleWriter
 from town.lab.engine import Guests
 from town.lab.loading import Setup
@@ -54,6 +56,9 @@ async def open_guests(
         parties.append(
             (others, [sys.executable, "-P", "-m", "town.lab.wire.worker", *map(str, setup.catalog.files)])
         )
+    commands = [connector.argv for connector in connectors.values() if connector.kind == "cmd"]
+    secrets = [secret for argv in commands for secret in secrets_within_reach(argv, agents_environment())]
+    writer.redactor = Redactor(secrets, public=msgspec.to_builtins(setup.scenario))
     async with open_door() as door, AsyncExitStack() as programs:
         waits = []
         for names, argv in parties:
