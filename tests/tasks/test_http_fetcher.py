@@ -94,6 +94,7 @@ async def test_credentials_go_to_their_origin_alone_and_come_back_in_nothing(mon
         ("https://api.test,rate=10/s", "no unit"),
         ("https://api.test,ttl=nan", "positive"),
         ("https://api.test,bearer=BROKEN", "cannot carry"),
+        ("https://\N{SNOWMAN}.test", "not a host name"),
         ("http://api.test,bearer=API_TOKEN", "in the clear"),
     ],
 )
@@ -131,7 +132,7 @@ async def test_a_body_with_a_validator_is_asked_for_conditionally():
         assert served.connections == 1
 
 
-async def test_two_nodes_and_two_keys_share_one_rate_and_waiting_for_it_costs_no_attempt():
+async def test_two_nodes_and_two_keys_share_one_rate():
     async with api() as served:
         origins = (f"{served.url},rate=20",)
         async with open_node(fetch_origins=origins) as first, open_node(fetch_origins=origins) as second:
@@ -170,6 +171,18 @@ async def test_an_origin_that_keeps_refusing_is_left_alone_and_no_task_pays_for_
         failures = [it.failures for it in (await town.pool_status(done.pool_id)).tasks.values()]
     assert len(done.values) == 10
     assert sum(failures) == len(served.seen) - 10 <= 3
+
+
+async def test_a_program_cannot_mistake_the_towns_own_pacing_for_a_failed_fetch():
+    source = "fn get(uri):\n  try:\n    D load(uri).n\n  except:\n    D 0"
+    async with api() as served, open_node(fetch_origins=(f"{served.url},rate=0.01",)) as node:
+        town = await node.tenant()
+        assert (await town.run("a", "get", [f"{served.url}/1"], source=source)).value == 1
+        with refused("task_failed") as caught:
+            await town.run("a", "get", [f"{served.url}/2"])
+        assert caught.value.fields["throttled"]
+        assert 50 < caught.value.fields["retry_after_s"] <= 100
+        assert (await town.usage()).fetches == len(served.seen) == 1
 
 
 async def test_a_failed_task_says_whether_and_when_to_try_again():

@@ -12,6 +12,8 @@ import httptools
 import trio
 
 from town.base import http
+from town.base.errors import InputError
+from town.base.text import excerpt
 from town.version import __version__
 
 CONNECTIONS_MAX = 100
@@ -188,7 +190,10 @@ def _in_ascii(host: str) -> str:
         return host
     import httpx2
 
-    return httpx2.URL(host=host).raw_host.decode()
+    try:
+        return httpx2.URL(host=host).raw_host.decode()
+    except httpx2.InvalidURL:
+        raise InputError(f"{excerpt(host)} is not a host name. Check its spelling.") from None
 
 
 def _tls() -> ssl.SSLContext:

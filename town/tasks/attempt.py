@@ -8,17 +8,15 @@ from itertools import islice, takewhile
 from time import monotonic
 
 from protocol.atl import AtlError
-from protocol.records import Json
 from protocol.refusals import Refused
 from protocol.tasks import Counts, RunTask, TaskResult
 from town.agents.models import Meter, Model, ModelError, Tokens
 from town.coordinator.scopes import Scopes
 from town.tasks.authoring import Wanted, author
 from town.tasks.limits import SpendLimits, TenantLimits
-from town.tasks.loading import Loader
+from town.tasks.loading import Loader, failure
 from town.tasks.places import Turn
 from town.tasks.pools import Pools
-from town.tasks.sandbox.fetchers import TryLater
 from town.tasks.sandbox.messages import Call
 from town.tasks.sandbox.pool import Sandbox
 from town.tasks.sandbox.run import SandboxResult
@@ -53,18 +51,6 @@ class Job:
     tasks: list[RunTask]
     since_s: float
     """On the monotonic clock."""
-
-
-def failure(error: AtlError, task: RunTask, llm_calls: int = 0, setback: TryLater | None = None) -> Refused:
-    """ATL is deterministic, so only a busy source or a limit makes a retry worthwhile."""
-    advice: Json = {"retry": setback is not None or error.error_class == "limit"}
-    if setback and setback.retry_after_s is not None:
-        advice["retry_after_s"] = setback.retry_after_s
-    if setback and not setback.was_sent:
-        advice["throttled"] = True
-    return Refused(
-        "task_failed", f"{error}", task_id=task.task_id, **error.to_json(), llm_calls=llm_calls, **advice
-    )
 
 
 class Attempt:
@@ -191,7 +177,9 @@ class Attempt:
                 model, _wanted(task), self._meter, timeout_s=self.left_s, trial=trial, known=known
             )
         except AtlError as error:
-            return failure(error, task, self._meter.llm_calls - before.llm_calls, self._loader.take_setback())
+            failed = self._loader.failure_of(task, error, self._meter.llm_calls - before.llm_calls)
+            assert failed is not None
+            return failed
         except ModelError as error:
             logger.warning("the model failed: %s %s", error, error.provider_said)
             return Refused("model_failed", f"The model failed: {error}", category=error.category)
@@ -211,9 +199,8 @@ class Attempt:
         source: str | None = None,
     ) -> Answer:
         fetches, self._fetches_told = self._loader.fetches - self._fetches_told, self._loader.fetches
-        setback = self._loader.take_setback()
-        if outcome.error:
-            return failure(outcome.error, task, setback=setback)
+        if refusal := self._loader.failure_of(task, outcome.error):
+            return refusal
         assert outcome.conf is not None
         return TaskResult(
             task.task_id,

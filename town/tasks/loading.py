@@ -8,9 +8,10 @@ from typing import Any
 
 import trio
 
-from protocol.atl import DEFAULT_LIMITS
+from protocol.atl import DEFAULT_LIMITS, AtlError
 from protocol.atl.runtime.jsonform import to_json
 from protocol.plain import is_plain
+from protocol.refusals import Refused
 from protocol.tasks import RunTask
 from protocol.transcripts import Fact
 from town.coordinator.admissions import Offer
@@ -27,6 +28,14 @@ _SIGNED_INLINE_BYTES = 64 << 10
 _INLINE_INTEGER_BITS = 64
 
 
+def failure(error: AtlError, task: RunTask, llm_calls: int = 0) -> Refused:
+    """ATL is deterministic, so of its own failures only a limit is worth another try."""
+    retry = error.error_class == "limit"
+    return Refused(
+        "task_failed", f"{error}", task_id=task.task_id, **error.to_json(), llm_calls=llm_calls, retry=retry
+    )
+
+
 class Loader:
     """It serves one task at a time, and gives that task's turn back while it waits."""
 
@@ -34,12 +43,25 @@ class Loader:
         self.pool = pool
         self.fetches = 0
         self._sandbox, self._turn = sandbox, turn
-        self._setback: TryLater | None = None
+        self._setbacks: list[TryLater] = []
 
-    def take_setback(self) -> TryLater | None:
-        """Of the fetches since the last call that may go better later, the one that asked for most time."""
-        setback, self._setback = self._setback, None
-        return setback
+    def failure_of(self, task: RunTask, error: AtlError | None, llm_calls: int = 0) -> Refused | None:
+        """How the task that has just ended failed, if it did, and whether to try it again."""
+        setbacks, self._setbacks = self._setbacks, []
+        unsent = [it for it in setbacks if not it.was_sent]
+        if unsent and not error:
+            # The program caught what was only the town's own pacing, so its value is not the true one.
+            error = AtlError("limit", f"a fetch was not sent: {unsent[0]}")
+        if not error:
+            return None
+        refusal = failure(error, task, llm_calls)
+        if setbacks:
+            refusal.fields["retry"] = True
+        if waits_s := [it.retry_after_s for it in setbacks if it.retry_after_s is not None]:
+            refusal.fields["retry_after_s"] = max(waits_s)
+        if unsent:
+            refusal.fields["throttled"] = True
+        return refusal
 
     async def fetch(self, agent: AgentState, ttl_s: float | None, uri: str, fresh: bool) -> Fact:
         outside = partial(self._fetch_outside, agent, uri, fresh, ttl_s)
@@ -86,7 +108,7 @@ class Loader:
             found = await self._sandbox.fetch(uri, fresh)
         except TryLater as setback:
             self.fetches -= not setback.was_sent
-            self._setback = max(self._setback or setback, setback, key=lambda it: it.retry_after_s or 0)
+            self._setbacks.append(setback)
             raise
         value, own_ttl_s = found if isinstance(found, Expiring) else (found, None)
         ttl_s = min([it for it in (own_ttl_s, tasks_ttl_s, pools_ttl_s) if it is not None], default=None)

@@ -12,7 +12,7 @@ from protocol.envelopes import Call, Reply
 from protocol.operations import pools, tasks
 from protocol.refusals import Refused
 from town.coordinator.pools import calls
-from town.tasks.attempt import Answer, Job, failure
+from town.tasks.attempt import Answer, Job
 from town.tasks.engine import Engine
 from town.tasks.loading import Loader
 from town.tasks.places import Turn
@@ -120,10 +120,10 @@ class _Shift:
             )
         finally:
             turn.give_back()
-        self._runs, setback = self._runs + 1, loader.take_setback()
-        if outcome.error:
+        self._runs += 1
+        if refusal := loader.failure_of(task, outcome.error):
             self._failed_runs += 1
-            return failure(outcome.error, task, setback=setback)
+            return refusal
         return t.TaskResult(task.task_id, outcome.json, outcome.conf or "x")
 
     async def _settle(self, task: p.Assignment, answer: Answer) -> None:

@@ -10,7 +10,7 @@ from protocol.envelopes import Call
 from protocol.operations.tasks import RUN_TASK
 from protocol.records import Json
 from protocol.refusals import Refused
-from town.tasks.attempt import failure
+from town.tasks.loading import failure
 from town.tasks.sandbox.fetchers import fetch_sample
 from town.tasks.sandbox.pool import Sandbox
 from town.tasks.sandbox.state import AgentState
