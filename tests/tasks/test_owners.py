@@ -1,7 +1,6 @@
 """Who may use a pool, and who pays for it."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 import trio
@@ -11,6 +10,7 @@ from protocol import pools as p
 from protocol import tasks as t
 from protocol.access import Principal
 from protocol.operations import OPERATIONS, Nothing, admin
+from tests.tasks.golden import GOLDEN
 from tests.tasks.nodes import LOAD, OPERATOR, Fetcher, open_node, refused
 from town import TaskClient
 from town.service.dispatcher import Caller
@@ -95,6 +95,12 @@ async def test_an_operator_can_open_every_pool():
             await bob.delete_pool("p")
 
 
+async def tenants_of(node):
+    """A client for each of the store's keys, which it has only as hashes."""
+    keys = (await node.dispatcher.call(OPERATOR, admin.LIST_KEYS, Nothing())).keys
+    return [TaskClient(As(node, key.key_id)) for key in keys]
+
+
 class As:
     def __init__(self, node, key_id):
         self.dispatcher, self.caller = node.dispatcher, Caller(principal=Principal(f"key:{key_id}"))
@@ -106,10 +112,9 @@ class As:
 @pytest.mark.parametrize("pool", ["snapshotted", "logged"])
 async def test_a_pool_from_the_first_format_opens_whole_and_keeps_its_writers(pool, tmp_path):
     """Town 0.1.0 wrote the sample. Ann founded each pool, Bob merged, Cy claimed, and Dee only read."""
-    store = shutil.copy(Path(__file__).with_name("formats") / "pools-1.db", tmp_path)
+    store = shutil.copy(GOLDEN.with_name("pools-1.db"), tmp_path)
     async with open_node(runs_tasks=False, store=store) as node:
-        keys = (await node.dispatcher.call(OPERATOR, admin.LIST_KEYS, Nothing())).keys
-        ann, bob, cy, dee = (TaskClient(As(node, key.key_id)) for key in keys)
+        ann, bob, cy, dee = await tenants_of(node)
         with refused("not_invited"):
             await dee.claim(pool, "mine", "intruder")
         status = await bob.pool_status(pool)
@@ -130,3 +135,23 @@ async def test_a_pool_from_the_first_format_opens_whole_and_keeps_its_writers(po
         assert await ann.invalidate(pool, prefix="") == 2
         await ann.delete_pool(pool)
         assert [(await it.usage()).pools for it in (ann, bob, cy, dee)] == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("pool", ["snapshotted", "logged"])
+async def test_a_pool_from_the_second_format_opens_whole(pool, tmp_path):
+    async with open_node(Fetcher(), store=shutil.copy(GOLDEN, tmp_path)) as node:
+        ann, bob, cy = await tenants_of(node)
+        assert await bob.work(pool, "worker") == p.Worked(1, 0, True)
+        status = await ann.pool_status(pool)
+        assert (status.owner, status.guests, status.settings.attempts) == ("ann", ["bob"], 2)
+        ended = {task_id: (it.state, it.result, it.failures) for task_id, it in status.tasks.items()}
+        assert ended == {
+            "done": ("done", 4, 0),
+            "dropped": ("done", 7, 0),
+            "missing": ("parked", None, 2),
+            "open": ("done", 5, 0),
+        }
+        assert "dropped" not in (await ann.pool_transcript(pool)).exhibits
+        assert (await ann.read_agent("scout")).functions == {}
+        with refused("not_invited"):
+            await cy.progress(pool)

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 BODY_BYTES_MAX = 1 << 20
 
+_WAIT_S_MAX = 1e9
+
 
 class HttpFailure(Exception):
     """An exchange gave no usable answer. Its text holds nothing of the URL, the headers or the peer's body.
@@ -190,7 +192,7 @@ def retry_after_s(headers: Mapping[str, str]) -> float | None:
         wait_s = mktime_tz(date) - time.time() if date else float(header)
     except (ValueError, OverflowError):
         return None
-    return max(wait_s, 0.0) if math.isfinite(wait_s) else None
+    return None if math.isnan(wait_s) else min(max(wait_s, 0.0), _WAIT_S_MAX)
 
 
 def status_failure(status: int) -> HttpFailure:

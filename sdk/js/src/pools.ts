@@ -76,21 +76,33 @@ async function attempt(
   const held = { pool_id, task_id: task.task_id, agent, fence: task.fence };
   const renew = () => town.call("renew_task", { ...held, lease_s }).catch(() => {});
   const renewing = setInterval(renew, (1000 * lease_s) / 3);
-  try {
-    let failure: any;
-    try {
-      const result = await handler(task);
-      stringifyJson(result ?? null); // A result that cannot be sent is the task's failure.
-      failure = await town.call("complete_task", { ...held, result }).then(() => null, (refusal) => ({ refusal }));
-      if (!failure) return "done";
-    } catch (error) {
-      failure = { error };
-    }
-    if (failure.refusal && !isRefused(failure.refusal, "too_large")) throw failure.refusal;
-    const error = failure.refusal ?? failure.error;
-    const { retry = !failure.refusal, retry_after_s } = (error instanceof Refused ? error.fields : error) ?? {};
-    await town.call("fail_task", { ...held, error: String(error).slice(0, 2000), retry, retry_after_s });
+
+  async function fail(error: any, retry?: boolean): Promise<"failed"> {
+    const advice = (error instanceof Refused ? error.fields : error) ?? {};
+    const text = String(error).slice(0, 2000).replace(/\p{Surrogate}/gu, "?");
+    await town.call("fail_task", { ...held, error: text, retry: retry ?? advice.retry, retry_after_s: advice.retry_after_s });
     return "failed";
+  }
+
+  async function run(): Promise<"done" | "failed"> {
+    let result: unknown;
+    try {
+      result = (await handler(task)) ?? null;
+      stringifyJson(result); // A result that cannot be sent is the task's failure.
+    } catch (error) {
+      return fail(error);
+    }
+    try {
+      await town.call("complete_task", { ...held, result });
+      return "done";
+    } catch (error) {
+      if (isRefused(error, "too_large") || isRefused(error, "invalid_json_value")) return fail(error, false);
+      throw error;
+    }
+  }
+
+  try {
+    return await run();
   } catch (error) {
     if (isRefused(error, "stale_fence")) return "lapsed";
     throw error;

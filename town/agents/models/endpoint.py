@@ -1,9 +1,7 @@
 """A model behind HTTP: retries, the circuit breaker and the deadline."""
 
 import random
-import time
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urlsplit
 
 import httpx2
@@ -19,7 +17,7 @@ from town.agents.models.dialect import Dialect
 from town.agents.models.meter import Meter, Tokens
 from town.agents.models.openai import ChatCompletions
 from town.agents.models.responses import Responses
-from town.base.http import HttpFailure, Reply, exchange, status_failure
+from town.base.http import HttpFailure, Reply, exchange, retry_after_s, status_failure
 from town.base.redaction import Redactor
 from town.base.shapes import ShapeError, format_path
 from town.base.text import printable
@@ -162,7 +160,7 @@ class EndpointModel(Model):
         failure, said = status_failure(reply.status), self._explanation(reply)
         is_out_of_credit = _is_out_of_credit(_error_in(reply))
         if reply.status in _RETRIED_STATUSES and not is_out_of_credit:
-            wait_s = _retry_after_s(reply.headers.get("Retry-After", ""))
+            wait_s = retry_after_s(reply.headers) or 0.0
             return _Setback(str(failure), "Try again later.", retry_after_s=wait_s, provider_said=said)
         self.breaker.succeeded()
         fix = _ADD_CREDIT if is_out_of_credit else _FIXES.get(reply.status, failure.fix)
@@ -207,12 +205,3 @@ def _is_out_of_credit(error: Json) -> bool:
 
 def _bad_answer(failure: HttpFailure) -> ModelError:
     return ModelError("bad_answer", f"the model's endpoint gave {failure}. {failure.fix}")
-
-
-def _retry_after_s(header: str) -> float:
-    """Seconds or an HTTP date. Anything else asks for no particular wait."""
-    try:
-        date = parsedate_tz(header)
-        return max(0.0, mktime_tz(date) - time.time() if date else float(header))
-    except (ValueError, OverflowError):
-        return 0.0

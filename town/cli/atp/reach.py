@@ -91,7 +91,8 @@ def with_client(
 
     async def perform() -> T:
         if url is not None:
-            async with connect_tasks(url, key, "http") as town:
+            # Over a WebSocket, a worker rides out a restart even in its first, long call.
+            async with connect_tasks(url, key, "ws" if runs_tasks else "http") as town:
                 return await use(town)
         async with reaching(None, options, runs_tasks=runs_tasks) as ask:
             return await use(TaskClient(_WithKey(ask, key)))
