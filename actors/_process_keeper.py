@@ -38,6 +38,7 @@ def _serve(parent: _socket.socket) -> None:
 
 
 def _keep(orders: int, reports: int, *given: int) -> None:
+    os.setsid()  # Portable builds of Python, such as conda's, cannot ask that of `posix_spawn`.
     os.set_inheritable(orders, False)
     os.set_inheritable(reports, False)
     woken, wake = os.pipe()
@@ -79,7 +80,7 @@ def _spawn(argv: list[str], env: dict[str, str], cwd: str, given: dict[int, int]
         moves.append((os.POSIX_SPAWN_DUP2, above_all, number))
     os.chdir(cwd)
     os.environ["PATH"] = env.get("PATH", os.defpath)
-    leader = os.posix_spawnp(argv[0], argv, env, file_actions=moves, setsid=True, setsigdef=_IGNORED)
+    leader = os.posix_spawnp(argv[0], argv, env, file_actions=moves, setpgroup=0, setsigdef=_IGNORED)
     for _, descriptor, _ in moves:
         os.close(descriptor)
     return leader

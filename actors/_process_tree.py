@@ -51,7 +51,7 @@ class _Keepers:
                 name: value for name, value in os.environ.items() if name.startswith(("LC_", "LANG", "LD_"))
             }
             argv = [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", _KEEPER]
-            os.posix_spawn(sys.executable, argv, env, file_actions=files, setsid=True)
+            os.posix_spawn(sys.executable, argv, env, file_actions=files, setpgroup=0)
         return ours
 
 
