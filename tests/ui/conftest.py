@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import pytest
@@ -30,19 +31,23 @@ def page(browser):
 
 
 class Sleeper:
-    """An agent that never joins, and says which processes it and its keeper are."""
+    """An agent that never joins, and says which processes it and the Town that started it are."""
 
     def __init__(self, folder):
         self._file = folder / "pids"
         (folder / "sleeper.py").write_text(
             "import os, pathlib, time\n"
-            f"pathlib.Path({str(self._file)!r}).write_text(f'{{os.getpid()}} {{os.getppid()}}')\n"
+            f"pathlib.Path({str(self._file)!r}).write_text(str(os.getpid()))\n"
             "time.sleep(600)\n"
         )
         self.command = f"{sys.executable} {folder / 'sleeper.py'}"
 
     def started(self):
-        self.pids = wait_for(lambda: self._file.exists() and self._file.read_text().split())
+        self.pids = [wait_for(lambda: self._file.exists() and self._file.read_text())]
+        for _ancestor in ("keeper", "forker of keepers", "town"):
+            self.pids += subprocess.check_output(
+                ["ps", "-o", "ppid=", "-p", self.pids[-1]], text=True
+            ).split()
 
     def ended(self):
         return not any(map(is_running, self.pids))
