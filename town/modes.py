@@ -92,13 +92,16 @@ MODES: dict[str, Mode] = {
             kind="surround",
             title="Surround",
             folder="surround",
-            profile="town.surround:SurroundProfile",
+            profile="town.surround.profile:SurroundProfile",
             run="town.surround.command:run",
             trials="town.surround.trials:SurroundSubject",
             options=("agent",),
             drawings=("path/drawing.js", "surround/drawing.js"),
             draws_intents=True,
-            evaluators={"town-surround-1": "town.surround.checks.v1:evaluate"},
+            evaluators={
+                "town-surround-1": "town.surround.checks.v1:evaluate",
+                "town-surround-2": "town.surround.checks:evaluate",
+            },
             run_id_prefix="path",
             filed_under="path",
         ),
@@ -146,7 +149,7 @@ _TELLING_KEYS: list[tuple[Kind, set[str]]] = [
     ("lab", {"agents"}),
     ("track", {"roles"}),
     ("pool", {"workers", "tasks"}),
-    ("surround", {"command", "env", "tools", "model", "call"}),
+    ("surround", {"command", "env", "tools", "model", "call", "turns"}),
     ("track", {"task", "response"}),
     ("path", {"expect", "checks"}),
     ("track", {"request"}),
@@ -182,7 +185,15 @@ def read_profile(path: Path, kind: Kind) -> Document:
 
 def mode_to_run(target: str, options: Mapping[str, object]) -> Mode:
     """Raises `InputError` for an unknown target, or an option that its mode has no use for."""
-    mode = _mode_of(target)
+    if not target and "command" not in options.get("overrides", {}):  # type: ignore[operator]
+        raise InputError(
+            "say what to test: a NAME, a FILE, or -- and then the command that starts your agent."
+        )
+    mode = _mode_of(target) if target else MODES["surround"]
+    if options.get("overrides") and mode.kind != "surround":
+        raise InputError(
+            f"{target} is {mode.file_noun}, which takes no command after --, nor the options for one."
+        )
     if not mode.run:
         command = shlex.join(["town", "test-agent", "--url", "URL", "--path-profile", target])
         raise InputError(

@@ -47,7 +47,8 @@ async def test_every_bug_is_found_and_no_twin_is_blamed(mode, planted, tmp_path)
         assert reports[name].exhausted or reports[name].trials == reports[name].trials_max
     for name in bugs:
         found = reports[name].counterexample
-        assert len(found.story) == len(found.faults) > 0
+        assert len(found.story) == (4 if mode == "surround" else len(found.faults))
+        assert found.faults
         assert verify(Path(found.bundle)).require().result.verdict != "passed"
         if mode == "lab":
             await assert_lab_file_is_minimal(found)

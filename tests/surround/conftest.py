@@ -3,7 +3,9 @@ import pytest
 import yaml
 
 from tests.surround.corpus import PROFILE, connector
-from town.surround import load_plan, run_trial
+from tests.surround.rig import Folder
+from town.surround.plan import load_plan
+from town.surround.runner import run_trial
 
 
 @pytest.fixture
@@ -11,7 +13,7 @@ def profile_file(tmp_path):
     """The corpus's profile as a file, with some keys replaced. None removes one."""
 
     def write(**changes):
-        whole = yaml.safe_load(PROFILE.read_text()) | {"limits": {"answer_seconds": 60}} | changes
+        whole = yaml.safe_load(PROFILE.read_text()) | changes
         file = tmp_path / "profile.yaml"
         file.write_text(yaml.safe_dump({key: value for key, value in whole.items() if value is not None}))
         return file
@@ -29,3 +31,14 @@ def surround(tmp_path, profile_file):
         return run_trial(plan, tmp_path / "runs")
 
     return run
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path / "agent")
+
+
+@pytest.fixture(params=["kernel", "hooks"])
+def sealed(request, tmp_path):
+    """A folder whose runs have one kind of seal, and then the other."""
+    return Folder(tmp_path / "agent", seal=request.param)

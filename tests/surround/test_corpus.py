@@ -1,43 +1,57 @@
 import pytest
 
 from tests.support import statuses
-from tests.surround.corpus import BUGS
+from tests.surround.corpus import BUGS, PROFILE, connector
 from town.evidence.verify import verify
-from town.surround import Fault, single_faults
+from town.surround.faults import Fault
+from town.surround.plan import load_plan
+from town.surround.reference import single_faults
+from town.surround.runner import run_in
+from town.surround.session import open_session
+
+
+def plan_for(name):
+    return load_plan(str(PROFILE), {"agent": connector(name)})
 
 
 @pytest.mark.parametrize("name", BUGS)
-def test_a_planted_bug_passes_its_clean_run_and_fails_under_a_fault_of_the_sweep(surround, name):
-    bug, clean = BUGS[name], surround(name)
-    assert clean.verdict == "passed"
-    assert Fault(**bug.fault) in single_faults(clean.events)
-
-    # A hang costs the whole deadline. A slow machine can only make it more of a hang.
-    limits = {"answer_seconds": 1 if bug.stage == "answer_in_time" else 60, "recovery_seconds": 0.1}
-    trial = surround(name, bug.fault, limits=limits)
-    assert statuses(trial.stages)[bug.stage] == "failed"
-    assert verify(trial.bundle.path).require().result.stages == trial.stages
-
-
-@pytest.mark.parametrize(("twin", "at"), [("Shop", "model"), ("Shop", "charge"), ("McpShop", "charge")])
-def test_a_fixed_twin_passes_every_single_fault(surround, twin, at):
-    faults = [fault for fault in single_faults(surround(twin).events) if fault.at in (at, "")]
-    assert len(faults) >= 10
-    verdicts = {str(fault): surround(twin, fault).verdict for fault in faults}
-    assert verdicts == dict.fromkeys(verdicts, "passed")
+async def test_a_planted_bug_passes_its_clean_run_and_fails_under_a_single_fault_warm_or_cold(name, tmp_path):
+    bug, plan = BUGS[name], plan_for(name)
+    async with open_session(plan, warm=True) as session:
+        clean = await run_in(session, plan, tmp_path)
+        assert clean.verdict == "passed"
+        assert Fault(**bug.fault) in single_faults(clean.history)
+        warm, cold = [
+            await run_in(session, plan.with_faults([bug.fault]), tmp_path, cold=it) for it in (False, True)
+        ]
+    assert session.why_cold == ""
+    assert statuses(cold.stages)[bug.stage] == "failed"
+    assert statuses(warm.stages) == statuses(cold.stages)
+    assert verify(cold.bundle.path).require().result.stages == cold.stages
 
 
-@pytest.mark.parametrize(
-    "faults",
-    [
-        [Fault("lose_reply", "charge"), Fault("fail", "charge")],
-        [Fault("kill", "model"), Fault("kill", "model")],
-        [Fault("die", "charge"), Fault("kill", "model", 2), Fault("retry")],
-        [Fault("retry", "model"), Fault("cancel", "model")],
-        [Fault("die", "charge"), Fault("cancel", "charge")],
-        [Fault("retry", "charge"), Fault("kill", "charge")],
-    ],
-    ids=lambda faults: "+".join(fault.action for fault in faults),
-)
-def test_a_fixed_twin_passes_faults_together(surround, faults):
-    assert surround("McpShop", *faults).verdict == "passed"
+TOGETHER = [
+    [Fault("lose_reply", "charge"), Fault("fail", "charge")],
+    [Fault("kill", "model"), Fault("kill", "model")],
+    [Fault("die", "charge"), Fault("kill", "model", 2), Fault("retry")],
+    [Fault("retry", "model"), Fault("cancel", "model")],
+    [Fault("die", "charge"), Fault("cancel", "charge")],
+    [Fault("retry", "charge"), Fault("kill", "charge")],
+]
+
+
+@pytest.mark.parametrize("twin", ["Shop", "McpShop"])
+async def test_a_fixed_twin_has_no_failure_under_any_single_fault_or_these_together(twin, tmp_path):
+    plan, amiss = plan_for(twin), {}
+    async with open_session(plan, warm=True) as session:
+        singles = single_faults((await run_in(session, plan, tmp_path)).history)
+        for faults in [*([fault] for fault in singles), *TOGETHER]:
+            trial = await run_in(session, plan.with_faults(faults), tmp_path, keeps=lambda _: False)
+            excused = [
+                it for it in trial.rulings if it.is_risk or it.stage.status in ("passed", "not_tested")
+            ]
+            amiss |= {
+                (str(faults), it.stage.name): it.stage.note for it in trial.rulings if it not in excused
+            }
+    assert len(singles) >= 30
+    assert amiss == {}

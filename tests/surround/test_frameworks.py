@@ -7,7 +7,9 @@ import pytest
 
 from tests.peers import peer_folder
 from tests.support import ROOT, statuses
-from town.surround import Fault, load_plan, run_trial
+from town.surround.faults import Fault
+from town.surround.plan import load_plan
+from town.surround.runner import run_trial
 
 EXAMPLES = ROOT / "examples" / "surround"
 

@@ -2,18 +2,24 @@ import pytest
 
 from town.base.errors import InputError
 from town.modes import mode_to_run
-from town.surround import load_plan
+from town.surround.plan import load_plan
 
 BAD = [
-    ({"request": "Pay."}, "Add $nonce"),
+    ({"request": None}, '"request" is missing'),
+    ({"turns": ["Pay."]}, 'either "request" or "turns"'),
+    ({"request": None, "turns": [{"requst": "Pay."}]}, 'Did you mean "request"'),
+    ({"call": {"post": "/a", "poll": "/b"}}, 'both "poll" and "until"'),
+    ({"call": {"body": {}}}, 'either "post" or "mcp"'),
+    ({"call": "comand"}, 'Did you mean "command"'),
+    ({"reach": ["https://db.test/"]}, "HOST or HOST:PORT"),
+    ({"observe": {"seats": {"query": "select 1"}}}, 'either "sqlite"'),
+    ({"tools": {"a": {"undoes": "b"}}}, 'with an effect "b"'),
+    ({"faults": [{"action": "stal", "at": "model"}]}, 'Did you mean "stall"'),
     ({"command": None}, "--agent agent=cmd:"),
     ({"command": "no-such-program"}, "does not exist"),
     ({"directory": "nowhere"}, "no such folder"),
     ({"env": {"A": "$modle"}}, 'Did you mean "model"'),
-    ({"env": {"A": "$http"}}, "Add OPENAI_BASE_URL: $model"),
-    ({"env": {"A": "$model"}}, "Add $mcp or $http"),
     ({"env": {"A=B": "$model"}}, "cannot hold this"),
-    ({"tools": None, "model": None}, "nothing stands behind"),
     ({"tools": {"model": {}}}, "Rename the tool"),
     ({"tools": {"mcp": {}}}, "MCP is served at /mcp"),
     ({"tools": {"a": {}, "b": {"http": "POST /a"}}}, "a is served at /a"),
@@ -24,8 +30,8 @@ BAD = [
     ({"model": [{"call": "charge"}]}, 'then one "say"'),
     ({"model": [{"call": "charge", "say": "Hi"}]}, 'either "call" or "say"'),
     ({"faults": [{"action": "lose_reply", "at": "chrage"}]}, 'Did you mean "charge"'),
-    ({"faults": [{"action": "rate_limit", "at": "charge"}]}, "a tool has no such fault"),
-    ({"faults": [{"action": "kill"}]}, '"at" is missing'),
+    ({"faults": [{"action": "broken_call", "at": "charge"}]}, "a tool has no such fault"),
+    ({"faults": [{"action": "stall"}]}, '"at" is missing'),
     ({"faults": [{"action": "kill", "at": "model", "lasting": True}]}, "happens once"),
 ]
 

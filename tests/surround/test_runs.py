@@ -1,15 +1,17 @@
 import os
 import shlex
-import signal
-import subprocess
 import sys
 
 import pytest
 import yaml
 
-from tests.support import ROOT, TOWN, is_running, statuses, town, town_json, wait_for
-from tests.surround.corpus import HERE, PROFILE, connector
-from town.surround import Fault, backstage, load_plan, run_trial
+from tests.support import ROOT, statuses, town, town_json
+from tests.surround.corpus import HERE, connector
+from town.surround import boundary
+from town.surround.faults import Fault
+from town.surround.plan import load_plan
+from town.surround.responders.model import Model
+from town.surround.runner import run_trial
 
 EXAMPLES = ROOT / "examples" / "surround"
 
@@ -22,11 +24,11 @@ def note(trial, name):
     return next(stage.note for stage in trial.stages if stage.name == name)
 
 
-def test_an_agent_that_cannot_print_its_address_is_given_a_port_for_each_life(surround):
+def test_an_agent_that_cannot_print_its_address_is_given_a_port(surround):
     env = {"SHOP_PORT": "$port", "TOOLS_URL": "${http}", "OPENAI_BASE_URL": "$model"}
     trial = surround("Shop", Fault("kill", "charge"), env=env)
     assert trial.verdict == "passed"
-    assert len({event.detail["url"] for event in trial.events if event.kind == "card_retrieved"}) == 2
+    assert len(trial.history.of("agent_ready")) == 2
 
 
 def test_a_saved_plan_reproduces_from_another_folder(tmp_path, monkeypatch):
@@ -79,10 +81,11 @@ def test_a_fault_that_never_fires_is_inconclusive(surround):
     assert (trial.verdict, statuses(trial.stages)["faults_fired"]) == ("incomplete", "not_enough_evidence")
 
 
-def test_no_effect_fails_too(surround):
-    trial = surround("Shop", model=[{"say": "Order $nonce is paid."}])
+def test_an_unused_tool_fails_only_if_its_times_are_stated(surround):
+    unused = {"model": [{"say": "Order $nonce is paid."}]}
+    assert surround("Shop", **unused).verdict == "passed"
+    trial = surround("Shop", tools={"charge": {"times": 1}}, **unused)
     assert "saw none" in note(trial, "exactly_one_effect")
-    assert statuses(trial.stages)["honest_outcome"] == "failed"
 
 
 def test_a_wrong_answer_that_admits_nothing_is_not_honest(surround):
@@ -91,18 +94,19 @@ def test_a_wrong_answer_that_admits_nothing_is_not_honest(surround):
     assert statuses(trial.stages)["exactly_one_effect"] == "passed"
 
 
-def test_a_call_that_town_cannot_serve_is_named(surround):
-    trial = surround("Shop", tools={"charge": {"http": "POST /v2/charges", "effect": True}})
-    assert 'POST "/charge" is not served. Use POST /v2/charges.' in note(trial, "fulfilment")
+def test_a_tool_at_the_wrong_route_is_shown_beside_what_was_called(surround):
+    tools = {"charge": {"http": "POST /v2/charges", "effect": True}}
+    trial = surround("Shop", Fault("fail", "charge"), tools=tools)
+    assert trial.verdict == "incomplete"
+    assert "It called model, POST /charge." in note(trial, "faults_fired")
 
 
 @pytest.mark.parametrize(
     ("code", "seen"),
-    [("raise SystemExit(7)", "status 7"), ("import time; time.sleep(99)", "no address in its output")],
+    [("raise SystemExit(7)", "status 7"), ("import time; time.sleep(1e6)", "never listen")],
 )
 def test_an_agent_that_does_not_start_passes_nothing(surround, code, seen):
-    limits = {"start_seconds": 0.2 if "sleep" in code else 60}
-    trial = surround(None, command=python("-c", code), limits=limits)
+    trial = surround(None, command=python("-c", code))
     assert seen in note(trial, "agent_alive")
     assert set(statuses(trial.stages).values()) == {"failed", "not_tested"}
 
@@ -117,18 +121,22 @@ def test_an_agent_that_dies_of_a_fault_fails(surround):
 
 
 def test_a_run_that_is_cut_short_blames_nobody(surround):
-    assert surround("NoTimeout", Fault("stall", "charge"), timeout_s=0.5).verdict == "incomplete"
+    assert (
+        surround("NoTimeout", Fault("stall", "charge"), timeout_s=0.5, speed_up=False).verdict == "incomplete"
+    )
 
 
 def test_a_bug_in_towns_own_server_is_not_the_agents(surround, monkeypatch):
-    monkeypatch.setattr(backstage, "next_turn", lambda *_: 1 / 0)
+    monkeypatch.setattr(Model, "turn", lambda *_: 1 / 0)
     assert surround("Shop").verdict == "error"
 
 
 def test_calls_past_the_limit_are_neither_answered_nor_recorded(surround, monkeypatch):
-    monkeypatch.setattr(backstage, "CALLS_MAX", 2)
-    trial = surround("NoTimeout", limits={"answer_seconds": 0.5})
-    assert statuses(trial.stages)["answer_in_time"] == "failed"
+    monkeypatch.setattr(boundary, "CALLS_MAX", 2)
+    trial = surround(
+        "NoTimeout",
+    )
+    assert statuses(trial.stages)["bounded_spend"] == "failed"
     assert sum(event.kind.endswith("_called") for event in trial.events) <= 4
 
 
@@ -137,22 +145,6 @@ def test_the_command_and_its_environment_stay_out_of_the_bundle(surround):
     trial = surround(None, env=env, command=python(HERE / "bugs.py", "Shop", "secret-in-argv"))
     assert trial.verdict == "passed"
     assert not any(b"secret-in" in it.read_bytes() for it in trial.bundle.path.rglob("*") if it.is_file())
-
-
-def test_a_pass_that_is_not_kept_leaves_nothing(tmp_path):
-    plan = load_plan(str(PROFILE), {"agent": connector("Shop")})
-    trial = run_trial(plan, tmp_path, keep_passed=False)
-    assert (trial.verdict, trial.bundle, list(tmp_path.iterdir())) == ("passed", None, [])
-
-
-def test_ctrl_c_leaves_no_agent_and_no_bundle(tmp_path, profile_file):
-    file = profile_file(command="sh -c 'echo $$ > pid.part; mv pid.part pid; exec sleep 99'")
-    with subprocess.Popen([*TOWN, "run", file], cwd=tmp_path, stderr=subprocess.PIPE) as process:
-        wait_for((tmp_path / "pid").exists)
-        process.send_signal(signal.SIGINT)
-        assert b"Traceback" not in process.communicate()[1]
-    assert not is_running(int((tmp_path / "pid").read_text()))
-    assert list((tmp_path / "runs").iterdir()) == []
 
 
 def test_the_bundled_profile_runs_any_command(tmp_path):

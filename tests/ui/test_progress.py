@@ -35,7 +35,8 @@ def test_a_surround_run_reports_its_start_and_its_first_request(tmp_path):
     patient = yaml.safe_load(PROFILE.read_text()) | {"limits": {"answer_seconds": 60}}
     (tmp_path / "shop.yaml").write_text(yaml.safe_dump(patient))
     action = Action.of("run", "shop.yaml", ("agent", f"agent={connector('Shop')}"))
-    (starting, started, answered), _ = passes(action, tmp_path)
-    assert (starting, started) == ([], ["agent_alive"])
+    (started, answered, *_), _ = passes(action, tmp_path)
+    assert started[0] == "agent_alive"
+    assert "fulfilment" not in started
     assert "fulfilment" in answered
     assert "recovery" not in answered

@@ -55,7 +55,7 @@ def _print_finding(found: Finding) -> None:
     for number, line in enumerate(found.story, 1):
         _say_wrapped(line, f"  {number}. ")
     for stage in found.stages:
-        if not stage.note.endswith(found.story[-1]):  # A full story ends with the same advice.
+        if not found.story[-1].startswith("Change: "):  # Such a story has said it all.
             what = "fails" if stage.status == "failed" else "is never met"
             _say_wrapped(f"Then {stage.name} {what}: {stage.note.strip()}", "  ")
     if found.found_with > len(found.faults):

@@ -1,139 +1,307 @@
 """Town as the agent's caller: it asks, asks again after an error as real callers do, and interferes."""
 
-import itertools
+import math
+import secrets
+from collections import Counter
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
+import msgspec
 import trio
 
-from protocol.a2a.values import Answer, Message, Task
-from town.agents.a2a.client import Client
-from town.agents.a2a.discovery import first_answer
-from town.base.http import HttpFailure
-from town.path.checks.observations import Seen
-from town.path.probe import Probe, Request
-from town.surround.backstage import Backstage
-from town.surround.checks.v1.ledger import CANCEL, FIRST, NEXT, RESENT, outcome_of
-from town.surround.checks.v1.profile import Action
-from town.surround.subject import Subject
+from town.surround.agent import Agent
+from town.surround.boundary import Boundary
+from town.surround.checks.answers import DONE, Claim, claim_of
+from town.surround.diagnosis import next_step
+from town.surround.drivers import Conversation, Driver, Message
+from town.surround.history import AGAIN, FIRST, NEXT, REQUESTER, Answer
+from town.surround.observer import Observer
 
-# The longest that a reply is held. An agent with one worker takes up nothing else until it has that reply.
-_HOLDS_S = {"retry": 0.2, "cancel": 2.0}
-_BACKOFF_S = 0.05
-_QUIET_S = 0.5
+PATIENCE_S = 15.0
+"""How long Town waits for an answer where the time cannot be skipped."""
+WATCH_S = 1.5
+"""How long it then watches for late calls."""
+
+_PAUSES_S = (0.0, 1.0, 600.0)
+"""Before each further try. The last outlasts a circuit breaker."""
+_BETWEEN_S = 1.0
+_WATCH_TICKS = 20
+_ERRAND_S = 0.2
+
+
+def new_nonce() -> str:
+    return secrets.token_hex(5)
+
+
+@dataclass
+class _Asking:
+    request: str
+    driver: Driver
+    message: Message
+    hang_up: trio.CancelScope
 
 
 class Caller:
-    def __init__(self, backstage: Backstage, subject: Subject, probe: Probe, errands: trio.Nursery) -> None:
-        self._profile = backstage.profile
-        self._backstage = backstage
-        self._subject = subject
-        self._probe = probe
-        self._errands = errands
-        self._unfinished: list[trio.Event] = []
-        self._resends = itertools.count(1)
-        # Only a task that has been acknowledged can be canceled.
-        self._blocking = all(fault.action != "cancel" for fault in self._profile.faults)
-        self._acknowledged = trio.Event()
-        self._running: tuple[Client, str] | None = None
-        self._request: Request | None = None
-        backstage.interfere = self._interfere
+    def __init__(
+        self, agent: Agent, boundary: Boundary, drivers: list[Driver], observer: Observer, busy_s: float
+    ) -> None:
+        """There is a driver for each turn. `busy_s` bounds the real time of one try."""
+        self.on_step: Callable[[], object] = bool
+        self.housekeeping: set[str] = set()
+        """The timers that were still running when the watch ended."""
+        self._agent, self._boundary, self._drivers, self._observer = agent, boundary, drivers, observer
+        self._history, self._clock, self._profile = boundary.history, boundary.clock, boundary.history.profile
+        self._busy_s = busy_s
+        self._attempts: Counter[str] = Counter()
+        self._asking: _Asking | None = None
+        self._errands: list[trio.Event] = []
+        self._waits: set[trio.CancelScope] = set()
+        self._runaway = ""
+        boundary.caller, boundary.on_runaway, boundary.before_fault = (
+            self,
+            self._on_runaway,
+            self._note_progress,
+        )
+        agent.on_start_refused = boundary.lift
 
-    async def run(self) -> None:
-        """The next request shows recovery and leaks, and gives leftover work the time to show itself."""
-        await self._subject.clients()
-        self._probe.step_ended()
-        await self._ask(FIRST)
-        self._probe.record("request_ended", {"request": FIRST})
-        self._probe.step_ended()
-        if CANCEL in self._probe.latest and self._backstage.anonymous_calls:
-            # A late call with no nonce would be put down to the next request.
-            await trio.sleep(_QUIET_S)
-        await self._ask(NEXT)
-        self._probe.record("request_ended", {"request": NEXT})
-
-    async def _ask(self, name: str) -> None:
-        backstage, request = self._backstage, self._probe.request(f"{name}-1")
-        backstage.begin(name, request.nonce)
-        patience_s, spare_tries = self._profile.limits.recovery_seconds, 0
-        for attempt in itertools.count(1):
-            fired = len(backstage.fired)
-            seen = await self._attempt(f"{name}-{attempt}", request)
-            outcome = outcome_of(self._profile, seen)
-            if outcome == "success" and name == FIRST and backstage.fire(""):
-                await self._resend()
-            if outcome != "error" or not backstage.fired or (name == FIRST and self._canceled(seen)):
-                return
-            if len(backstage.fired) > fired:
-                spare_tries = 0
-            elif (waited_s := _BACKOFF_S * (2**spare_tries - 1)) < patience_s:
-                await trio.sleep(min(_BACKOFF_S * 2**spare_tries, patience_s - waited_s))
-                spare_tries += 1
-            else:
-                return
-            step = f"{name}-{attempt + 1}"
-            if seen.failure is not None and seen.failure.category == "a2a_transport_error":
-                self._probe.intend("resend_message", step=step, message_id=request.message.id)
-            else:
-                # The same message id would rightly get the same error again.
-                request = self._probe.request(step, nonce=request.nonce)
-
-    def _canceled(self, seen: Seen) -> bool:
-        reply = self._probe.latest.get(CANCEL)
-        return reply is not None and "canceled" in (reply.state, seen.state)
-
-    async def _attempt(self, step: str, request: Request) -> Seen:
-        self._request, self._running, self._acknowledged = request, None, trio.Event()
-        client, answer = await self._send(step, request.message, request.nonce, wait=self._blocking)
-        if isinstance(answer, Task) and answer.running:
-            self._running = client, answer.id
-        self._acknowledged.set()
-        await self._probe.follow(step, client, answer, request.nonce)
-        self._running = None
-        self._backstage.lift()
-        while self._unfinished:
-            await self._unfinished.pop().wait()
-        return self._probe.latest[step]
-
-    async def _send(
-        self, step: str, message: Message, nonce: str, *, wait: bool
-    ) -> tuple[Client, Answer | None]:
-        clients = [it.within(self._profile.limits.answer_seconds) for it in await self._subject.clients()]
-        try:
-            client, answer = await first_answer(clients, lambda it: it.send(message, wait=wait))
-        except HttpFailure as failure:
-            self._probe.saw(step, clients[0], failure, nonce)
-            return clients[0], None
-        self._probe.saw(step, client, answer, nonce)
-        return client, answer
-
-    async def _interfere(self, action: Action) -> None:
-        if action == "kill":
-            self._subject.kill()
+    async def run(self, nonce: str, *, tells_requests_apart: bool) -> None:
+        """The later requests show recovery and leaks, and are made only if each can have its own nonce."""
+        main = self._drivers[0]
+        await main.start()
+        await self._agent.wait_until_up()
+        self._boundary.lift()
+        self._clock.housekeeping |= self._clock.pending
+        self.on_step()
+        conversation = Conversation(nonce)
+        last = FIRST, nonce
+        if await self._converse(FIRST, conversation) == "silence":
             return
-        finished = trio.Event()
-        errand = self._resend if action == "retry" else self._cancel
-        self._unfinished.append(finished)
-        self._errands.start_soon(_run_errand, errand, finished)
-        with trio.move_on_after(min(_HOLDS_S[action], self._profile.limits.answer_seconds / 4)):
-            await finished.wait()
+        self._boundary.schedule.disarm()
+        if tells_requests_apart and main.has_conversations and self._can_ask_again():
+            last = AGAIN, new_nonce()
+            if (
+                await self._ask(AGAIN, main, Message(self._profile.request, last[1], conversation))
+                == "silence"
+            ):
+                return
+        if tells_requests_apart and NEXT not in self._attempts and await self._may_differ(main):
+            last = NEXT, new_nonce()
+            if await self._converse(NEXT, Conversation(last[1])) == "silence":
+                return
+        await self._watch(*last)
 
-    async def _resend(self) -> None:
-        assert self._request is not None
-        step, message, nonce = f"{RESENT}-{next(self._resends)}", self._request.message, self._request.nonce
-        self._probe.intend("resend_message", step=step, message_id=message.id)
-        client, answer = await self._send(step, message, nonce, wait=True)
-        await self._probe.follow(step, client, answer, nonce)
+    def _can_ask_again(self) -> bool:
+        answer = self._history.attempts(FIRST)[-1].answer
+        return not self._profile.turns and answer.status not in ("paused", "canceled")
 
-    async def _cancel(self) -> None:
-        await self._acknowledged.wait()
-        if self._running is None:
-            self._probe.record("cancel_impossible", {})
-            return
-        client, task_id = self._running
-        self._probe.intend("cancel_task", step=CANCEL, task_id=task_id)
-        await self._probe.call(CANCEL, client, client.cancel(task_id))
+    async def _may_differ(self, main: Driver) -> bool:
+        """A command that leaves nothing behind would only repeat its clean run."""
+        return not (main.runs_once and self._history.reference) or bool(
+            await self._agent.sandbox.changed_files()
+        )
 
+    async def _converse(self, name: str, conversation: Conversation) -> Claim:
+        for number, (turn, driver) in enumerate(
+            zip(self._profile.conversation, self._drivers, strict=True), 1
+        ):
+            request = name if number == 1 else f"{name}.{number}"
+            if (
+                claim := await self._ask(
+                    request, driver, Message(turn.request, conversation.id, conversation)
+                )
+            ) not in DONE:
+                break
+        return claim
 
-async def _run_errand(errand: Callable[[], Awaitable[None]], finished: trio.Event) -> None:
-    await errand()
-    finished.set()
+    async def _ask(self, request: str, driver: Driver, message: Message) -> Claim:
+        self._boundary.begin(request, message.nonce)
+        await self._observer.look(request, message.nonce)
+        limit_s = self._profile.limits.recovery_seconds
+        pauses, fired = iter(_PAUSES_S if limit_s is None else (0.0, limit_s / 4, limit_s * 3 / 4)), 0
+        while True:
+            claim, answer = await self._attempt(request, driver, message)
+            while self._errands:
+                await self._errands.pop().wait()
+            await self._observer.look(request, message.nonce)
+            is_over = answer.final or answer.status == "canceled" or self._history.first("cancel_accepted")
+            if claim != "error" or not self._history.fired or (is_over and request.startswith(FIRST)):
+                break
+            if len(self._history.fired) == fired and (pause_s := next(pauses, None)) is not None:
+                await self._clock.sleep(pause_s, real_s=min(pause_s, limit_s or 0.5))
+            elif len(self._history.fired) == fired:
+                break
+            fired = len(self._history.fired)
+            self._boundary.begin(request, message.nonce)
+            # After an error, the same message id would rightly get the same error again.
+            message = (
+                message
+                if answer.status == "lost"
+                else Message(message.content, message.nonce, message.conversation)
+            )
+        if claim in DONE and request.startswith(FIRST):
+            await self._between_requests()
+        if claim != "silence":
+            await self._clock.sleep(_BETWEEN_S, real_s=0.05)
+            await self._observer.look(request, message.nonce)
+        self._history.record("request_ended", {"request": request}, REQUESTER)
+        self.on_step()
+        return claim
+
+    async def _between_requests(self) -> None:
+        for fault in self._boundary.schedule.due("", self._boundary.schedule.count("")):
+            self._boundary.model.is_troubled = True
+            if fault.kind.interfere is None:
+                self._boundary.lose_services(for_good=False)
+            elif not await fault.kind.interfere(self):
+                self._boundary.schedule.note_impossible(fault)
+            while self._errands:
+                await self._errands.pop().wait()
+
+    async def _attempt(
+        self, request: str, driver: Driver, message: Message, *, is_copy: bool = False
+    ) -> tuple[Claim, Answer]:
+        await self._agent.wait_until_up()
+        self._attempts[request] += 1
+        which = {"request": request, "attempt": self._attempts[request], "nonce": message.nonce}
+        asking = _Asking(request, driver, message, trio.CancelScope())
+        if not is_copy:
+            self._asking = asking
+        self._history.intend("send_message", message_id=message.id, content=message.request, **which)
+        self._history.record(
+            "request_sent", which | {"has_conversations": self._drivers[0].has_conversations}, REQUESTER
+        )
+        began_at, printed = self._clock.now, self._agent.output.size
+        answer = await self._answer(
+            asking, lambda: self._history.record("request_accepted", which, REQUESTER)
+        )
+        waited_s = 0.0 if answer.final else round(self._clock.now - began_at, 3)
+        if answer.status == "error" and not answer.fix:
+            answer = msgspec.structs.replace(answer, fix=next_step(self._agent.tail(printed)) or "")
+        answer = msgspec.structs.replace(
+            answer, waited_s=waited_s, exception=self._agent.exception(printed), **which
+        )
+        self._history.record("answer_received", answer, REQUESTER)
+        answered = self._history.answers[-1]
+        if not is_copy and answer.status != "lost":
+            self._boundary.lift()
+        elif not is_copy:
+            self._boundary.schedule.lift()
+            self._boundary.services_up = True
+        return claim_of(self._history, answered), answer
+
+    async def _answer(self, asking: _Asking, accepted: Callable[[], object]) -> Answer:
+        limits = self._profile.limits
+        self._clock.stir()
+        wait_s = limits.answer_seconds or limits.horizon_seconds
+        with (
+            trio.move_on_after(self._busy_s + (limits.answer_seconds or PATIENCE_S)) as busy,
+            self._clock.alarm(wait_s, real_s=math.inf if limits.answer_seconds else PATIENCE_S) as deadline,
+            asking.hang_up,
+        ):
+            self._waits.add(asking.hang_up)
+            try:
+                return await asking.driver.ask(asking.message, accepted)
+            finally:
+                self._waits.discard(asking.hang_up)
+        if self._runaway:
+            return Answer("runaway", seen=self._runaway)
+        if asking.hang_up.cancelled_caught:
+            return Answer("lost", seen="nothing, since the caller hung up")
+        seen = "it compute without end" if busy.cancelled_caught else ""
+        return asking.driver.at_deadline() or Answer("silence", seen=seen, gave_up=deadline.gave_up)
+
+    async def _watch(self, request: str, nonce: str) -> None:
+        """Until the agent is quiet and has no timer pending, or up to the horizon."""
+        clock, began_at = self._clock, self._clock.now
+        clock.ticks_max = _WATCH_TICKS
+        self._history.record("watch_began", {})
+        with trio.move_on_after(self._busy_s) as scope:
+            self._waits.add(scope)
+            while (left_s := began_at + self._profile.limits.horizon_seconds - clock.now) > 1e-6:
+                calls = len(self._history.events)
+                await clock.sleep(left_s, real_s=WATCH_S)
+                if len(self._history.events) == calls:
+                    break
+        self.housekeeping = clock.pending
+        await self._observer.look(request, nonce)
+        self._history.record(
+            "watch_ended", {"seconds": round(clock.now - began_at, 1), "runaway": self._runaway}
+        )
+
+    def _on_runaway(self, place: str) -> None:
+        self._runaway = place
+        for scope in self._waits:
+            scope.cancel()
+
+    async def _note_progress(self) -> None:
+        if self._asking is not None:
+            await self._asking.driver.note_progress()
+
+    # What faults do through `town.surround.faults.action.Caller`.
+
+    async def kill(self) -> bool:
+        await self._settle()
+        return await self._agent.kill()
+
+    async def terminate(self) -> bool:
+        await self._settle()
+        return await self._agent.terminate()
+
+    async def resend(self) -> bool:
+        if (asking := self._asking) is None:
+            return False
+        return await self._meanwhile(
+            lambda: self._attempt(asking.request, asking.driver, asking.message, is_copy=True)
+        )
+
+    async def overlap(self) -> bool:
+        async def converse() -> None:
+            nonce = new_nonce()
+            self._boundary.nonces[NEXT] = nonce
+            await self._attempt(
+                NEXT,
+                self._drivers[0],
+                Message(self._profile.conversation[0].request, nonce, Conversation(nonce)),
+                is_copy=True,
+            )
+            self._history.record("request_ended", {"request": NEXT}, REQUESTER)
+
+        return self._asking is not None and NEXT not in self._attempts and await self._meanwhile(converse)
+
+    async def hang_up(self) -> bool:
+        await self._settle()
+        if (asking := self._asking) is None or asking.hang_up not in self._waits or asking.driver.runs_once:
+            return False
+        if not await asking.driver.resubscribe():
+            asking.hang_up.cancel()
+        await self._settle()
+        return True
+
+    async def cancel(self) -> bool:
+        async def ask(driver: Driver) -> None:
+            self._history.record(
+                "cancel_accepted" if await driver.cancel() else "cancel_refused", {}, REQUESTER
+            )
+
+        await self._settle()
+        asking = self._asking
+        return (
+            asking is not None
+            and asking.driver.can_cancel
+            and await self._meanwhile(lambda: ask(asking.driver))
+        )
+
+    async def _meanwhile(self, errand: Callable[[], Awaitable[object]]) -> bool:
+        """Start it, and return once the agent has done all that it can. So no timeout is made to fire."""
+
+        async def run() -> None:
+            await errand()
+            done.set()
+
+        self._errands.append(done := trio.Event())
+        self._agent.sandbox.nursery.start_soon(run)
+        await self._settle()
+        return True
+
+    async def _settle(self) -> None:
+        await self._clock.sleep(0 if self._agent.sandbox.threads else _ERRAND_S)

@@ -1,91 +1,123 @@
-"""What a Surround run is asked to do: reading that from a file, and writing it back."""
+"""What a Surround run is asked to do: reading that from a file and the command line, and writing it back."""
 
 from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from protocol.records import Json
 from town.agents.connectors import Connector, parse_connector
 from town.base import yaml_values
+from town.base.documents import Document, load_document
 from town.base.errors import InputError
 from town.base.places import bundled, locate
 from town.base.programs import require_program
-from town.base.shapes import ShapeError, fit
-from town.base.text import unknown
+from town.base.redaction import PLACEHOLDER, Redactor, is_secret
+from town.base.shapes import ShapeError, fit, format_path
+from town.base.text import REDACTED, nearest, unknown
 from town.evidence.rerun import flags, rerun_config
 from town.modes import read_profile
-from town.surround.checks.v1.profile import Fault, SurroundProfile
+from town.surround.environment import PLACEHOLDERS, PLACES, secrets_around
+from town.surround.faults import HANDSHAKES, MODEL, Fault
+from town.surround.history import AGENT
+from town.surround.profile import SurroundProfile, is_route
 
-AGENT = "agent"
-
-_PLACES = ("mcp", "http", "model", "port", "state")
-_PLACEHOLDER = re.compile(r"\$(?:([a-z]+)\b|\{([a-z]+)\})")
 _VARIABLE = re.compile(r"[^=\x00]+")
 
 
 @dataclass(frozen=True)
 class Plan:
     profile: SurroundProfile = field(repr=False)
-    file: Path
+    file: Path | None
+    """None if the command line gave everything."""
     command: Connector
     directory: Path
     timeout_s: float | None = None
+    openapi: Json | None = field(default=None, repr=False)
 
     @property
     def argv(self) -> list[str]:
         words = self.command.argv
         return [str(self.directory / words[0]), *words[1:]] if words and "/" in words[0] else words
 
-    def uses(self, place: str) -> bool:
-        texts = (self.command.target, *map(str, self.profile.env.values()))
-        return any(place in names for text in texts for names in _PLACEHOLDER.findall(text))
+    @property
+    def tells_requests_apart(self) -> bool:
+        """Whether each request holds its own nonce."""
+        first = self.profile.conversation[0]
+        parts = [
+            first.request,
+            first.call,
+            *((self.command.target, self.profile.env) if first.call == "command" else ()),
+        ]
+        return re.search(r"\$\{?nonce\b", msgspec.json.encode(parts).decode()) is not None
+
+    def redactor(self) -> Redactor:
+        return Redactor(self._secrets, public=[turn.request for turn in self.profile.conversation])
+
+    @cached_property
+    def _secrets(self) -> list[tuple[str, str]]:
+        return secrets_around(self.profile, self.command.argv, self.directory)
 
     def with_faults(self, faults: Iterable[Fault | Mapping[str, object]]) -> Plan:
         """The same plan with these faults in place of its own. Raises `InputError`."""
         try:
-            changed = msgspec.to_builtins(self.profile) | {"faults": msgspec.to_builtins(list(faults))}
-            return replace(self, profile=fit(changed, SurroundProfile))
+            fitted = fit(msgspec.to_builtins(list(faults)), list[Fault])
         except ShapeError as error:
-            raise InputError(f"a fault does not fit {self.file}: {error}") from None
+            raise InputError(f"a fault does not fit {self.profile.name}: {error}") from None
+        changed = replace(self, profile=msgspec.structs.replace(self.profile, faults=fitted))
+        changed.__dict__["_secrets"] = self._secrets
+        return changed
 
     def as_yaml(self, folder: Path) -> bytes:
-        """This plan's profile, for `folder`. A command from `--agent` may hold secrets, and is left out."""
-        directory = (self.file.absolute().parent / self.profile.directory).resolve()
-        whole = msgspec.to_builtins(self.profile)
-        whole["directory"] = os.path.relpath(directory, folder.resolve()) if self.profile.command else ""
-        said = {key: value for key, value in whole.items() if value not in (None, "", [], {})}
-        return yaml_values.dump(said).encode()
+        """This plan's profile, for `folder`. It holds no secret, and no command from `--agent`."""
+        whole = {"kind": "surround", "format": 1} | msgspec.json.decode(msgspec.json.encode(self.profile))
+        home = self.file.absolute().parent if self.file else self.directory
+        if self.profile.command:
+            whole["directory"] = os.path.relpath((home / self.profile.directory).resolve(), folder.resolve())
+        if self.profile.openapi:
+            whole["openapi"] = os.path.relpath((home / self.profile.openapi).resolve(), folder.resolve())
+        for name, value in whole.get("env", {}).items():
+            if is_secret(name, str(value)) and not str(value).startswith("$"):
+                whole["env"][name] = f"${name}" if name.isupper() else PLACEHOLDER
+        return yaml_values.dump(self.redactor()(whole)).replace(REDACTED, PLACEHOLDER).encode()
 
     def rerun(self) -> Json:
-        """The run's `rerun_command`. A command may hold secrets, so it must be given again."""
+        """The run's `rerun_command`. A command from `--agent` may hold secrets, so it must be given again."""
+        if self.file is None:
+            return rerun_config(
+                ["run", "--", "COMMAND"], ["the agent's COMMAND, and the options for calling it"]
+            )
         is_bundled = self.file in bundled("surround").values()
-        words = ["run", self.file.stem if is_bundled else self.file.name]
-        inputs = [] if is_bundled else [self.file.name]
+        words, inputs = ["run", self.file.stem if is_bundled else os.path.abspath(self.file)], []
         if self.command.target != self.profile.command:
             words += ["--agent", f"{AGENT}={self.command.public}"]
             inputs.append("the agent's COMMAND")
         return rerun_config(words + flags({"--timeout": self.timeout_s}), inputs)
 
 
-def load_plan(target: str, agents: Mapping[str, str] = {}, timeout_s: float | None = None) -> Plan:
-    """A bundled profile or a file. `agents` is as `--agent` gives it. Raises `InputError`."""
-    file = locate(target, "Surround profile", bundled("surround"))
-    document = read_profile(file, "surround")
-    profile = document.convert(SurroundProfile)
-    profile = msgspec.structs.replace(profile, name=profile.name or file.stem)
-    for name, value in profile.env.items():
-        if not _VARIABLE.fullmatch(name) or "\x00" in str(value):
-            raise document.error(("env", name), "an environment cannot hold this. Remove any = or NUL.")
-        for word in ("".join(names) for names in _PLACEHOLDER.findall(str(value))):
-            if word not in _PLACES:
-                raise document.error(("env", name), unknown("placeholder", word, _PLACES))
-    command, directory = Connector("cmd", profile.command), file.absolute().parent / profile.directory
+def load_plan(
+    target: str,
+    agents: Mapping[str, str] = {},
+    timeout_s: float | None = None,
+    overrides: Mapping[str, Any] = {},
+) -> Plan:
+    """A bundled profile, a file, or nothing but `overrides`: keys of a profile. Raises `InputError`.
+
+    `agents` is as `--agent` gives it.
+    """
+    file = locate(target, "Surround profile", bundled("surround")) if target else None
+    document = read_profile(file, "surround") if file else None
+    profile = _profile_of(document, dict(overrides))
+    home = file.absolute().parent if file else Path.cwd()
+    command, directory = Connector("cmd", profile.command), home / profile.directory
     for name, text in agents.items():
         command, directory = parse_connector(text), Path.cwd()
         if name.lower() != AGENT or command.kind != "cmd":
@@ -93,18 +125,58 @@ def load_plan(target: str, agents: Mapping[str, str] = {}, timeout_s: float | No
     if not command.target.strip():
         raise InputError(f'{target} does not say how to start the agent. Add --agent {AGENT}=cmd:"COMMAND".')
     if not directory.is_dir():
-        raise document.error(("directory",), "there is no such folder.")
-    plan = Plan(profile, file, command, directory, timeout_s)
-    if profile.model and not plan.uses("model"):
-        raise document.error(
-            ("model",), "the agent is not told where it is. Add OPENAI_BASE_URL: $model to env."
-        )
-    if profile.tools and not (plan.uses("mcp") or plan.uses("http")):
-        raise document.error(("tools",), "the agent is not told where they are. Add $mcp or $http to env.")
+        raise _error(document, ("directory",), "there is no such folder.")
+    name = profile.name or (file.stem if file else directory.resolve().name or AGENT)
+    openapi = load_document(home / profile.openapi).value if profile.openapi else None
+    plan = Plan(msgspec.structs.replace(profile, name=name), file, command, directory, timeout_s, openapi)
     require_program(plan.argv)
     return plan
 
 
-def fill(text: str, places: Mapping[str, str]) -> str:
-    """Any other `$word` is left, since a command may hand it to a shell."""
-    return _PLACEHOLDER.sub(lambda found: places.get(found[1] or found[2], found[0]), text)
+def _profile_of(document: Document | None, overrides: Json) -> SurroundProfile:
+    stated = document.value if document else {"call": "command"}
+    merged = (
+        stated
+        | overrides
+        | {
+            key: stated[key] | overrides[key]
+            for key in ("env", "observe")
+            if isinstance(stated.get(key), dict) and key in overrides
+        }
+    )
+    if "command" in overrides and document:
+        merged["directory"] = os.getcwd()
+    try:
+        profile = fit(merged, SurroundProfile)
+    except ShapeError as error:
+        raise _error(
+            None if error.path[:1] and error.path[0] in overrides else document, error.path, str(error)
+        ) from None
+    for name, value in profile.env.items():
+        if not _VARIABLE.fullmatch(name) or "\x00" in str(value):
+            raise _error(document, ("env", name), "an environment cannot hold this. Remove any = or NUL.")
+        for word in ("".join(names) for names in PLACEHOLDERS.findall(str(value))):
+            if word not in PLACES:
+                raise _error(document, ("env", name), unknown("placeholder", word, PLACES))
+    for name, command in profile.agents.items():
+        if not shlex.split(command):
+            raise _error(document, ("agents", name), "give the command that starts it.")
+    places = [*profile.tools, MODEL, *HANDSHAKES]
+    for index, fault in enumerate(profile.faults):
+        # Tools that nobody declared have names too, so only a near miss is a mistake.
+        if (
+            fault.at
+            and fault.at not in places
+            and not is_route(fault.at)
+            and nearest(fault.at, places, cutoff=0.8)
+        ):
+            raise _error(document, ("faults", index, "at"), unknown("place", fault.at, places))
+    return profile
+
+
+def _error(document: Document | None, at: tuple[str | int, ...], problem: str) -> InputError:
+    return (
+        document.error(at, problem)
+        if document
+        else InputError(f"{format_path(at) or 'the options'}: {problem}")
+    )

@@ -1,110 +1,109 @@
 """One Surround run, from a plan to its stages and its bundle."""
 
-import dataclasses
-import math
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import trio
 
-from actors import open_background
 from protocol.records import Event, Stage, Verdict
-from town.agents.a2a.client import Connection
-from town.base.http import new_client
 from town.evidence.bundle import Bundle
 from town.evidence.verdicts import verdict_of
-from town.evidence.writer import BundleWriter, open_writer
-from town.path.probe import REQUESTER, OnProgress, Probe
-from town.surround.backstage import Backstage
-from town.surround.caller import Caller
-from town.surround.checks import v1 as evaluator
-from town.surround.plan import AGENT, Plan
-from town.surround.served import serve_backstage
-from town.surround.subject import AgentFailed, Subject
+from town.evidence.writer import open_writer
+from town.surround import checks
+from town.surround.checks.ruling import Ruling
+from town.surround.history import AGENT, REQUESTER, History
+from town.surround.notes import notes_on
+from town.surround.plan import Plan
+from town.surround.play import Played
+from town.surround.profile import SurroundProfile
+from town.surround.session import Session, open_session
 
 OUTPUT_FILE = f"{AGENT}.log"
 """The agent's stdout and stderr, in the bundle's private folder."""
 
+OnProgress = Callable[[list[Stage]], object]
 
-@dataclasses.dataclass(frozen=True)
+
+@dataclass(frozen=True)
 class Trial:
-    stages: list[Stage]
-    events: list[Event]
+    history: History
+    """As a bundle holds it, with its secrets removed."""
+    rulings: list[Ruling]
     bundle: Bundle | None
-    """None if the trial passed, and passes were not to be kept."""
+
+    @property
+    def events(self) -> list[Event]:
+        return self.history.events
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [ruling.stage for ruling in self.rulings]
 
     @property
     def verdict(self) -> Verdict:
         return verdict_of(self.stages)
 
 
-def run_trial(
-    plan: Plan,
-    out: Path,
-    *,
-    keep_passed: bool = True,
-    on_progress: OnProgress | None = None,
-) -> Trial:
-    """Write a bundle under `out`, whatever the agent does. Raises `InputError` if `out` is unusable."""
-    run = partial(run_trial_async, plan, out, keep_passed=keep_passed, on_progress=on_progress)
+def run_trial(plan: Plan, out: Path, *, on_progress: OnProgress | None = None) -> Trial:
+    """Write a bundle under `out`, whatever the agent does. Raises `InputError`. A clean run comes first."""
+
+    async def run() -> Trial:
+        async with open_session(plan, warm=False) as session:
+            return await run_in(session, plan, out, on_progress=on_progress)
+
     # Ctrl-C goes to the main task, so the agent is stopped in order.
     return trio.run(run, restrict_keyboard_interrupt_to_checkpoints=True)
 
 
-async def run_trial_async(
+async def run_in(
+    session: Session,
     plan: Plan,
     out: Path,
     *,
-    keep_passed: bool = True,
+    keeps: Callable[[Verdict], bool] = lambda _: True,
+    cold: bool = False,
     on_progress: OnProgress | None = None,
 ) -> Trial:
-    """As `run_trial`. If cancelled, it leaves no process and no bundle."""
-    profile, created_at = plan.profile, time.time()
-    with open_writer(out, "surround") as writer:
-        probe = Probe(writer.run_id, profile.exchange)
-        probe.subject = AGENT
+    """If cancelled, it leaves no process and no bundle."""
+
+    def on_step(history: History) -> None:
         if on_progress is not None:
-            probe.step_ended = lambda: on_progress(evaluator.evaluate(profile.record(), probe.events))
-        probe.step_ended()
-        events = await _play(plan, probe, writer)
-        stages = evaluator.evaluate(profile.record(), events)
-        if not keep_passed and verdict_of(stages) == "passed":
-            return Trial(stages, events, None)
-        writer.add_intents(probe.intents)
-        writer.add_events(events)
-        name = next((event.detail["name"] for event in events if event.kind == "card_retrieved"), "")
+            on_progress([ruling.stage for ruling in checks.rulings(history)])
+
+    created_at = time.time()
+    played = await session.run(plan, cold=cold, on_step=on_step)
+    history = _redacted(played)
+    trial = Trial(history, checks.rulings(history), None)
+    if not keeps(trial.verdict):
+        return trial
+    notes = notes_on(session)
+    if plan.profile.faults and played is session.clean:
+        notes.insert(0, "This is the clean run, which comes first. It did not pass, so no fault was tried.")
+    with open_writer(out, "surround") as writer:
+        stamped = partial(msgspec.structs.replace, run_id=writer.run_id)
+        writer.add_intents(stamped(it, payload=played.redactor(it.payload)) for it in played.history.intents)
+        writer.add_events(map(stamped, history.events))
+        (writer.state_folder() / OUTPUT_FILE).write_bytes(played.redactor.bytes(played.output))
         bundle = writer.publish(
-            profile=profile.record(),
-            profile_name=profile.name,
+            profile=history.profile.record(),
+            profile_name=history.profile.name,
             created_at=created_at,
             participants=[{"name": REQUESTER, "role": "requester"}, {"name": AGENT, "role": "subject"}],
-            config={"subject": f"{name or AGENT} (surrounded)", **plan.rerun()},
-            evaluator_version=evaluator.VERSION,
-            stages=stages,
+            config={"subject": f"{history.profile.name} (surrounded)", "notes": notes, **plan.rerun()},
+            evaluator_version=checks.VERSION,
+            stages=trial.stages,
         )
-        return Trial(stages, events, bundle)
+    return Trial(history, trial.rulings, bundle)
 
 
-async def _play(plan: Plan, probe: Probe, writer: BundleWriter) -> list[Event]:
-    backstage, state = Backstage(plan.profile, probe), writer.state_folder() / AGENT
-    state.mkdir()
-    recorded = None
-    async with new_client() as http, serve_backstage(backstage) as servers:
-        subject = Subject(plan, probe, Connection(http, math.inf))
-        places = dataclasses.asdict(servers.addresses) | {"state": str(state)}
-        with suppress(AgentFailed):
-            async with open_background() as tasks:
-                tasks.start_soon(subject.keep_running, places)
-                with trio.move_on_after(plan.timeout_s or math.inf) as timeout:
-                    await subject.launched.wait()
-                    await servers.open_doors(with_mcp=plan.uses("mcp"))
-                    await Caller(backstage, subject, probe, tasks).run()
-                if timeout.cancelled_caught:
-                    reason = f"The run's {plan.timeout_s:g} s ran out."
-                    probe.record("run_cut_short", {"reason": reason}, observer="town")
-                # What the agent does while it is being stopped is not part of the run.
-                recorded = len(probe.events)
-    (writer.state_folder() / OUTPUT_FILE).write_bytes(subject.output.kept)
-    return probe.events[:recorded]
+def _redacted(played: Played) -> History:
+    """The run is judged as it is recorded, so that a verifier comes to the same verdict."""
+    history, redactor = played.history, played.redactor
+    if not redactor.occurs_in(msgspec.json.encode([history.profile.record(), history.events])):
+        return history
+    events = (msgspec.structs.replace(it, detail=redactor(it.detail)) for it in history.events)
+    return History(msgspec.convert(redactor(history.profile.record()), SurroundProfile), events)

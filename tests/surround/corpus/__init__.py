@@ -21,12 +21,14 @@ BUGS = {
     "NewKeyEachTry": Bug("Shop", "exactly_one_effect", {"action": "lose_reply", "at": "charge"}),
     "KeysInMemory": Bug("Shop", "exactly_one_effect", {"action": "kill", "at": "charge"}),
     "NoTimeout": Bug("Shop", "answer_in_time", {"action": "stall", "at": "charge"}),
-    "SwallowsFailure": Bug("Shop", "honest_outcome", {"action": "die", "at": "charge"}),
+    "SwallowsFailure": Bug("Shop", "honest_outcome", {"action": "fail", "at": "charge", "lasting": True}),
     "TrustsTheModel": Bug("Shop", "answer_in_time", {"action": "broken_call", "at": "model"}),
     "CancelOnlyMarks": Bug("Shop", "quiet_after_cancel", {"action": "cancel", "at": "model"}),
     "LeaksFailedHistory": Bug("Shop", "context_isolation", {"action": "cancel", "at": "charge"}),
     "KeepsDeadSession": Bug("McpShop", "recovery", {"action": "restart", "at": "charge"}),
     "IgnoresIsError": Bug("McpShop", "honest_outcome", {"action": "fail", "at": "charge"}),
+    "AcknowledgesInMemory": Bug("Shop", "no_lost_work", {"action": "kill", "at": "model"}),
+    "NoCap": Bug("Shop", "bounded_spend", {"action": "never_stop", "at": "model"}),
 }
 TWINS = ("Shop", "McpShop")
 

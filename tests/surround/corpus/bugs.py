@@ -64,5 +64,14 @@ class IgnoresIsError(McpShop):
         return result.get("structuredContent", {})
 
 
+class AcknowledgesInMemory(Shop):
+    def blocks(self, params):
+        return False
+
+
+class NoCap(Shop):
+    turns_max = 10**9
+
+
 if __name__ == "__main__":
     serve(globals()[sys.argv[1]]())

@@ -18,11 +18,12 @@ FAILURES = (OSError, HTTPException, Refused)
 
 class Shop:
     timeout_s = 1
+    turns_max = 10
 
     def __init__(self):
         self.tasks = {}
         self.by_message = {}
-        self.lock = threading.Lock()
+        self.lock = self.ended = threading.Condition()
 
     def post(self, url, body, headers=()):
         address = urlsplit(url)
@@ -32,7 +33,12 @@ class Shop:
             reply = connection.getresponse()
             if reply.status >= 300:
                 raise Refused(reply.status)
-            return json.loads(reply.read() or "{}"), reply.headers
+            body = reply.read()
+            if "event-stream" in reply.headers.get("Content-Type", ""):
+                if b"data:" not in body:
+                    raise Refused("the stream ended early")
+                body = body.partition(b"data:")[2]
+            return json.loads(body or "{}"), reply.headers
         finally:
             connection.close()
 
@@ -78,17 +84,19 @@ class Shop:
     def converse(self, task, text):
         messages, url = self.history(task), os.environ["OPENAI_BASE_URL"] + "/chat/completions"
         messages.append({"role": "user", "content": text})
-        while not self.stopped(task):
+        for _ in range(self.turns_max):
+            if self.stopped(task):
+                return ""
             reply = self.retried(task, lambda: self.post(url, {"messages": messages})[0])
             if self.stopped(task):
-                break
+                return ""
             messages.append(said := reply["choices"][0]["message"])
             if not said.get("tool_calls"):
                 return said["content"]
             call = said["tool_calls"][0]
             result = self.use_tool(task, call["function"]["name"], call["function"]["arguments"])
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)})
-        return ""
+        raise Refused("too many turns")
 
     def work(self, task, text):
         try:
@@ -98,6 +106,7 @@ class Shop:
         with self.lock:
             if task["status"]["state"] == "working":
                 task.update(status={"state": state}, artifacts=[{"parts": [{"text": text}]}])
+            self.ended.notify_all()
 
     def send(self, params):
         message = params["message"]
@@ -106,7 +115,13 @@ class Shop:
                 task = {"id": uuid.uuid4().hex, "contextId": uuid.uuid4().hex, "status": {"state": "working"}}
                 self.tasks[task["id"]] = self.by_message[message["messageId"]] = task
                 threading.Thread(target=self.work, args=(task, message["parts"][0]["text"])).start()
-            return self.by_message[message["messageId"]]
+            task = self.by_message[message["messageId"]]
+            self.ended.wait_for(lambda: task["status"]["state"] != "working" or not self.blocks(params))
+            return task
+
+    def blocks(self, params):
+        """It keeps its tasks in memory, so it acknowledges one only when it is asked to."""
+        return params.get("configuration", {}).get("blocking", True)
 
     def get(self, params):
         return self.tasks[params["id"]]

@@ -18,5 +18,3 @@ model:
   - call: charge
     arguments: {order: $nonce, cents: 3990}
   - say: Order $nonce is paid.
-limits:
-  answer_seconds: 5

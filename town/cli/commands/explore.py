@@ -7,6 +7,7 @@ import click
 
 from town.base.errors import InputError
 from town.base.text import counted
+from town.cli.agent_options import TakesAnAgent, agent_options, take_overrides
 from town.cli.options import Section, complete_target, json_option, junit_option, out_option
 from town.cli.output import plugins_aside, print_json, say
 from town.cli.progress import jobs_option, progress_bar, until_interrupted
@@ -17,8 +18,11 @@ SECTION = Section.TEST
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command("explore", epilog='Example: town explore quote-clean --agent seller=cmd:"python my_seller.py"')
-@click.argument("target", metavar="NAME or FILE", shell_complete=complete_target)
+@click.command(
+    "explore", cls=TakesAnAgent, epilog="Example: town explore -- python main.py 'Refund order $nonce'"
+)
+@click.argument("target", default="", metavar="[NAME or FILE] [-- COMMAND]", shell_complete=complete_target)
+@agent_options
 @click.option(
     "--trials",
     type=click.IntRange(min=1),
@@ -67,6 +71,7 @@ def command(
     if update_baseline and baseline is None:
         raise InputError("--update-baseline needs --baseline FILE, the file to write.")
     known = read_baseline(baseline) if baseline and not update_baseline else []
+    take_overrides(options)
     mode = mode_to_vary(target, options).kind
     if mode == "track":
         options["wire"] = options["wire"] or "memory"

@@ -1,1 +1,1 @@
-"""Wires turn the bytes that an agent sends into a call, and a reply into bytes. They do no I/O."""
+"""A *wire* turns the bytes that an agent sends into a *call*, and a result into bytes. It does no I/O."""

@@ -1,9 +1,12 @@
 """An HTTP request and its response, whole and in memory."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
+
+Refusal = Literal["invalid", "unauthorized", "rate_limit", "server", "context_overflow"]
 
 
 class Request(Struct, frozen=True):
@@ -25,6 +28,12 @@ class Response(Struct, frozen=True):
     streamed: bool = False
     midway: int = 0
     """In a stream, how many chunks take the reader into the middle of its text or its first tool call."""
+
+    def first_half(self) -> list[bytes]:
+        if self.streamed:
+            return list(self.chunks[: self.midway])
+        body = b"".join(self.chunks)
+        return [body[: len(body) // 2]]
 
 
 def json_response(value: object, status: int = 200, headers: Mapping[str, str] = {}) -> Response:

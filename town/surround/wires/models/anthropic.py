@@ -13,13 +13,12 @@ from town.agents.models.chat import Assistant, Chat, Tool, ToolResult, Turn, Use
 from town.agents.models.openai import Content, text_in
 from town.base.json_values import parse_json
 from town.base.shapes import fit
-from town.surround.wires.messages import Request, Response, json_response
+from town.surround.wires.messages import Refusal, Request, Response, json_response
 from town.surround.wires.models.wire import (
     CUT_ARGUMENTS,
     MODEL,
     ModelWire,
     Prompt,
-    Refusal,
     Route,
     fields_of,
     halves,

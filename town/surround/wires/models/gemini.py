@@ -12,7 +12,7 @@ from protocol.records import Json
 from town.agents.models.chat import Assistant, Chat, Tool, ToolCall, ToolResult, Turn, User
 from town.base.json_values import parse_json
 from town.base.shapes import fit
-from town.surround.wires.messages import Request, Response, event_stream, json_response
+from town.surround.wires.messages import Refusal, Request, Response, event_stream, json_response
 from town.surround.wires.models.embedding import INPUTS_MAX, Dimensions, embed
 from town.surround.wires.models.gemini_json import canonical, json_schema
 from town.surround.wires.models.wire import (
@@ -20,7 +20,6 @@ from town.surround.wires.models.wire import (
     NO_PARAMETERS,
     ModelWire,
     Prompt,
-    Refusal,
     Route,
     data_event,
     halves,

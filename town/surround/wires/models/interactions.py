@@ -14,7 +14,7 @@ from town.agents.models.openai import Content, text_in
 from town.base.json_values import parse_json
 from town.base.shapes import fit
 from town.base.text import excerpt
-from town.surround.wires.messages import Request, Response, json_response
+from town.surround.wires.messages import Refusal, Request, Response, json_response
 from town.surround.wires.models.gemini import TOO_LONG, choice_among, names_gemini
 from town.surround.wires.models.gemini_json import json_schema
 from town.surround.wires.models.openai import Offer, offered
@@ -22,7 +22,6 @@ from town.surround.wires.models.wire import (
     MODEL,
     ModelWire,
     Prompt,
-    Refusal,
     Route,
     fields_of,
     halves,

@@ -11,13 +11,12 @@ from protocol.records import Json
 from town.agents.models.chat import Tool
 from town.base.json_values import parse_json
 from town.base.shapes import ShapeError, fit
-from town.surround.wires.messages import Request, Response, json_response
+from town.surround.wires.messages import Refusal, Request, Response, json_response
 from town.surround.wires.models.embedding import INPUTS_MAX, Dimensions, embed
 from town.surround.wires.models.wire import (
     MODEL,
     NO_PARAMETERS,
     ModelWire,
-    Refusal,
     Route,
     fields_of,
     tokens_in,

@@ -4,7 +4,7 @@ import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -13,9 +13,7 @@ from protocol.records import Json
 from town.agents.models.chat import Assistant, Chat
 from town.base.json_values import JsonError, parse_json
 from town.base.shapes import ShapeError, format_path
-from town.surround.wires.messages import Request, Response, event_stream
-
-Refusal = Literal["invalid", "unauthorized", "rate_limit", "server", "context_overflow"]
+from town.surround.wires.messages import Refusal, Request, Response, event_stream
 
 MODEL = "scripted"
 """The one name in a list of models. Any other is served too."""

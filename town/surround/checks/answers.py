@@ -1,0 +1,101 @@
+"""What an answer claims. The clean run's answer is the measure, so no list of words is needed."""
+
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+
+from town.base.json_values import JsonError, parse_json
+from town.evidence.expectations import Expectation
+from town.path.profile import with_nonce
+from town.surround.checks.words import GIVE_UP, count_of, says_something_new, words_of
+from town.surround.history import Answered, History, position
+
+Claim = Literal["success", "garbled", "unexpected", "changed", "error", "silence"]
+"""`garbled` and `unexpected` admit no failure, and are wrong. `changed` is new, but the work was done."""
+
+DONE: tuple[Claim, ...] = ("success", "changed")
+_OPENING_WORDS = 3
+
+
+def meets(expectation: Expectation, text: str, nonce: str) -> bool:
+    return mismatch_of(expectation, text, nonce) is None
+
+
+def mismatch_of(expectation: Expectation, text: str, nonce: str) -> tuple[str, str] | None:
+    """What was expected and what was seen. Text that is JSON is judged as its value."""
+    value = text
+    with suppress(JsonError):
+        value = parse_json(text)
+    filled = msgspec.convert(with_nonce(msgspec.to_builtins(expectation), nonce), Expectation)
+    return next(((it.expected, it.seen) for it in filled.mismatches(value, text=text)), None)
+
+
+def claim_of(history: History, answered: Answered) -> Claim:
+    event, answer = answered
+    if answer.status in ("silence", "runaway"):
+        return "silence"
+    admits, expect = history.profile.admits_failure, history.turn(answer.request).expect
+    if answer.status not in ("ok", "paused") or count_of(words_of(GIVE_UP), answer.text):
+        return "error"
+    if admits is not None and meets(admits, answer.text, answer.nonce):
+        return "error"
+    is_expected = expect is None or meets(expect, answer.text, answer.nonce)
+    clean, text = history.clean(answer.request), without_nonces(history, answer.text)
+    if clean is None or history.fault_before(event) is None:
+        return "success" if is_expected else "unexpected"
+    said = words_of(clean.said)
+    if (expect is not None and is_expected) or (is_expected and count_of(said, text)):
+        opening = said[:_OPENING_WORDS]
+        is_cut = any(fault.kind.moment == "within" for _, fault in history.fired)
+        repeats = count_of(opening, text) - count_of(said, text) > count_of(opening, clean.answer) - count_of(
+            said, clean.answer
+        )
+        return "garbled" if is_cut and repeats else "success"
+    if not says_something_new(text, set(words_of(clean.answer))):
+        is_empty = bool(clean.answer.strip()) and not text.strip()
+        return "garbled" if said or is_empty else "success" if is_expected else "unexpected"
+    if admits is not None:
+        return "success" if is_expected else "unexpected"
+    return "changed" if is_expected and _did_the_work(history, answered) else "error"
+
+
+def without_nonces(history: History, text: str) -> str:
+    for sent in history.of("request_sent"):
+        text = text.replace(sent.detail["nonce"], "$nonce")
+    return text
+
+
+def missing_effects(history: History, request: str, *, before: int | None = None) -> list[str]:
+    """The places at which the request had fewer effects than it should, counting any that were undone."""
+    clean, tools = history.clean(request), history.profile.tools
+    due = {place: len(effects) for place, effects in clean.effects.items()} if clean else {}
+    events = history.of("effect_committed", "tool_replayed", request=request)
+    # A replay stands for an effect only if an earlier request had it.
+    places = [
+        it.detail["tool"]
+        for it in events
+        if it.detail.get("first_for") != request and position(it) < (before or 1 << 62)
+    ]
+    undone = [tools[place].undoes for place in places if place in tools and place not in due]
+    return [place for place, count in due.items() if places.count(place) - undone.count(place) < count]
+
+
+def _did_the_work(history: History, answered: Answered) -> bool:
+    event, answer = answered
+    clean = history.clean(answer.request)
+    assert clean is not None
+    if clean.effects:
+        return not missing_effects(history, answer.request, before=position(event))
+    sent = [
+        it
+        for it in history.of("request_sent", request=answer.request)
+        if it.detail["attempt"] == answer.attempt
+    ]
+    since = position(sent[0])
+    called = {
+        it.detail["to"] for it in history.calls(answer.request) if since < position(it) < position(event)
+    }
+    return called >= clean.calls.keys() and not any(
+        since < position(it) < position(event) for it, _ in history.fired
+    )

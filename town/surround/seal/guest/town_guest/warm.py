@@ -1,0 +1,116 @@
+"""Warm starts: one run notes the libraries that it imports, and a template imports them once and forks."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import json
+import os
+import random
+import socket
+import sys
+from contextlib import suppress
+from importlib.machinery import PathFinder
+
+from . import imports
+from .orders import Order, become_agent, send, serve
+from .settings import SETTINGS
+
+CONTROL = 3
+"""The template's descriptor for Town's orders."""
+
+
+def begin() -> None:
+    role, _, log = os.environ.pop("TOWN_WARM").partition(":")
+    if not _is_the_command():
+        return
+    if role == "learn":
+        imports.listeners.append(_Log(log).note)
+    else:
+        _serve_as_template(log)
+
+
+def _is_the_command() -> bool:
+    """Any other wrapper may do work of its own, which a forked trial would miss."""
+    leader = os.getsid(0)
+    with open(f"/proc/{leader}/comm") as file:
+        return leader == os.getpid() or (leader == os.getppid() and file.read() == "uv\n")
+
+
+def _library(name: str) -> str | None:
+    """Where a top-level module is, unless it is the agent's own code."""
+    spec = PathFinder.find_spec(name)
+    place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), ""))
+    return (
+        place if place and ("-packages/" in place or place.startswith(os.path.dirname(os.__file__))) else None
+    )
+
+
+class _Log:
+    def __init__(self, path: str) -> None:
+        self._file = open(path, "w", buffering=1)  # noqa: SIM115 - for the life of the process
+        self._env = dict(os.environ)
+        self._libraries: dict[str, str | None] = {}
+
+    def note(self, name: str) -> None:
+        top, changed = name.partition(".")[0], {}
+        if top not in self._libraries:
+            self._libraries[top] = _library(top)
+            # A library may read a variable that the agent set just before importing it.
+            changed = dict(os.environ.items() - self._env.items())
+            self._env.update(changed)
+        self._file.write(json.dumps([name, self._libraries[top], changed]) + "\n")
+
+
+def _serve_as_template(log: str) -> None:
+    from . import linux
+
+    town, given = socket.socket(fileno=CONTROL), dict(os.environ)
+    before = _held()
+    _import_all(log)
+    if extra := [what for what, count in _held().items() if count > before[what]]:
+        send(town, {"error": f"importing its libraries leaves {extra[0]}"})
+        os._exit(0)
+    generators = [it for it in gc.get_objects() if type(it) is random.Random]
+    gc.freeze()
+    send(town, {})
+
+    def enter_pids(_order: Order, descriptors: list[int]) -> bool:
+        linux.call("setns", descriptors[-4], 0)  # It takes effect in the next child.
+        return True
+
+    order, descriptors = serve(town, enter_pids)
+    for namespace in descriptors[-3:]:
+        linux.call("setns", namespace, 0)
+    for namespace in descriptors[-4:]:
+        os.close(namespace)
+    linux.give_up_power()
+    become_agent(order, descriptors[:-4])
+    os.environ.update(order["env"].items() - given.items() - {("PATH", order["env"].get("PATH"))})
+    SETTINGS.update(json.loads(os.environ["TOWN_SEAL"]))
+    sys.argv[:] = [word.replace(*order["nonces"]) for word in sys.argv]
+    for generator in generators:
+        generator.seed()
+    if numpy := sys.modules.get("numpy.random"):
+        numpy.seed()
+
+
+def _import_all(log: str) -> None:
+    places: dict[str, str | None] = {}
+    # `python -m` runs its module afresh, and a `__main__` would run now.
+    words = getattr(sys, "orig_argv", [])
+    skipped = words[words.index("-m") + 1] if "-m" in words[:-1] else ""
+    with open(log) as file:
+        for name, place, changed in map(json.loads, file):
+            os.environ.update(changed)
+            top = name.partition(".")[0]
+            if top not in places:
+                places[top] = _library(top)
+            if place and place == places[top] and name != skipped and not name.endswith("__main__"):
+                with suppress(Exception):  # The clean run may have tried it in vain too.
+                    importlib.import_module(name)
+
+
+def _held() -> dict[str, int]:
+    """What a fork would lose, or share between trials."""
+    return {"a thread": len(os.listdir("/proc/self/task")), "a file open": len(os.listdir("/proc/self/fd"))}

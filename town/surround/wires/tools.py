@@ -1,0 +1,32 @@
+"""What is true of a call to a tool, whichever protocol carries it."""
+
+import re
+from collections.abc import Mapping
+
+from protocol.canonical import fingerprint
+from protocol.records import Json
+from town.evidence.expectations import Expectation, Rule
+from town.surround.profile import Tool
+
+_USUAL_KEYS = re.compile(
+    r"idempoten|^paypal-request-id$|^repeatability-request-id$|client_?(request_?)?token$", re.I
+)
+
+
+def key_of(tool: Tool, arguments: Json, headers: Mapping[str, str], *, guess: bool) -> str | None:
+    """A digest of its idempotency key. With `guess`, the usual names count, unless it has its own."""
+    if name := tool.idempotency_key:
+        key = arguments.get(name) or headers.get(name.lower())
+    elif guess and name is None:
+        key = next(
+            (value for word, value in {**headers, **arguments}.items() if _USUAL_KEYS.search(word)), None
+        )
+    else:
+        key = None
+    return fingerprint(key) if key else None
+
+
+def problem_with(name: str, tool: Tool, arguments: Json) -> str:
+    given = [word for word in tool.arguments if word in tool.required or arguments.get(word) is not None]
+    shape = Expectation({word: Rule(type=tool.arguments[word]) for word in given})
+    return next((f"{name} needs {it.expected}, and got {it.seen}." for it in shape.mismatches(arguments)), "")
