@@ -7,7 +7,10 @@ from pathlib import Path
 
 from bench.measure import TOWN, Figure, command_seconds, median_of, seconds
 from tests.surround.corpus import PROFILE, connector
-from town.surround import Fault, Trial, load_plan, run_trial, single_faults
+from town.surround.faults import Fault
+from town.surround.plan import load_plan
+from town.surround.reference import single_faults
+from town.surround.runner import Trial, run_trial
 
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "surround" / "refunds"
 

@@ -68,6 +68,7 @@ class SurroundSubject(Subject):
             run.stages,
             [stage for stage in run.stages if stage.status == "failed"],
             symptoms=list(self._symptoms(run)),
+            fired=msgspec.to_builtins([fault for _, fault in run.history.fired]),
             bundle=run.bundle and run.bundle.path.name,
             openings=msgspec.to_builtins(single_faults(run.history)) if trial.observe else [],
         )
