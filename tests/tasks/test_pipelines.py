@@ -4,8 +4,9 @@ import pytest
 import trio
 
 from protocol import pools as p
+from protocol.atl import DEFAULT_LIMITS
 from tests.tasks.nodes import LOAD, Fetcher, gather, open_node, refused, until
-from town import RunTask, TaskClient, TaskFunction, TryLater, run_pipeline
+from town import Refused, RunTask, TaskClient, TaskFunction, TryLater, run_pipeline
 from town.agents import pipeline
 from town.agents.clients import Unreachable
 
@@ -96,6 +97,35 @@ async def test_a_model_writes_a_jobs_function_once():
         assert (await town.usage()).llm_calls == 1
         assert list((await town.read_agent("analyst")).functions) == ["value_it"]
         assert [it.facts for it in await town.agents()] == [0] * len(await town.agents())
+
+
+async def test_a_model_that_cannot_write_the_function_is_not_paid_to_fail_for_every_task():
+    tasks = [RunTask("value_it", task_id=f"{n}", args=["Nobody"], kind="valuation") for n in range(50)]
+    async with open_node() as node:
+        town = await node.tenant()
+        with refused("task_failed") as caught:
+            await run_pipeline(town, tasks, pool_id="p", workers=1)
+        assert "the rest stay open" in caught.value.reason
+        assert ((await town.usage()).llm_calls, (await town.progress("p")).open) == (3, 48)
+
+
+async def test_any_value_that_a_task_can_give_is_kept():
+    nested = "fn get(uri):\n  Q it = []\n  for n in range(DEPTH):\n    Q it = [it]\n  D it"
+    sources = [
+        nested.replace("DEPTH", f"{depth}")
+        for depth in range(DEFAULT_LIMITS.nesting - 2, DEFAULT_LIMITS.nesting + 2)
+    ]
+    sources += [
+        f"fn get(uri):\n  D {value}"
+        for value in (f"2 ** {DEFAULT_LIMITS.integer_bits - 2}", "None", "1e308", "'x' * 900000")
+    ]
+    async with open_node() as node:
+        town = await node.tenant()
+        tasks = [RunTask("get", task_id=f"{n}", args=[0], source=source) for n, source in enumerate(sources)]
+        done = await run_pipeline(town, tasks, attempts=1)
+        direct = await gather(town.run("a", "get", [0], source=source) for source in sources)
+    assert done.values == {f"{n}": it.value for n, it in enumerate(direct) if not isinstance(it, Refused)}
+    assert len(done.values) >= 5
 
 
 async def test_workers_on_two_nodes_share_a_job():

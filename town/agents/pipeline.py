@@ -58,7 +58,7 @@ def run_pipeline(
     """Run every task, until each is done or parked. Await it, unless the client is a blocking one.
 
     Called again with the same `pool_id`, it does only what is left or failed. Raises `Refused` or
-    `Unreachable`, but never for a task's failure.
+    `Unreachable`, but not for one task's failure.
     """
     return town.on_trio(partial(_run_pipeline, tasks=tasks, **options))
 

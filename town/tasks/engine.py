@@ -1,5 +1,6 @@
 """Running a job to the point where its answers are true in the store."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -31,7 +32,10 @@ class Engine:
         self.observers: list[Observer] = []
         self._slots = Kept[tuple[str, str], AgentSlot](AgentSlot)
         self._places = Places(shop.limits.parallel_agents)
+        self.failed_drafts = Kept[tuple[str, str], Counter[str]](Counter)
+        """For each identity and agent, how often a model has lately failed to write each queued function."""
         nursery.start_soon(self._slots.forget_the_idle)
+        nursery.start_soon(self.failed_drafts.forget_the_idle)
 
     @property
     def agents_in_memory(self) -> int:

@@ -96,7 +96,8 @@ class Loader:
             stand_in.ttl_s = held.ttl_s
         run = self._sandbox.start(stand_in, call, timeout_s, since_s)
         outcome = await self._sandbox.finish(run, partial(self.fetch, stand_in, task.ttl_s))
-        if task.isolated and outcome.change and (new := _shareable(outcome.change)):
+        # What rests on a fetch that failed only for now must not stand for every task.
+        if task.isolated and outcome.change and not self._setbacks and (new := _shareable(outcome.change)):
             await self.pool.merge(Offer(new, []))
         return outcome
 

@@ -2,8 +2,10 @@
 
 from functools import partial
 from time import monotonic
+from typing import Any
 
 import trio
+from msgspec import structs
 
 from actors import open_background
 from protocol import pools as p
@@ -19,6 +21,8 @@ from town.tasks.places import Turn
 from town.tasks.pools import Pool
 from town.tasks.sandbox import messages
 from town.tasks.sandbox.state import AgentState
+
+AUTHORING_FAILURES_MAX = 3
 
 _TASKS_OWN_FAILURES = ("task_failed", "model_failed", "spend_cap_reached", "invalid_request")
 
@@ -87,31 +91,22 @@ class _Shift:
         return finished or self._refusal is not None or trio.current_time() >= self._ends_at
 
     async def _run(self, assignment: p.Assignment, loader: Loader, turn: Turn) -> Answer:
-        function = assignment.function
-        assert function is not None
+        assert assignment.function is not None
+        function: dict[str, Any] = structs.asdict(assignment.function) | {
+            "agent": assignment.function.agent or self._request.agent
+        }
         task = t.RunTask(
-            function.fn_name,
-            function.agent or self._request.agent,
-            assignment.task_id,
-            assignment.args,
-            function.source,
-            list(function.arg_names),
-            function.kind,
-            function.description,
-            self._pool.pool_id,
-            function.timeout_s,
-            function.ttl_s,
+            **function,
+            task_id=assignment.task_id,
+            args=assignment.args,
+            pool_id=self._pool.pool_id,
             isolated=True,
         )
         lender = await self._agent(task.agent) if task.source is None else None
         if lender and task.fn_name not in lender.functions:
-            self._agents.pop(task.agent, None)
-            (answer,) = await self._engine.run(Job(self._identity, [task], monotonic()))
-            return answer
-        signer, timeout_s = (
-            await self._agent(self._request.agent),
-            self._engine.shop.limits.timeout_s(task.timeout_s),
-        )
+            return await self._author(task)
+        signer = await self._agent(self._request.agent)
+        timeout_s = self._engine.shop.limits.timeout_s(task.timeout_s)
         call = messages.Call(task.fn_name, task.args, task.source, False)
         await turn.take_within(float("inf"))
         try:
@@ -126,19 +121,31 @@ class _Shift:
             return refusal
         return t.TaskResult(task.task_id, outcome.json, outcome.conf or "x")
 
+    async def _author(self, task: t.RunTask) -> Answer:
+        """Raises `Refused` if the model keeps failing, or each task of a long queue would pay it to."""
+        self._agents.pop(task.agent, None)
+        with self._engine.failed_drafts.using((self._identity, task.agent)) as failures:
+            (answer,) = await self._engine.run(Job(self._identity, [task], monotonic()))
+            if isinstance(answer, Refused) and (
+                answer.code == "model_failed" or answer.fields.get("llm_calls")
+            ):
+                failures[task.fn_name] += 1
+                if failures[task.fn_name] >= AUTHORING_FAILURES_MAX:
+                    del failures[task.fn_name]
+                    reason = f"The model's {task.fn_name} failed for several tasks, so the rest stay open."
+                    raise Refused(answer.code, f"{reason} {answer.reason}", **answer.fields)
+        return answer
+
     async def _settle(self, task: p.Assignment, answer: Answer) -> None:
         """Post how a task ended. The next claim follows at once, and so shares its write."""
-        held, courier = (
-            (self._pool.pool_id, task.task_id, self._request.agent, task.fence),
-            self._pool.courier,
-        )
+        held = self._pool.pool_id, task.task_id, self._request.agent, task.fence
+        courier = self._pool.courier
         if isinstance(answer, t.TaskResult):
             call, size = calls.COMPLETE.call(t.CompleteTask(*held, answer.value)), len(answer.value)
         elif answer.fields.get("throttled"):
             # The source was never asked, so this was no attempt. The next task would fare no better.
-            await courier.ask(
-                call := self._release(task.task_id, task.fence), partial(self._note_end, task, call)
-            )
+            call = self._release(task.task_id, task.fence)
+            await courier.ask(call, partial(self._note_end, task, call))
             await trio.sleep_until(min(trio.current_time() + answer.fields["retry_after_s"], self._ends_at))
             return
         elif answer.code in _TASKS_OWN_FAILURES:
