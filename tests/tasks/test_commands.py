@@ -113,7 +113,12 @@ def test_a_whole_job_needs_no_daemon(key, tmp_path):
     atp("join", atp("invite", *pool).strip(), *pool, *guest)
     assert json.loads(atp("pools", "--json", *guest))["pools"][0]["pool_id"] == "p"
     assert "guest" not in atp("dismiss", "guest", *pool)
-    for wrong, cause in [(b"", "no tasks"), (b'["a"]', "one object"), ("a".encode("utf-16"), "UTF-8")]:
+    for wrong, cause in [
+        (b"", "no tasks"),
+        (b'["a"]', "one object"),
+        (b'// ids\n{"a": []}', "JSON"),
+        ("a".encode("utf-16"), "UTF-8"),
+    ]:
         source.write_bytes(wrong)
         with pytest.raises(InputError, match=cause):
             atp("add", source, *pool)

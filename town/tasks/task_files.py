@@ -1,5 +1,6 @@
 """A file of tasks to queue."""
 
+import re
 from typing import Any, BinaryIO
 
 from town.base.errors import InputError
@@ -17,7 +18,8 @@ def read_tasks(file: BinaryIO) -> dict[str, list[Any]]:
         text = "\0"
     if "\0" in text:
         raise InputError(f"{file.name}: the file is not UTF-8 text. Save it as UTF-8.")
-    tasks = _from_json(text, file.name) if text.startswith(("{", "[")) else _from_lines(text)
+    # JSON after a comment or in a fence is refused as JSON, and not taken for a list of odd ids.
+    tasks = _from_json(text, file.name) if re.search(r"^[{\[]", text, re.MULTILINE) else _from_lines(text)
     if not tasks:
         raise InputError(f"{file.name}: there are no tasks in it.")
     return tasks
