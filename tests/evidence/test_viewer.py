@@ -122,10 +122,12 @@ def test_a_surrounded_agents_tools_and_model_get_lanes(view):
     expect(page.locator("#rows .fault .mark")).to_have_text("lose_reply")
 
 
-def test_a_request_comes_before_the_calls_that_it_causes_and_an_answer_is_one(view):
-    page = view(GOLDEN / "town-surround-1")
-    labels = page.locator("#rows .arrow b").all_inner_texts()
-    assert labels[:3] == ["agent card", "first-1", "call 1"]
+@pytest.mark.parametrize(
+    ("version", "arrows"), [(1, ["agent card", "first-1", "call 1"]), (2, ["first", "call 1", "call 1"])]
+)
+def test_a_request_comes_before_the_calls_that_it_causes_and_an_answer_is_one(view, version, arrows):
+    page = view(GOLDEN / f"town-surround-{version}")
+    assert page.locator("#rows .arrow b").all_inner_texts()[:3] == arrows
     assert not any("no answer" in label for label in page.locator("#rows b").all_inner_texts())
 
 

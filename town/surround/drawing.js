@@ -1,12 +1,34 @@
-// How the viewer draws what a surrounded agent calls: each tool, and the model, has a lane.
+// How the viewer draws a surrounded agent: each tool that it calls, and the model, has a lane.
 
-const called = (e) => ({ from: e.subject, to: e.detail.to, label: `call ${e.detail.nth}` });
+// Calls are numbered only where a fault could aim at them.
+const called = ({ subject, detail: { to, nth, problem } }) =>
+  ({ from: subject, to, label: nth ? `call ${nth}` : "call", amiss: Boolean(problem) });
+const onAgent = (label, more) => (e) => ({ on: e.subject, label, ...more });
+
+function received(e) {
+  const { status } = e.detail;
+  if (["silence", "runaway"].includes(status)) return { on: e.observer, label: "no answer", amiss: true };
+  const more = { lost: status === "lost", amiss: ["error", "forgotten"].includes(status) };
+  return answered(e, status === "ok" ? "answer" : status, more);
+}
 
 Object.assign(drawing.shapes, {
+  // Only the first evaluator's runs have a `step`, and no event for a request.
+  send_message: (e) => (e.detail.step ? asked(e, e.detail.step) : { on: e.observer }),
+  request_sent: (e) => asked(e, e.detail.attempt > 1 ? `${e.detail.request}, try ${e.detail.attempt}` : e.detail.request),
+  request_accepted: (e) => answered(e, "accepted", { minor: true }),
+  answer_received: received,
+  cancel_accepted: (e) => asked(e, "cancel"),
+  cancel_refused: (e) => ({ ...asked(e, "cancel"), lost: true }),
+
   model_called: called,
+  model_answered: () => ({ on: "model", label: "answers" }),
   tool_called: called,
   tool_replayed: (e) => ({ on: e.detail.tool, label: "same key, no effect" }),
   effect_committed: (e) => ({ on: e.detail.tool, label: "took effect" }),
-  fault_fired: (e) => ({ on: e.detail.fault?.at ?? e.subject, label: e.detail.fault?.action }),
-  agent_killed: (e) => ({ on: e.subject, label: "killed", opens: "down" }),
+  fault_fired: (e) => ({ on: e.detail.fault?.at || e.subject, label: e.detail.fault?.action }),
+
+  agent_ready: onAgent("ready", { closes: "down" }),
+  agent_killed: onAgent("killed", { opens: "down" }),
+  agent_failed: onAgent("failed", { opens: "down" }),
 });

@@ -47,7 +47,7 @@ const NOISE = /fingerprint|digest|fence|signature|_public$|expires_at|^nonces?_|
 // The event in a line. Opening the row shows all of it.
 function gist(event) {
   const entries = Object.entries(event.detail).filter(([key]) => !NOISE.test(key));
-  const isWanted = ([key]) => ["failure", "parts", "body", "note", "arguments"].includes(key);
+  const isWanted = ([key]) => ["failure", "parts", "body", "note", "arguments", "content", "text"].includes(key);
   const parts = [...entries.filter(isWanted), ...entries.filter((entry) => !isWanted(entry))];
   const subject = drawing.showsSubject && event.subject !== event.run_id ? [event.subject] : [];
   return [...subject, ...parts.map(([key, value]) => `${key}: ${text(value?.[0]?.text ?? value)}`)].join("  ·  ").slice(0, 300);
