@@ -5,9 +5,17 @@ import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from msgspec.structs import replace
+
 from protocol import mailbox as m
+from protocol.operations import runs
 from tests.daemon.rig import ack_of, order
 from town.agents.clients import Keys, connect
+from town.coordinator.runs.evidence import Evidence
+from town.track.daemon import open_run_daemon
+from town.track.gate import DaemonPlan
+from town.track.loading import find_profile
+from town.track.profile import BoundaryFault
 
 
 def claim_many(seat, **request):
@@ -65,3 +73,20 @@ async def test_the_http_client_takes_a_window_at_once(run):
     async with connect(run.url, Keys(run.run_id), "http") as client:
         await client.join(m.Join("seller", run.tokens["seller"]))
         assert [len(await client.receive(3)) for _ in range(2)] == [3, 2]
+
+
+async def test_on_the_track_each_ack_and_claim_of_a_batch_is_a_boundary(tmp_path):
+    faults = [BoundaryFault("lose_reply", at, nth=2, participant="seller") for at in ("ack", "claim")]
+    profile, run_id = replace(find_profile("quote-clean").profile, faults=faults), "run-0123456789ab"
+    async with open_run_daemon(DaemonPlan(run_id, profile, tmp_path / "town.db", {}, True)) as daemon:
+        created = await daemon.create_run(m.CreateRun({"name": "p", "roles": {"seller": "seller"}}))
+        await daemon.serve_http()
+        async with connect(daemon.url, Keys(run_id), "http") as seller:
+            await seller.join(m.Join("seller", created.join_tokens["seller"]))
+            await seller.call(runs.SEND_MANY, m.SendMany([m.Send(key, "seller", "k", {}) for key in "abcd"]))
+            acks = [m.Ack(claim.message_id, claim.fence, "processed") for claim in await seller.receive(2)]
+            answer = await seller.call(runs.CLAIM_MANY, m.ClaimMany(1, acks=acks))
+        events = [event async for events, _ in Evidence(daemon.scopes.store, run_id) for event in events]
+    assert (answer.refused, [claim.message_id for claim in answer.claims]) == ({}, ["d"])
+    assert [event.detail["at"] for event in events if event.kind == "fault_injected"] == ["ack", "claim"]
+    assert [event.subject for event in events if event.kind == "ack_recorded"] == ["a", "b"]

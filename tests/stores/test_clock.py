@@ -83,3 +83,12 @@ async def test_a_key_is_not_locked_out_and_gains_no_spending_money(new_address, 
         assert await draw() == 10
         with pytest.raises(Refused, match="spend cap"):
             await reserve()
+
+
+async def test_a_nodes_stale_reading_of_the_clock_is_no_step(server):
+    async with open_node(server.url()) as node:
+        await node.add("before")
+        node.store._follower.clock_offset_s -= DAY_S
+        await node.add("after")
+        logged = [type(fact) async for _, facts in Reader(node.store, Notebook, "a") for fact in facts]
+    assert logged == [Notebook.fact_type] * 2

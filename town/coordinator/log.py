@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import logging
 import math
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,6 +14,7 @@ import msgspec
 import trio
 
 from protocol.envelopes import encode
+from town.coordinator.clock import ScopeClock
 from town.coordinator.machine import ClockSetBack, Machine
 from town.coordinator.snapshots import encode_snapshot, restore_snapshot
 from town.coordinator.stores import Damaged, Store, StoreError, Trimmed, is_last_page
@@ -36,8 +36,6 @@ _SHARED_FOR_S = 10.0
 _TICKET_TRIES = 8
 _BYTES_BETWEEN_CHECKPOINTS = 64 << 10
 _NAME_LENGTH_MAX = 256
-# Nodes differ a little on the store's time. A scope's own time waits out so small a step.
-_CLOCK_SLACK_S = 1.0
 # Erasing rewrites the whole state. Where that is large, deletions that come close together share the work.
 _ERASED_AT_ONCE_BYTES = 1 << 20
 _ERASE_EVERY_S = 20.0
@@ -128,14 +126,13 @@ class Replica(Generic[M]):
         self.machine = machine
         self._store = store
         self._tail = Reader(store, type(machine), machine.name, seq)
+        self.clock = ScopeClock(store, machine, self._tail.scope)
         self._snapshot_seq = seq
         self._snapshot_bytes = self._most_bytes = snapshot_bytes
         self._turns = Turns()
         self._ticket = 0
         self._shared_until = -math.inf
         self._in_doubt = False
-        self._timed_at = time.monotonic()
-        """When the machine was last told the time."""
         self._holds_deleted_data = False
         self._erased_at = -math.inf
 
@@ -192,21 +189,11 @@ class Replica(Generic[M]):
                     self.note_other_writer()
                 return changed
 
-    async def check_clock(self) -> None:
-        """Before a batch. What looks like a step of the store's clock may be only an old reading."""
-        if abs(self._clock_step_s()) > _CLOCK_SLACK_S:
-            await self._store.read_clock()
-
     def begin_batch(self) -> None:
         """Tell the machine where and when it is, and let it record what has fallen due."""
-        machine, step_s = self.machine, self._clock_step_s()
-        machine.on_entry(self.seq + 1)
-        if step_s < -_CLOCK_SLACK_S:
-            machine.record(ClockSetBack(-step_s))
-            logger.warning("the clock was set back by %.0f s, and %s follows it", -step_s, self._tail.scope)
-            machine.now = -math.inf
-        machine.now, self._timed_at = max(machine.now, self._store.now()), time.monotonic()
-        machine.on_time()
+        self.machine.on_entry(self.seq + 1)
+        self.clock.tick()
+        self.machine.on_time()
 
     async def recall(self, numbers: set[int]) -> None:
         machine = self.machine
@@ -331,15 +318,9 @@ class Replica(Generic[M]):
         least = SNAPSHOT_AFTER_BYTES * (_HISTORY_FACTOR if self.machine.keeps_history else 1)
         return tail_bytes > max(least, self._snapshot_bytes)
 
-    def _clock_step_s(self) -> float:
-        """How far the store's time is from where the machine's would be by now."""
-        return self._store.now() - self.machine.now - (time.monotonic() - self._timed_at)
-
     def _replay(self, entry: Entry[Any]) -> None:
         machine = self.machine
-        set_back = type(entry.facts[0]) is ClockSetBack
-        machine.now = entry.at if set_back else max(machine.now, entry.at)
-        self._timed_at = time.monotonic()
+        self.clock.follow(entry.at, entry.facts)
         machine.on_entry(self.seq)
         for fact in entry.facts:
             fact.apply(machine.state, entry.at)

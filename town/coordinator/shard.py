@@ -118,7 +118,7 @@ class Shard(BatchActor[Request, list[Reply]]):
                 if again:
                     # Another writer may have brought what any of the waiting calls wants.
                     in_hand[:] = dict.fromkeys([*self._take_waiting(), *in_hand])
-                await replica.check_clock()
+                await replica.clock.check()
                 answers = await self._decide_in_turn(replica, in_hand, lost)
                 if answers is None:
                     await replica.take_turn()

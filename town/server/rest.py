@@ -39,7 +39,10 @@ async def serve_call(
     assert route is not None
     caller = caller_of(headers, path.pop("run_id", ""))
     try:
-        if operation.request_bytes_max > ENVELOPE_BYTES_MAX:
+        if (
+            min(operation.request_bytes_max, float(headers.get(b"content-length", "inf")))
+            > ENVELOPE_BYTES_MAX
+        ):
             await dispatcher.recognise(caller, operation)
         body = await _receive_body(operation, headers, receive)
         call = _call_of(operation, route, body, path, scope["query_string"])

@@ -108,6 +108,10 @@ class _Connection(TCPServer):
         if not self.is_idle:  # An app may read the end of a request that it has answered.
             self._server.spare.pop(self, None)
 
+    def note_progress(self) -> None:
+        if self in self._server.spare:
+            self.become_spare()
+
     def stay_while_there_is_room(self) -> None:
         if self in self._server.spare:
             self._server.spare[self] = math.inf
@@ -142,7 +146,9 @@ def _watching(app: App) -> App:
             event = await receive()
             if event["type"] == "websocket.connect":
                 connection.stay_while_there_is_room()
-            elif not (event.get("more_body") or event["type"].endswith("disconnect")):
+            elif event.get("more_body"):
+                connection.note_progress()
+            elif not event["type"].endswith("disconnect"):
                 connection.become_busy()
             return event
 

@@ -49,7 +49,8 @@ class Follower:
                 for scope, seq in (await self._driver.heads(watched)).items():
                     self.heard(scope, seq)
 
-    async def set_clock(self) -> None:
+    async def set_clock(self) -> bool:
+        """Whether the answer came promptly."""
         asked_at = time.monotonic()
         async with asyncio.timeout(self._address.timeout_s):
             server_time = await self._driver.time()
@@ -57,6 +58,7 @@ class Follower:
         prompt = answered_at - asked_at < _CLOCK_ERROR_S_MAX
         if server_time is not None and (prompt or self.clock_offset_s is None):
             self.clock_offset_s = server_time - answered_at
+        return prompt
 
     async def _listen(self) -> None:
         """Where a server refuses wake-ups, this comes down to polling."""

@@ -44,7 +44,7 @@ class _Append:
 
 
 class Store:
-    """Entries are numbered from 1, with no gaps. Every method may raise `StoreError`, and none hangs."""
+    """Entries are numbered from 1, with no gaps. Any method may raise `StoreError`."""
 
     def __init__(self, address: Address, driver: Driver, bridge: Bridge) -> None:
         self.address = address
@@ -64,10 +64,9 @@ class Store:
         offset_s = self._follower.clock_offset_s
         return time.time() if offset_s is None else time.monotonic() + offset_s
 
-    async def read_clock(self) -> None:
-        """Ask the server for the time, which is otherwise done once a second."""
-        if self._follower.clock_offset_s is not None:
-            await self._run(self._follower.set_clock())
+    async def read_clock(self) -> bool:
+        """Ask the server for the time, as is done each second anyway. False if it was too slow to trust."""
+        return self._follower.clock_offset_s is None or await self._run(self._follower.set_clock())
 
     async def probe(self) -> None:
         """Raises `StoreError` unless the store takes a write. A full disk may still take a small one."""
