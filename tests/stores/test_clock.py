@@ -7,8 +7,9 @@ from protocol import mailbox as m
 from protocol import tasks as t
 from protocol.operations import Nothing, runs, tasks
 from protocol.refusals import Refused
-from tests.stores.nodes import open_node
+from tests.stores.nodes import Notebook, open_node
 from town.coordinator import spend
+from town.coordinator.log import Reader
 from town.coordinator.pools.calls import Member
 from town.coordinator.pools.machine import PoolMachine
 from town.coordinator.runs.admission import hash_secret

@@ -20,7 +20,8 @@ Q = TypeVar("Q", bound=Struct)
 A = TypeVar("A")
 M = TypeVar("M", bound=Machine[Any])
 
-_BATCH_DEADLINE_S = 120.0
+# A batch may begin by loading its scope, from the whole of a long log.
+_BATCH_DEADLINE_S = 600.0
 _TRIES = 3
 # Decoding facts runs Python code for each, so on a thread it lets other callers in.
 _DECODED_IN_PLACE_BYTES_MAX = 1 << 20
