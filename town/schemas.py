@@ -18,6 +18,7 @@ _PROFILES = {
 _SHAPES = {
     **{name: mode.profile for name, mode in _PROFILES.items()},
     "path-baseline": "town.path.baseline:BaselineFile",
+    "recording": "town.surround.recording.format:Recording",
     "campaign-plan": "town.explore.plan:Plan",
     "campaign-trial": "town.explore.record:Row",
     "campaign-summary": "town.explore.rates:Summary",

@@ -25,6 +25,7 @@ _NAMES = (
     "observe",
     "tool",
     "openapi",
+    "recording",
     "unsealed",
 )
 
@@ -47,6 +48,7 @@ agent_options = stacked(
     click.option("--observe", multiple=True, metavar="FILE[:SQL]", help="Count effects in its SQLite file."),
     click.option("--tool", multiple=True, metavar="NAME", help="Have the model call only these tools."),
     click.option("--openapi", metavar="FILE", help="Answer for its services as this document says."),
+    click.option("--recording", metavar="FILE", help="Answer as this recording, or HAR file, does."),
     click.option("--unsealed", is_flag=True, help="Run it even where no seal can hold it."),
 )
 
@@ -83,6 +85,7 @@ def take_overrides(options: dict[str, Any]) -> None:
         },
         "improvise": list(given.get("tool", ())),
         "openapi": given.get("openapi") and os.path.abspath(given["openapi"]),
+        "recording": given.get("recording") and os.path.abspath(given["recording"]),
         "seal": "unsealed" in given and "none",
     }
     options["overrides"] = {key: value for key, value in keys.items() if value}

@@ -25,7 +25,7 @@ from town.surround.responders.services import Services
 from town.surround.schedule import Schedule
 from town.surround.seal.clock import Clock
 from town.surround.wires.call import Call
-from town.surround.wires.messages import Refusal, Response
+from town.surround.wires.messages import Refusal, Request, Response
 from town.surround.wires.models.wire import tokens_said
 
 CALLS_MAX = 2000
@@ -82,6 +82,12 @@ class Boundary:
 
     def is_an_id(self, text: str) -> bool:
         return any(nonce in text for nonce in self.nonces.values())
+
+    def nonce_of(self, request: Request) -> str:
+        """The one that it holds, or else that of the request in progress."""
+        content = f"{request.path}?{request.query}".encode(errors="replace") + request.body
+        held = (it for it in (self.nonces[self.request], *self.nonces.values()) if it.encode() in content)
+        return next(held, self.nonces[self.request])
 
     def lose_services(self, *, for_good: bool) -> None:
         self.services_up = not for_good

@@ -14,6 +14,7 @@ from town.surround.faults import HANDSHAKES
 from town.surround.history import History
 from town.surround.plan import Plan
 from town.surround.profile import Tool, is_route
+from town.surround.recording.format import Recording
 from town.surround.reference import background_of
 from town.surround.session import Session
 
@@ -25,7 +26,8 @@ def notes_on(session: Session) -> list[str]:
     """Their secrets are removed."""
     if session.clean is None:
         return []
-    notes = [session.seal.description, *_assumed(session), *_unseen(session), *_about_time(session)]
+    notes = [session.seal.description, *_assumed(session), *_replayed(session)]
+    notes += [*_unseen(session), *_about_time(session)]
     return [session.clean.redactor.text(note) for note in notes]
 
 
@@ -51,7 +53,8 @@ def _routes(history: History) -> dict[str, bool]:
 def _assumed(session: Session) -> Iterator[str]:
     assert session.clean is not None
     history, profile = session.clean.history, session.plan.profile
-    if history.first("model_called") and not profile.model:
+    recording = session.plan.library.recording if session.plan.library else Recording(1)
+    if history.first("model_called") and not (profile.model or recording.model):
         called = {name for it in history.of("model_answered") for name in it.detail["calls"]}
         yield (
             f"The model was improvised. It called {_some(called)}."
@@ -71,12 +74,24 @@ def _assumed(session: Session) -> Iterator[str]:
             yield f"Played, and taken as {words}: {_some(places)}."
     if session.guessed:
         yield f"The agent needed {_some(set(session.guessed))} in a reply, so Town made that up. See returns."
-    if any(it.detail["via"] == "mcp" for it in history.of("tool_called")) and all(
-        map(is_route, profile.tools)
-    ):
+    is_described = recording.mcp or not all(map(is_route, profile.tools))
+    if any(it.detail["via"] == "mcp" for it in history.of("tool_called")) and not is_described:
         yield "Its MCP server was played with tools that change nothing. Declare the real ones under tools."
     if background := background_of(history):
         yield f"It calls {_some(set(background))} without end, so those calls were not judged."
+
+
+def _replayed(session: Session) -> Iterator[str]:
+    if (library := session.plan.library) is None:
+        return
+    if library.missed:
+        yield f"The recording has no answer to some calls to {_some(library.missed)}, so Town improvised."
+    if library.stale:
+        stale = _some(library.stale)
+        yield f"The recording shows {stale} only before an effect, so it never changed. See returns_after."
+    stated = {name for name, it in session.plan.profile.tools.items() if it.effect is not None}
+    if unsaid := library.unannotated - stated:
+        yield f"Not judged: the MCP server does not say what {_some(unsaid)} may change. See effect."
 
 
 def _unseen(session: Session) -> Iterator[str]:

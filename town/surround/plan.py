@@ -29,6 +29,8 @@ from town.surround.environment import PLACEHOLDERS, PLACES, secrets_around
 from town.surround.faults import HANDSHAKES, MODEL, Fault
 from town.surround.history import AGENT
 from town.surround.profile import SurroundProfile, is_route
+from town.surround.recording.library import Library, load_library
+from town.surround.recording.tape import Tape
 
 _VARIABLE = re.compile(r"[^=\x00]+")
 
@@ -42,6 +44,10 @@ class Plan:
     directory: Path
     timeout_s: float | None = None
     openapi: Json | None = field(default=None, repr=False)
+    library: Library | None = field(default=None, repr=False)
+    """The profile's recording."""
+    tape: Tape | None = field(default=None, repr=False)
+    """Only for `town record`: the agent then has its real keys and services."""
 
     @property
     def argv(self) -> list[str]:
@@ -82,8 +88,8 @@ class Plan:
         home = self.file.absolute().parent if self.file else self.directory
         if self.profile.command:
             whole["directory"] = os.path.relpath((home / self.profile.directory).resolve(), folder.resolve())
-        if self.profile.openapi:
-            whole["openapi"] = os.path.relpath((home / self.profile.openapi).resolve(), folder.resolve())
+        for key in whole.keys() & {"openapi", "recording"}:
+            whole[key] = os.path.relpath((home / whole[key]).resolve(), folder.resolve())
         for name, value in whole.get("env", {}).items():
             if is_secret(name, str(value)) and not str(value).startswith("$"):
                 whole["env"][name] = f"${name}" if name.isupper() else PLACEHOLDER
@@ -130,7 +136,7 @@ def load_plan(
     openapi = load_document(home / profile.openapi).value if profile.openapi else None
     plan = Plan(msgspec.structs.replace(profile, name=name), file, command, directory, timeout_s, openapi)
     require_program(plan.argv)
-    return plan
+    return replace(plan, library=load_library(home / profile.recording)) if profile.recording else plan
 
 
 def _profile_of(document: Document | None, overrides: Json) -> SurroundProfile:

@@ -9,7 +9,7 @@ from functools import partial
 import trio
 
 from actors import Notice, Policy, open_background, open_supervisor
-from town.base.programs import Output
+from town.base.programs import Output, users_environment
 from town.base.redaction import Redactor
 from town.surround import environment, stdio
 from town.surround.agent import Agent, Died
@@ -21,6 +21,8 @@ from town.surround.history import Recorder, Reference
 from town.surround.observer import Observer
 from town.surround.plan import Plan
 from town.surround.responders.model import Memory, Model
+from town.surround.responders.recorded import Playbacks
+from town.surround.responders.recorded_model import RecordedModel
 from town.surround.responders.services import Services
 from town.surround.seal import Process, Sandbox
 from town.surround.seal.environment import sealed_environment
@@ -62,7 +64,8 @@ def places_in(sandbox: Sandbox, request: str, nonce: str) -> dict[str, str]:
 
 def launch_in(sandbox: Sandbox, plan: Plan, request: str, nonce: str) -> Launch:
     profile, places = plan.profile, places_in(sandbox, request, nonce)
-    env = environment.inherited(profile, plan.directory) | environment.declared(profile, places)
+    env = users_environment() if plan.tape else environment.inherited(profile, plan.directory)
+    env |= environment.declared(profile, places)
     argv = with_hooks([environment.fill(word, places) for word in plan.argv])
     return Launch(
         argv, sealed_environment(sandbox, env, clock=profile.speed_up and not profile.reach), Output()
@@ -86,8 +89,12 @@ async def play(
     clock.skips, clock.housekeeping = profile.speed_up and not profile.reach, set(lessons.housekeeping)
     allowed = profile.improvise if seal.kind == "kernel" else [*(profile.improvise or ()), *profile.tools]
     model, services = Model(profile, allowed, lessons.memory), Services(plan.openapi)
+    playbacks = Playbacks(plan.library, plan.redactor()) if plan.library else None
+    if playbacks and playbacks.library.recording.model and not profile.model:
+        model = RecordedModel(profile, allowed, lessons.memory, playbacks)
     boundary = Boundary(history, clock, model, services, played.redactor)
-    server = Server(sandbox, boundary, wires_for(profile, services, sandbox.address, boundary.is_an_id))
+    server = Server(sandbox, boundary, wires_for(boundary, sandbox.address, playbacks))
+    server.tape = plan.tape
     sandbox.on_stdio = partial(stdio.relay, boundary)
     nonce, crashes = new_nonce(), list[BaseException]()
 
@@ -123,7 +130,7 @@ async def play(
         async def call() -> None:
             for name, command in profile.agents.items():
                 server.agents[name.lower()] = await agent.start_beside(name, with_hooks(shlex.split(command)))
-            await caller.run(nonce, tells_requests_apart=plan.tells_requests_apart)
+            await caller.run(nonce, tells_requests_apart=plan.tells_requests_apart and not plan.tape)
             agent.failed.set()
 
         with trio.move_on_after(plan.timeout_s or math.inf) as timeout:
@@ -134,7 +141,8 @@ async def play(
             raise crashes[0]
         if timeout.cancelled_caught:
             history.record("run_cut_short", {"reason": f"The run's {plan.timeout_s:g} s ran out."})
-        if allowed == [] and model.memory.offered and not profile.model and profile.improvise is None:
+        is_scripted = profile.model or isinstance(model, RecordedModel)
+        if allowed == [] and model.memory.offered and not is_scripted and profile.improvise is None:
             history.record("tools_withheld", {"offered": ", ".join(sorted(model.memory.offered))})
         # What the agent does while it is being stopped is not part of the run.
         history.close()

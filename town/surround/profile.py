@@ -197,6 +197,8 @@ class SurroundProfile(_Keys, frozen=True, kw_only=True, dict=True):
     tools: dict[str, Tool] = {}
     openapi: str = ""
     """A document from which undeclared services get their answers."""
+    recording: str = ""
+    """A file from `town record`, or a HAR file, from which services and the model get their answers."""
     model: list[Step] = []
     improvise: list[str] | None = None
     """The tools that the model may call when it has no script. By default, all that it is offered."""

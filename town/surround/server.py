@@ -19,6 +19,7 @@ from town.surround.boundary import Boundary
 from town.surround.faults import MODEL
 from town.surround.faults.action import HangUp
 from town.surround.history import BOUNDARY
+from town.surround.recording.tape import Tape
 from town.surround.responders.upstream import forward, join
 from town.surround.seal import Destination, Sandbox
 from town.surround.wires.call import Call, Wire
@@ -42,6 +43,8 @@ class Server:
     def __init__(self, sandbox: Sandbox, boundary: Boundary, wires: Sequence[Wire]) -> None:
         self.agents: dict[str, int] = {}
         """The port of each of the user's other agents, by its host name."""
+        self.tape: Tape | None = None
+        """With one, real servers answer."""
         self._sandbox, self._boundary, self._wires = sandbox, boundary, wires
         self._to_services: set[trio.SocketStream] = set()
         self._noted: set[tuple[str, str]] = set()
@@ -98,6 +101,8 @@ class Server:
         own = self.agents.get(dialed.host) or (
             dialed.host == "localhost" and dialed.port in self.agents.values() and dialed.port
         )
+        if self.tape and not own and request.origin != self._sandbox.address:
+            return await self.tape.pass_on(request, peer)
         if own:
             call = self._wires[-1].read(request)
             assert isinstance(call, Call | Response)
@@ -184,7 +189,7 @@ async def _receive(
     target, method = head.target.decode("latin-1"), head.method.decode()
     parts = urlsplit(f"//host{target}" if target.startswith("/") else target)
     path = target if method == "CONNECT" else parts.path or "/"
-    return Request(method, host, path, parts.query, headers, bytes(body))
+    return Request(method, host, path, parts.query, headers, bytes(body), isinstance(stream, trio.SSLStream))
 
 
 class _Peer:

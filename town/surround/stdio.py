@@ -17,7 +17,7 @@ from town.surround.profile import Tool
 from town.surround.wires.call import Call
 from town.surround.wires.mcp import tool_result
 from town.surround.wires.messages import Request, Response, json_response
-from town.surround.wires.tools import key_of
+from town.surround.wires.tools import key_of, writes
 
 LINE_BYTES_MAX = 32 << 20
 
@@ -100,8 +100,6 @@ class _Relay:
 
         name, arguments = str(message["params"].get("name"))[:64], message["params"].get("arguments") or {}
         tool, hints = self._boundary.history.profile.tools.get(name, Tool()), self._hints.get(name, {})
-        # A tool that says nothing of itself may well only read, so it is not judged.
-        writes = hints.get("readOnlyHint") is False or hints.get("destructiveHint") is True
         call = Call(
             place=name,
             via="stdio",
@@ -109,8 +107,7 @@ class _Relay:
             encode=json_response,
             refuse=refuse,
             arguments=arguments,
-            effect=tool.states_an_effect
-            or (tool.effect is None and writes and not hints.get("idempotentHint")),
+            effect=tool.states_an_effect or (tool.effect is None and writes(hints)),
             key=key_of(tool, arguments, {}, guess=True),
         )
         with suppress(HangUp):  # A pipe loses nothing else with the reply.

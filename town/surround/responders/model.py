@@ -44,6 +44,8 @@ class Memory:
     """The results that were marked as errors."""
     texts: set[str] = field(default_factory=set)
     """The end of each result."""
+    heard: set[str] = field(default_factory=set)
+    """With a recording: the words of the messages that it was asked about."""
 
 
 class Model:

@@ -9,7 +9,7 @@ import trio
 from town.surround.faults.action import HangUp
 from town.surround.wires.messages import Request, Response
 
-_HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "content-length", "accept-encoding", "expect"}
+HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "content-length", "accept-encoding", "expect"}
 _BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, OSError)
 
 
@@ -33,7 +33,7 @@ async def join(one: trio.SocketStream, other: trio.SocketStream, on_bytes: Calla
 async def forward(dial: Callable[[], Awaitable[trio.abc.Stream]], request: Request) -> Response:
     """The server's whole reply. Raises `HangUp` if there is none."""
     http, head, body = h11.Connection(h11.CLIENT), None, b""
-    headers = [(name, value) for name, value in request.headers.items() if name not in _HOP_BY_HOP]
+    headers = [(name, value) for name, value in request.headers.items() if name not in HOP_BY_HOP]
     target = f"{request.path}?{request.query}".removesuffix("?")
     try:
         async with await dial() as stream:
@@ -58,7 +58,7 @@ async def forward(dial: Callable[[], Awaitable[trio.abc.Stream]], request: Reque
     kept = {
         name.decode(): value.decode("latin-1")
         for name, value in head.headers
-        if name.decode() not in _HOP_BY_HOP
+        if name.decode() not in HOP_BY_HOP
     }
     if not kept.get("content-type", "").startswith("text/event-stream"):
         return Response(head.status_code, kept, [body])

@@ -39,7 +39,7 @@ class Http:
             return json_response({})
         place, in_path = self._declared(request) or (self._route_of(request), {})
         tool, guess = self._tools.get(place, _UNDECLARED), is_route(place)
-        arguments = _arguments(request, tool, in_path)
+        arguments = arguments_of(request, tool, in_path)
         return Call(
             place=place,
             via="http",
@@ -78,10 +78,14 @@ class Http:
         ]
 
     def _changes_things(self, request: Request, arguments: Json) -> bool:
-        query = arguments.get("query")
-        reads = isinstance(query, str) and re.match(r"\s*(query\b|\{)", query)
-        is_read = reads or _QUERIES.search(request.path) or self._services.asks_for_token(request, arguments)
+        is_read = is_query(request.path, arguments) or self._services.asks_for_token(request, arguments)
         return request.method in ("POST", "PATCH") and not is_read
+
+
+def is_query(path: str, arguments: Json) -> bool:
+    """A search, or GraphQL's query: it is posted, and changes nothing."""
+    query = arguments.get("query")
+    return bool((isinstance(query, str) and re.match(r"\s*(query\b|\{)", query)) or _QUERIES.search(path))
 
 
 def refusal(why: Refusal, message: str) -> Response:
@@ -89,7 +93,7 @@ def refusal(why: Refusal, message: str) -> Response:
     return json_response({"error": {"message": message, "code": status}}, status)
 
 
-def _arguments(request: Request, tool: Tool, in_path: Mapping[str, str]) -> Json:
+def arguments_of(request: Request, tool: Tool, in_path: Mapping[str, str]) -> Json:
     """From the path, the query, and a JSON or form body. Any other body is one argument."""
     texts, arguments = {**dict(parse_qsl(request.query)), **in_path}, dict[str, Any]()
     try:

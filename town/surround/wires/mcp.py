@@ -53,10 +53,10 @@ class Mcp:
         self._sessions.clear()
 
     def read(self, request: Request) -> Call | Response | None:
-        message = fields_of(request) if b'"jsonrpc"' in request.body else {}
-        method, session = str(message.get("method", "")), request.headers.get(_SESSION)
-        if not (method.startswith(_OWN_METHODS) or session or "mcp-protocol-version" in request.headers):
+        if not is_mcp(request):
             return None
+        message = fields_of(request)
+        method, session = str(message.get("method", "")), request.headers.get(_SESSION)
         if session is not None and session not in self._sessions:
             return json_response(error(None, -32600, "Session not found"), 404)
         if request.method != "POST":
@@ -128,7 +128,20 @@ class _Replies:
         return self.result(tool_result(message) | {"isError": True})
 
 
+class WholeResult(Json):
+    """A tool's result as a real server sent it."""
+
+
+def is_mcp(request: Request) -> bool:
+    method = str(fields_of(request).get("method")) if b'"jsonrpc"' in request.body else ""
+    return method.startswith(_OWN_METHODS) or bool(
+        {_SESSION, "mcp-protocol-version"} & request.headers.keys()
+    )
+
+
 def tool_result(value: Any) -> Json:
+    if isinstance(value, WholeResult):
+        return value
     text = value if isinstance(value, str) else msgspec.json.encode(value).decode()
     result = {"content": [{"type": "text", "text": text}], "isError": False}
     return result | ({"structuredContent": value} if isinstance(value, dict) else {})

@@ -18,6 +18,11 @@ class Request(Struct, frozen=True):
     headers: Mapping[str, str] = {}
     """Names are in lower case."""
     body: bytes = b""
+    secure: bool = False
+
+    @property
+    def origin(self) -> str:
+        return f"{'https' if self.secure else 'http'}://{self.host}"
 
 
 class Response(Struct, frozen=True):

@@ -26,6 +26,12 @@ def key_of(tool: Tool, arguments: Json, headers: Mapping[str, str], *, guess: bo
     return fingerprint(key) if key else None
 
 
+def writes(hints: Json) -> bool:
+    """By an MCP tool's annotations. One that has none may well only read, so it is not judged."""
+    changes = hints.get("readOnlyHint") is False or hints.get("destructiveHint") is True
+    return changes and not hints.get("idempotentHint")
+
+
 def problem_with(name: str, tool: Tool, arguments: Json) -> str:
     given = [word for word in tool.arguments if word in tool.required or arguments.get(word) is not None]
     shape = Expectation({word: Rule(type=tool.arguments[word]) for word in given})
