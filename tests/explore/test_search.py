@@ -1,5 +1,7 @@
 import dataclasses
+import json
 import shlex
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ from protocol.records import Stage
 from tests.explore import corpus
 from tests.explore.searching import echo_town, explore, rows_of
 from tests.support import town, town_json
+from town import lab
 from town.explore.search import REPEATS, plan_search, search
 from town.modes import MODES
 from town.trials import Spec, Subject, Trial, TrialResult, build_subject
@@ -143,3 +146,80 @@ async def test_what_breaks_only_under_short_limits_or_on_a_busy_machine_is_no_fi
         == [it.faults for it in getattr(report, kept_as)]
         == [["a"]]
     )
+
+
+def with_keys(spec, **keys):
+    file = Path(spec.target)
+    file.write_text(json.dumps(json.loads(file.read_text()) | keys))
+    return spec
+
+
+async def test_a_file_that_town_run_fails_or_leaves_incomplete_does_not_pass(tmp_path):
+    spec = with_keys(
+        echo_town(tmp_path), faults=[{"action": "crash", "agent": "server", "at": 0.01}], max_time=20
+    )
+    found = (await explore(spec, tmp_path, trials=3, jobs=1)).counterexample
+    assert (found.trial, found.story) == (1, ["At 0.01 s, server crashes, and is down for good."])
+    report = await explore(with_keys(spec, faults=[{"action": "drop", "nth": 9}]), tmp_path, trials=3, jobs=1)
+    assert not report.passed()
+    assert "Never fired" in report.errors[0].note
+
+
+async def test_a_finding_is_shrunk_to_fewer_agents_a_shorter_fault_and_an_earlier_end(tmp_path):
+    spec = echo_town(tmp_path, "await ctx.after(1, 'tick'); assert ctx.now < 5")
+    plugin = tmp_path / "echo.py"
+    ticking = "    async def timer_tick(self, ctx, _): await ctx.after(1, 'tick')\n    async def handle_ping"
+    plugin.write_text(plugin.read_text().replace("    async def handle_ping", ticking))
+    agents = [{"name": "client", "role": "client", "count": 6}, {"name": "server", "role": "server"}]
+    late = {"action": "duplicate", "from": "client-2", "delay": 40}
+    with_keys(spec, agents=agents, faults=[{"action": "drop", "kind": "ack"}, late], max_time=60)
+    found = (await explore(spec, tmp_path, trials=1, jobs=1)).counterexample
+    (fault,) = found.faults
+    assert 4.8 < fault["delay"] < 7
+    assert found.settings == {"client.count": 2, "max_time": 8}
+    assert lab.load(found.file).scenario.population == 3
+
+
+async def test_crashes_in_two_handlers_are_two_findings_and_the_report_says_what_was_searched(tmp_path):
+    spec = echo_town(tmp_path, "self.late(ctx); self.twice(message)")
+    plugin = tmp_path / "echo.py"
+    bugs = (
+        "    def late(self, ctx): assert ctx.now < 20 or hasattr(self, 'seen')\n"
+        "    def twice(self, message): assert not hasattr(self, 'seen'); self.seen = True\n"
+    )
+    plugin.write_text(
+        plugin.read_text().replace("    async def handle_ping", f"{bugs}    async def handle_ping")
+    )
+    report = await explore(spec, tmp_path, trials=200, jobs=1)
+    assert {it.id for it in report.findings} >= {"agents_ran: Server.late", "agents_ran: Server.twice"}
+    searched, rows = report.searched, rows_of(Path(report.folder))
+    assert searched.fired == Counter(fault["action"] for row in rows for fault in row["faults"])
+    assert searched.behaviours > searched.clean_behaviours > 0
+    assert searched.last_trials == 40
+    assert searched.new_in_last_trials < searched.behaviours - searched.clean_behaviours
+
+
+class Retrying(Scripted):
+    """It calls again after each fault, and breaks when the third call fails too."""
+
+    simulated, repeatable = False, True
+
+    async def play(self, trial, out):
+        calls = 1 + len(trial.faults)
+        stages = [Stage("rule", "failed" if calls > 3 else "passed", [], "It gave up.")]
+        openings = [{"action": "drop", "at": "call", "nth": nth} for nth in range(1, calls + 1)]
+        return TrialResult.of(
+            stages[0].status, stages, [], openings=[*openings, *["fallback"] * (calls == 3)]
+        )
+
+
+async def test_a_schedule_of_real_processes_that_reaches_a_new_call_is_extended(tmp_path, monkeypatch):
+    monkeypatch.setitem(MODES, "track", dataclasses.replace(MODES["track"], trials=f"{__name__}:Retrying"))
+    report = await explore(Spec("track", "retrying"), tmp_path)
+    rows = rows_of(Path(report.folder))
+    assert [fault["nth"] for fault in next(row for row in rows if row["verdict"] == "failed")["faults"]] == [
+        1,
+        2,
+        3,
+    ]
+    assert report.exhausted

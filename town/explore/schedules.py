@@ -19,7 +19,7 @@ from town.trials import Faults, Subject, Trial, TrialResult, Unfolding, action_o
 
 _ROUND = 32
 _SEEDS = 1_000_000
-# One trial in so many is a single fault: if all of them fit in half of the trials, and if they do not.
+# One trial in so many is a single fault: if that is enough to try them all, and if it is not.
 _SINGLES_EVERY, _SAMPLES_EVERY = 4, 8
 _FRESH_SHARE = 0.6
 _SAME_TEMPER_SHARE = 0.5
@@ -117,7 +117,8 @@ class ByUnfolding(Schedules):
 
     def begin(self, clean: TrialResult, trials_max: int) -> None:
         self._singles = deque(_varied_first(self.allowed(clean.openings), self._random))
-        self._tries_every_single = len(self._singles) <= (trials_max + 1) // 2
+        fit = len(self._singles) <= trials_max // _SINGLES_EVERY
+        self._every = _SINGLES_EVERY if fit else _SAMPLES_EVERY
         self._footholds: dict[int, _Foothold] = {}
         self._returns = Counter[int]()
         self._count = 0
@@ -126,11 +127,9 @@ class ByUnfolding(Schedules):
     def next_round(self, trials_left: int) -> list[Trial]:
         behaviours, hits = list(self._footholds), self._coverage.hits
         weights = [1 / (hits[it] + self._returns[it]) for it in behaviours]
-        every = _SINGLES_EVERY if self._tries_every_single else _SAMPLES_EVERY
         trials = []
-        for left in range(trials_left, max(trials_left - _ROUND, 0), -1):
-            is_due = self._count % every == 0 or (self._tries_every_single and len(self._singles) >= left)
-            if self._singles and is_due:
+        for _ in range(min(trials_left, _ROUND)):
+            if self._singles and self._count % self._every == 0:
                 trials.append(replace(self._base, faults=[self._singles.popleft()]))
             elif not behaviours or self._count < _ROUND or self._random.random() < _FRESH_SHARE:
                 trials.append(replace(self._base, seed=self._draw(), unfolding=self._unfolding(None, 0)))

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from town.agents.api import Reject
+from town.base.text import printable
 
 Cause = Literal["agent", "plugin", "steps", "timeout", "town"]
 
@@ -26,4 +27,4 @@ class RunStopped(BaseException):
 
 def describe(error: BaseException) -> str:
     """One bounded line."""
-    return " ".join(f"{type(error).__name__}: {error}".removesuffix(": ").split())[:300]
+    return printable(" ".join(f"{type(error).__name__}: {error}".removesuffix(": ").split()))[:300]

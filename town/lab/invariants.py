@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from actors import Stalled
 from protocol.records import Event, Json, Stage
-from town.base.text import excerpt
+from town.base.text import excerpt, printable
 from town.evidence import verdicts
 from town.lab.checks.plan import NeedsRedacted, canonical, veiled
 
@@ -27,7 +27,8 @@ class Violation(Exception):
 
     def __init__(self, *events: Event, expected: str, seen: str, fix: str = "") -> None:
         super().__init__(f"expected {expected}; saw {seen}")
-        self.events, self.expected, self.seen, self.fix = events, str(expected), str(seen), str(fix)
+        self.events = events
+        self.expected, self.seen, self.fix = (printable(str(text)) for text in (expected, seen, fix))
 
 
 class Unread(BaseException):
@@ -146,4 +147,4 @@ def _judge(setup: Setup, name: str, invariant: Invariant, trace: Trace) -> Stage
     if not trace._consulted:
         fix = "To show that something never happens, also query the events that could have led to it."
         return verdicts.inconclusive(name, f"None of the invariant's queries found an event to judge. {fix}")
-    return verdicts.passed(name, note or "It holds.", trace._consulted)
+    return verdicts.passed(name, printable(note or "It holds."), trace._consulted)

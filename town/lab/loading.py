@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 from msgspec.structs import replace as with_fields
 
 from town.agents.api import Agent
@@ -158,6 +159,7 @@ def _misfit(at: ValuePath, problem: str) -> InputError:
 def prepare(scenario: Scenario, catalog: Catalog | None = None) -> Setup:
     """Check a scenario against the plugins at hand, and fill in its defaults. Raises `ShapeError`."""
     catalog = catalog or Catalog()
+    scenario = fit(plain(asdict(scenario)), Scenario)  # Building a struct checks nothing.
     invariants = dict.fromkeys([*scenario.invariants, *catalog.standing_invariants])
     if scenario.validator not in (None, *FAMILIES) and catalog.find("invariant", scenario.validator or ""):
         invariants[scenario.validator or ""] = None

@@ -14,10 +14,12 @@ from town.agents.api import Message
 from town.lab.agent_actor import Turn
 from town.lab.engine import Engine, Turns
 from town.lab.layers.interfaces import Envelope
+from town.lab.values import encode_sorted
 
 _BEHAVIOURS_MAX = 2000
 _WORD_CHARACTERS_MAX = 16
 _FIELDS_MAX = 16
+_VALUES_MAX = 6
 _NUMBERED = re.compile(r"[^\W_]*\d[^\W_]*")
 _OUTAGES = ("agent_killed", "agent_paused")
 
@@ -35,6 +37,7 @@ class Behaviours:
         self._reached: dict[Hashable, float] = {}
         self._steps: dict[Hashable, None] = {}
         self._last_site: dict[str, Hashable] = {}
+        self._values = defaultdict[Hashable, set[bytes]](set)
         self._counts = Counter[Hashable]()
         self._numbers = defaultdict[str, dict[str, float]](dict)
 
@@ -60,6 +63,8 @@ class Behaviours:
             self._steps = {(self._roles[agent], _cause(turn)): None}
             self.has_noted = self.has_changed = False
             news = self._news(turn.body) if type(turn) is Message else ()
+            if type(turn) is Message:
+                self._count_values(_cause(turn), turn.body)
             yield ref, turn
             site = self.site
             self._counts[site] += 1
@@ -84,6 +89,7 @@ class Behaviours:
     def _on_event(self, observer: str, kind: str, subject: str, detail: Json) -> None:
         if kind == "agent_noted":
             self._steps[kind, self._outline(detail)] = None
+            self._count_values(kind, detail)
             self.has_noted = self.has_changed = True
         elif kind == "memory_written":
             self._steps[kind, _without_numbers(str(detail.get("key")).partition("/")[0])] = None
@@ -98,6 +104,13 @@ class Behaviours:
         if len(self._reached) < _BEHAVIOURS_MAX:
             for behaviour in behaviours:
                 self._reached.setdefault(behaviour, self._world.now)
+
+    def _count_values(self, kind: str, body: Json) -> None:
+        """A field that takes a second or third value in one run often shows that agents disagree."""
+        for key, value in body.items() if len(body) <= _FIELDS_MAX else ():
+            if len(values := self._values[kind, _without_numbers(key)]) < _VALUES_MAX:
+                values.add(encode_sorted(value))
+                self._reach((kind, _without_numbers(key), len(values)))
 
     def _outline(self, body: Json) -> Hashable:
         if len(body) > _FIELDS_MAX:

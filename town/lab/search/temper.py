@@ -28,7 +28,7 @@ _AT_MESSAGES = {
 _AT_TURNS = {"partition": 4, "crash": 5, "pause": 0.7}
 _WEIGHTS = _AT_MESSAGES | _AT_TURNS | {"late_timer": 0.5}
 
-_HABIT_COUNTS = (1, 2, 2, 3, 3, 4)
+_HABIT_COUNTS = (1, 2, 3, 3, 4, 5, 6)
 _STAMINAS = (3, 10, math.inf)
 _MESSAGE_RATES = (0.15, 0.3, 0.5, 0.8)
 _TURN_RATES = (0.3, 0.6, 0.9)
