@@ -102,7 +102,7 @@ def _box(taken: Distribution | None, left: int, low: float, span: float, y: floa
         f'M{p25} {y - 9}H{p75}v18H{p25}zM{p50} {y - 9}v18"/>'
         f'<g class="rate"><path d="M{near} {y}H{far}"/><circle cx="{mean}" cy="{y}" r="2.5"/></g>'
     )
-    yield _text(left + _AXIS + _MARGIN, y, f"mean {figure(taken.mean)} of {taken.count:,}")
+    yield _text(left + _AXIS + _MARGIN, y, f"mean {figure(taken.mean)}, n={taken.count:,}")
 
 
 def _row(label: str, cell: Rates, left: int, y: float) -> Iterator[str]:
@@ -124,4 +124,6 @@ def _text(x: float, y: float, text: str, attributes: str = "") -> str:
 
 
 def _cut(label: str) -> str:
-    return label if len(label) <= _LABEL_CHARACTERS_MAX else f"{label[: _LABEL_CHARACTERS_MAX - 3]}..."
+    """In the middle, since cells differ most at the end."""
+    head, tail = _LABEL_CHARACTERS_MAX // 4, _LABEL_CHARACTERS_MAX * 3 // 4 - 3
+    return label if len(label) <= _LABEL_CHARACTERS_MAX else f"{label[:head]}...{label[-tail:]}"
