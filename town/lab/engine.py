@@ -44,7 +44,7 @@ from town.lab.values import snapshot
 from town.lab.world import World
 
 CRASHES_MAX = 100
-PROBE_FAULTS_MAX = 64
+PROBE_FAULTS_MAX = 128
 _BALANCES_AN_EVENT = 1000
 _TURNS_BETWEEN_BOUND_CHECKS = 256
 _FAILURES = (Exception, SystemExit, Stalled, RunStopped)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from protocol.records import Json
@@ -53,6 +56,9 @@ class MemoryTransport:
     def __init__(self, world: World) -> None:
         self.world = world
         self._rules: list[_Rule] = []
+        # A search's faults are many, and each names one kind on one link.
+        self._link_rules: dict[tuple[str, str, str], list[_Rule]] = {}
+        self._twins = Counter[bytes]()
         self._cuts: dict[int, _Cut] = {}
         self._held: dict[str, _Held] = {}
 
@@ -65,24 +71,37 @@ class MemoryTransport:
         """Take one more fault, at any time. A partition replaces an earlier one with its index."""
         if isinstance(fault, declared.Partition):
             self._cuts[index] = _Cut(self.world, fault)
+            return
+        spelled = msgspec.json.encode(fault)
+        rule = FaultRule(self.world, index, fault, self._twins[spelled])
+        self._twins[spelled] += 1
+        if fault.kind and all(
+            end and self.world.roster.members(end) == [end] for end in (fault.sender, fault.to)
+        ):
+            self._link_rules.setdefault((fault.sender, fault.to, fault.kind), []).append(rule)
         else:
-            self._rules.append(
-                FaultRule(self.world, index, fault, sum(r.fault == fault for r in self._rules))
-            )
+            self._rules.append(rule)
+
+    def _rules_for(self, sender: str, to: str, kind: str) -> list[_Rule]:
+        """Those that may match, in the scenario's order."""
+        own = self._link_rules.get((sender, to, kind))
+        return sorted(self._rules + own, key=attrgetter("index")) if own else self._rules
 
     def blocks(self, sender: str, to: str, kind: str) -> bool:
         """Whether a partition, or a spell of total loss, would stop such a message now."""
         return any(cut.severs(sender, to, self.world.now) for cut in self._cuts.values()) or any(
             type(rule.fault) is declared.DropRate and rule.fault.rate == 1 and rule.matches(sender, to, kind)
-            for rule in self._rules
+            for rule in self._rules_for(sender, to, kind)
         )
 
     def send(self, sender: str, to: str, envelope: Envelope) -> None:
-        if not (self._rules or self._cuts):
+        if not (self._rules or self._link_rules or self._cuts):
             self.world.timeline.add(LATENCY_S, envelope)
             return
         hits = [
-            rule for rule in self._rules if rule.counts(sender, to, envelope.kind) and _fires(rule, envelope)
+            rule
+            for rule in self._rules_for(sender, to, envelope.kind)
+            if rule.counts(sender, to, envelope.kind) and _fires(rule, envelope)
         ]
         cuts = [index for index, cut in self._cuts.items() if cut.severs(sender, to, self.world.now)]
         drops = [rule.index for rule in hits if isinstance(rule.fault, declared.Drop | declared.DropRate)]

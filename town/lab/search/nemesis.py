@@ -18,9 +18,6 @@ from town.lab.search.strikes import MOMENT_S, PARTITIONED_AGENTS_MAX, Strikes
 from town.lab.search.temper import Habit, Temper
 from town.trials import Unfolding
 
-# How long a fault lasts, in multiples of one of the agents' own timers.
-_MESSAGE_WAITS = (0.3, 6.0)
-_OUTAGE_WAITS = (1.0, 10.0)
 _LIES: tuple[Literal["equivocate", "replay", "withhold"], ...] = (
     "equivocate",
     "equivocate",
@@ -84,7 +81,7 @@ class Nemesis(Behaviours):
             self._timers_set[agent, timer] = now
             for habit in self._temper.at_timers:
                 if self._calls_for(habit, self.site):
-                    self._strikes.late_timer(agent, timer, self._length(habit, _MESSAGE_WAITS))
+                    self._strikes.late_timer(agent, timer, self._length(habit))
 
     def _calls_for(self, habit: Habit, place: Hashable) -> bool:
         if not habit.aims_at(place):
@@ -104,7 +101,7 @@ class Nemesis(Behaviours):
         return self._weighed[habit]
 
     def _strike_agent(self, habit: Habit) -> None:
-        strikes, length_s = self._strikes, self._length(habit, _OUTAGE_WAITS)
+        strikes, length_s = self._strikes, self._length(habit)
         if habit.action == "crash" and habit.style < 0.4:
             strikes.crash(self.agent, MOMENT_S)  # It forgets what was not on its disk, and misses nothing.
             return
@@ -132,7 +129,7 @@ class Nemesis(Behaviours):
             self._strikes.once(envelope, declared.Drop())
 
     def _strike_message(self, habit: Habit, envelope: Envelope) -> None:
-        strikes, length_s = self._strikes, self._length(habit, _MESSAGE_WAITS)
+        strikes, length_s = self._strikes, self._length(habit)
         match habit.action:
             case "drop":
                 strikes.once(envelope, declared.Drop())
@@ -162,12 +159,12 @@ class Nemesis(Behaviours):
         selectors = {"kind": envelope.kind, "sender": envelope.sender, "to": envelope.to}
         return dict(self._random.sample(list(selectors.items()), self._random.choice((1, 2))))
 
-    def _length(self, habit: Habit, waits: tuple[float, float]) -> float:
+    def _length(self, habit: Habit) -> float:
         """Mostly on the scale of the agents' own timers, whatever that is."""
         random = self._random
         if self._waits and random.random() < 0.85:
             wait_s = random.choice(list(self._waits.values()))
-            low, high = waits[0] * wait_s, waits[1] * wait_s
+            low, high = habit.waits[0] * wait_s, habit.waits[1] * wait_s
         else:
             low, high = LATENCY_S / 2, LONG_S
         length_s = low * (high / low) ** (random.random() if habit.reach is None else habit.reach)

@@ -19,6 +19,8 @@ from town.lab.layers.transport import MemoryTransport
 MOMENT_S = 0.001
 PARTITIONED_AGENTS_MAX = 200
 """A partition lists every agent, so a larger town gets none."""
+_ONCE_FAULTS_MAX = PROBE_FAULTS_MAX * 3 // 4
+"""Past this many faults, the room that is left is kept for outages and spells."""
 
 _Once = declared.Drop | declared.Duplicate | declared.Delay | declared.Corrupt
 _Spell = declared.DropRate | declared.Latency | declared.Byzantine
@@ -54,7 +56,7 @@ class Strikes:
         """Strike this message alone."""
         kind, sender, to = envelope.kind, envelope.sender, envelope.to
         fault = replace(fault, kind=kind, sender=sender, to=to, start=self._world.now)
-        if self._add(fault):
+        if len(self.faults) < _ONCE_FAULTS_MAX and self._add(fault):
             self._is_dropped = isinstance(fault, declared.Drop)
             self.faults[-1] = replace(fault, nth=self._sent_now[kind, sender, to] + 1)
 

@@ -7,7 +7,7 @@ repeated, since a deep bug often needs the same blow at the same step more than 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from random import Random
 from typing import Literal
@@ -44,6 +44,11 @@ _TURN_AIMS: list[tuple[Aim, float]] = [
 ]
 _SHARE_BY_LOT = 0.3
 _ONE_OUTAGE_SHARE = 0.6
+_STORM_SHARE = 0.35
+# In a storm, the rates at which any message may be struck.
+_STORM_RATES = {"drop": (0, 0.1, 0.3), "delay": (0.5, 1, 1), "duplicate": (0, 0, 0.3)}
+# How long a fault lasts, in multiples of one of the agents' own timers.
+_MESSAGE_WAITS, _OUTAGE_WAITS, _STORM_WAITS = (0.3, 6.0), (1.0, 10.0), (0.2, 2.0)
 
 
 @dataclass(eq=False)
@@ -57,8 +62,9 @@ class Habit:
     """From 0 to 1. It picks among the forms of its fault."""
     early: bool
     """Whether a blow to an agent also stops what that turn sends."""
+    waits: tuple[float, float]
     reach: float | None
-    """From 0 to 1: how long its faults last. None draws each anew."""
+    """From 0 to 1: where in `waits` the length of its faults lies. None draws each anew."""
     lot: int
     _drawn: dict[Hashable, bool] = field(default_factory=dict)
 
@@ -77,13 +83,22 @@ class Temper:
         weights = {action: weight for action, weight in _WEIGHTS.items() if action not in without}
         count = random.choice(_HABIT_COUNTS)
         actions = random.choices([*weights], [*weights.values()], k=count) if weights else []
+        habits = [_draw_habit(action, random) for action in actions]
+        if random.random() < _STORM_SHARE:
+            habits = habits[:2] + [it for it in _draw_storm(random) if it.rate and it.action in weights]
         # Losses come first: nothing else can befall a message that is lost.
-        habits = [_draw_habit(action, random) for action in sorted(actions, key=[*weights].index)]
+        habits.sort(key=lambda habit: [*weights].index(habit.action))
         self.at_messages = [habit for habit in habits if habit.action in _AT_MESSAGES]
         self.at_turns = [habit for habit in habits if habit.action in _AT_TURNS]
         self.at_timers = [habit for habit in habits if habit.action == "late_timer"]
         self.one_outage = random.random() < _ONE_OUTAGE_SHARE
         """Whether each outage ends the one before. The others can then go on, and undo its victim's work."""
+
+
+def _draw_storm(random: Random) -> Iterator[Habit]:
+    """A network so bad that timers fire before answers come, and rivals' rounds overlap."""
+    for action, rates in _STORM_RATES.items():
+        yield Habit(action, "any", random.choice(rates), math.inf, 1, False, _STORM_WAITS, None, 0)
 
 
 def _draw_habit(action: str, random: Random) -> Habit:
@@ -96,6 +111,7 @@ def _draw_habit(action: str, random: Random) -> Habit:
         stamina=random.choice(_STAMINAS),
         style=random.random(),
         early=random.random() < 0.5,
+        waits=_OUTAGE_WAITS if action in _AT_TURNS else _MESSAGE_WAITS,
         reach=random.choice((None, random.random())),
         lot=random.getrandbits(32),
     )
