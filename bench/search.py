@@ -1,7 +1,7 @@
 """Trials and seconds to find each bug of examples/protocols, beside other searches.
 
 Every search gets 1,000 trials on each of three seeds, and a miss counts as infinity. Seconds are CPU time,
-start-up included; Town's two searches also shrink and confirm in that time.
+start-up included; Town's own searches also shrink and confirm in that time.
 
 `TOWN_BENCH_RELEASE` names a checkout of Town 0.1.0. `TOWN_BENCH_PYTHON` needs simloop, and what
 town.lab imports.

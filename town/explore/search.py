@@ -158,6 +158,9 @@ class _Search:
                 report.exhausted = True
                 return
             await self._play_in_order(trials)
+            if self._options.first_only:
+                async with self._inquiries:  # One that is under way may make more trials needless.
+                    pass
 
     def _is_over(self) -> bool:
         return self._options.first_only and self._report.counterexample is not None

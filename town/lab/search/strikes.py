@@ -104,9 +104,8 @@ class Strikes:
         """End every partition, crash and pause that has begun."""
         end, self._cuts_to_come = self.after(MOMENT_S), []
         for index, fault in enumerate(self.faults):
-            if (key := _END_KEYS.get(type(fault))) and fault.window[
-                0
-            ] <= self._world.now < end < fault.window[1]:
+            start, due = fault.window
+            if (key := _END_KEYS.get(type(fault))) and start <= self._world.now and end < due:
                 self.faults[index] = replace(fault, **{key: end})
                 self._arm(index)
 
