@@ -73,7 +73,7 @@ class MemoryTransport:
             self._cuts[index] = _Cut(self.world, fault)
             return
         spelled = msgspec.json.encode(fault)
-        rule = FaultRule(self.world, index, fault, self._twins[spelled])
+        rule: _Rule = FaultRule(self.world, index, fault, self._twins[spelled])
         self._twins[spelled] += 1
         if fault.kind and all(
             end and self.world.roster.members(end) == [end] for end in (fault.sender, fault.to)
