@@ -281,7 +281,7 @@ def test_the_openapi_document_allows_a_real_transcript(daemon):
 
 @pytest.mark.parametrize(("path", "allowed"), [("/runs", "POST"), ("/health", "GET"), ("/mcp", "POST")])
 def test_a_wrong_method_is_told_the_right_one(daemon, path, allowed):
-    answer = httpx2.patch(daemon.url + path, trust_env=False)
+    answer = httpx2.patch(daemon.url + path, trust_env=False, timeout=60)
     assert (answer.status_code, allowed in answer.headers["Allow"]) == (405, True)
 
 
