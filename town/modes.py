@@ -127,7 +127,10 @@ MODES: dict[str, Mode] = {
             trials="town.path.trials:PathSubject",
             drawings=("path/drawing.js",),
             draws_intents=True,
-            evaluators={"town-path-1": "town.path.checks:evaluate"},
+            evaluators={
+                "town-path-1": "town.path.checks:evaluate_v1",
+                "town-path-2": "town.path.checks:evaluate",
+            },
             run_id_prefix="path",
             foreign_evaluators=r"path-0\.[1-3]|path-quote-intent-0\.[12]",
         ),
@@ -135,7 +138,10 @@ MODES: dict[str, Mode] = {
             kind="mcp",
             title="MCP",
             drawings=("path/drawing.js",),
-            evaluators={"mcp-probe-0.1": "town.path.mcp.checks:evaluate"},
+            evaluators={
+                "mcp-probe-0.1": "town.path.mcp.checks:evaluate_v1",
+                "mcp-probe-0.2": "town.path.mcp.checks:evaluate",
+            },
             run_id_prefix="path",
             filed_under="path",
         ),

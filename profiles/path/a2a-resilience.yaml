@@ -11,5 +11,7 @@ checks:
   - cancellation
   - calls_after_cancel
   - bad_request_survival
+risks:
+  - message_deduplication
 limits:
   timeout_seconds: 180

@@ -42,7 +42,10 @@ def path(out):
 
 
 def mcp(out):
-    return run(out, "mcp", "test", "--cmd", shlex.join([sys.executable, str(ROOT / "tests/mcp/subject.py")]))
+    server = shlex.join([sys.executable, str(ROOT / "tests/mcp/subject.py")])
+    return run(
+        out, "mcp", "test", "--cmd", server, "--call", 'echo={"text": "$nonce"}', "--must-fail", "echo"
+    )
 
 
 def surround(out):

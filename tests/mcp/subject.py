@@ -65,6 +65,8 @@ class Subject:
     async def slow(self):
         while self.called.count("slow") > 10 and not self.cancelled:
             await anyio.sleep(0.005)
+        if self.defect == "cancel_hangs" and self.cancelled:
+            await anyio.sleep_forever()
         if self.defect == "cancel_breaks" and self.cancelled:
             return said("the lock is still held", is_error=True)
         try:

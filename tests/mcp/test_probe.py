@@ -16,10 +16,10 @@ from tests.mcp.subject import TOKEN, Subject
 from tests.support import is_running, statuses, town, town_json
 from town.base.serving.hosting import listen, serve_app
 from town.evidence.verify import verify
-from town.path.mcp.checks import schema_problem, value_problem
 from town.path.mcp.exercises import Call
 from town.path.mcp.http import HttpTransport
 from town.path.mcp.run import probe
+from town.path.mcp.schemas import schema_problem, value_problem
 from town.path.mcp.stdio import StdioTransport
 
 SUBJECT = [sys.executable, str(Path(__file__).with_name("subject.py"))]
@@ -79,7 +79,7 @@ async def test_a_sound_server_passes_in_every_revision(run, revision, json_respo
         bundle = await run(url, ECHO, revision=revision)
     assert bundle.result.verdict == "passed"
     assert bundle.result.stages[0].note == f'"subject 1.0" speaks {revision or "2026-07-28"}.'
-    assert "none got another's answer" in bundle.result.stages[4].note
+    assert "8 echoed a nonce, each its own" in bundle.result.stages[4].note
     assert {name for name in subject.called if not name.startswith("town_no_such_tool")} == {"echo"}
 
 
@@ -92,6 +92,7 @@ async def test_with_no_named_tool_none_is_called_and_nothing_is_claimed(run):
         "tool_calls",
         "overlapping_calls",
         "cancel",
+        "same_id",
     ]
 
 

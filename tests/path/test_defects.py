@@ -40,7 +40,7 @@ async def test_the_healthy_seller_passes_every_stage_but_the_pin(tmp_path, own_t
 @pytest.mark.parametrize("defect", DEFECTS)
 async def test_each_defect_fails_exactly_its_stage(tmp_path, own_time, defect):
     async with seller(defect) as url:
-        bundle = await walk(tmp_path, url, QUOTE_PROFILES.get(defect, "a2a-resilience"))
+        bundle = await walk(tmp_path, url, QUOTE_PROFILES.get(defect, "a2a-resilience"), strict=True)
     assert having(bundle, "failed") == [DEFECTS[defect]]
     assert SAYS[defect] in note(bundle, DEFECTS[defect])
     assert not having(bundle, "not_enough_evidence")

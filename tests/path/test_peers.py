@@ -25,7 +25,8 @@ async def test_a_correct_quote_agent_passes_and_only_lacks_deduplication(tmp_pat
         await _stream_then_get(peer.url)
     # The cancel of this fasta2a agent does nothing, which shows only if it is answered before the task ends.
     excused = {"cancellation"} if stack == "fasta2a" else set()
-    assert set(having(resilience, "failed")) - excused == {"message_deduplication"}
+    assert set(having(resilience, "failed")) <= excused
+    assert note(resilience, "message_deduplication").startswith("With a risk")
     assert {"card_versions", "request_isolation", "bad_request_survival"} <= set(having(resilience, "passed"))
 
 

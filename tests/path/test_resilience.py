@@ -170,3 +170,36 @@ async def test_a_card_that_lacks_the_slash_of_a_mounted_agent_is_passed_over_and
         agent.card = {"url": f"{agent.url}/shop"}
         bundle = await walk(tmp_path, f"{agent.url}/shop/", only(tmp_path, "card_address"))
     assert having(bundle, "failed") == ["card_address"]
+
+
+async def test_a_resent_message_is_a_risk_that_fails_only_when_asked_for(tmp_path, own_time):
+    async with seller("no_deduplication") as url:
+        plain = await walk(tmp_path, url, "a2a-resilience")
+        strict = await walk(tmp_path, url, "a2a-resilience", strict=True)
+        named = await walk(tmp_path, url, only(tmp_path, "message_deduplication"))
+    assert plain.result.verdict == "passed"
+    assert "a second task" in note(plain, "message_deduplication")
+    assert "message_deduplication found a risk" in plain.run.config["notes"][0]
+    assert having(strict, "failed") == having(named, "failed") == ["message_deduplication"]
+    assert "--strict" in strict.run.config["rerun_command"]
+
+
+async def test_an_agent_that_a_resent_message_breaks_has_more_than_a_risk(tmp_path):
+    profile = write(
+        tmp_path, "request: hi\nchecks: [message_deduplication]\nrisks: [message_deduplication]\n"
+    )
+    async with Scripted(lambda call: http(b"", 500) if agent.calls[2:] else task("hi")).running() as agent:
+        bundle = await walk(tmp_path, agent.url, profile)
+    assert having(bundle, "failed") == ["message_deduplication"]
+
+
+async def test_a_refused_version_is_reported_though_the_next_one_fails_too(tmp_path):
+    async with Scripted(lambda call: -32603 if "/" in call["method"] else -32601).running() as agent:
+        agent.card = {"supportedInterfaces": [{"url": agent.url, "protocolVersion": "1.0"}]}
+        checked = await walk(tmp_path, agent.url, "a2a-resilience")
+        unchecked = await walk(tmp_path, agent.url)
+        agent.card = {"url": agent.url, "protocolVersion": "0.3.0"}
+        honest = await walk(tmp_path, agent.url, "a2a-resilience")
+    assert having(checked, "failed") == ["protocol_invocation", "card_versions"]
+    assert "A2A 1.0, which the card lists" in note(unchecked, "protocol_invocation")
+    assert having(honest, "failed") == ["protocol_invocation"]

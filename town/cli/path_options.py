@@ -30,6 +30,7 @@ path_options = stacked(
     click.option("--pin-card-digest", metavar="sha256:HEX", help="Stop unless the agent's card is this one."),
     header_option,
     ca_file_option,
+    click.option("--strict", is_flag=True, help="Fail for a risk too."),
     click.option("--baseline", type=_FILE, help="Exit 0 if only the failures in this file occur."),
     click.option("--update-baseline", is_flag=True, help="Write this run's failures to the --baseline file."),
 )
@@ -41,6 +42,7 @@ PATH_OPTION_NAMES = (
     "pin_card_digest",
     "headers",
     "ca_file",
+    "strict",
     "baseline",
     "update_baseline",
 )

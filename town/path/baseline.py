@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from protocol.records import Stage
 from town.base.documents import load_document
+from town.path.checks import risks_in
 from town.path.profile import Check
 
 # A known failure of any earlier stage would leave CI green with nothing tested.
@@ -52,7 +53,9 @@ class Baseline:
             "Known failures, excused by": [name for name in _failures(stages) if name in self.known],
             "New failures, not in": [name for name in _failures(stages) if name not in self.known],
             "Now passing, to be removed from": [
-                stage.name for stage in stages if stage.status == "passed" and stage.name in self.known
+                stage.name
+                for stage in stages
+                if stage.status == "passed" and stage.name in self.known and not risks_in([stage])
             ],
         }
         return [f"{label} {self.path}: {', '.join(names)}." for label, names in groups.items() if names]

@@ -29,6 +29,9 @@ Object.assign(drawing.shapes, {
   mcp_call_answered: (e) =>
     answered(e, e.detail.tool, { amiss: e.detail.outcome !== "result" || Boolean(e.detail.output_problem) }),
   mcp_mistake_answered: (e) => answered(e, e.detail.mistake),
+  mcp_read_back: (e) => answered(e, "read back", { amiss: !e.detail.found }),
+  mcp_failure_answered: (e) => answered(e, e.detail.tool, { amiss: e.detail.outcome === "result" }),
+  mcp_twin_answered: (e) => answered(e, `same id: ${e.detail.outcome}`, { amiss: ["crossed", "unanswered"].includes(e.detail.outcome) }),
   mcp_broken: () => ({ on: SUBJECT, amiss: true }),
   mcp_cancel_sent: (e) => asked(e, "cancel"),
 });

@@ -26,6 +26,8 @@ class PathOptions:
     timeout_s: float | None = None
     """By default, the profile's."""
     baseline: Baseline | None = None
+    strict: bool = False
+    """Fail for a risk too."""
 
     def __post_init__(self) -> None:
         if (self.url is None) == (self.index is None):
@@ -50,6 +52,7 @@ class PathOptions:
             "--pin-card-digest": self.pin_card_digest,
             "--ca-file": self.ca_file,
             "--timeout": self.timeout_s,
+            "--strict": self.strict,
             "--baseline": self.baseline and self.baseline.path,
         }
         inputs = [f"the {name} header" for name in self.headers]

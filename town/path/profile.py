@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from protocol.records import Json
 from town.base.http import BODY_BYTES_MAX
@@ -51,6 +51,8 @@ class PathProfile(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
     repeat: Literal["same", "valid", "skip"] = "same"
     """What the answer to a second copy of the request must be: the same, or only as expected too."""
     checks: list[Check] = []
+    risks: list[Literal["message_deduplication"]] | UnsetType = UNSET
+    """Checks of what A2A leaves optional, whose findings are listed and fail only under `--strict`."""
     limits: Limits = Limits()
 
     def __post_init__(self) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from protocol.a2a.values import Answer
 from protocol.records import Json
@@ -17,7 +18,7 @@ from town.base.urls import bare_url, normalise_url, withhold_credentials
 from town.evidence.bundle import Bundle
 from town.evidence.expectations import Runaway
 from town.evidence.writer import open_writer
-from town.path.checks import VERSION, evaluate
+from town.path.checks import VERSION, evaluate, risks_in
 from town.path.checks.journey import answer_holds
 from town.path.checks.observations import Failure
 from town.path.exercises import Exercises
@@ -45,6 +46,8 @@ async def run_async(
     """As `run`. If cancelled, it leaves no bundle."""
     deadline = trio.current_time() + max(options.total_s - spent_s, options.total_s / 2)
     profile, created_at = options.profile.value, time.time()
+    if options.strict:
+        profile = replace(profile, risks=msgspec.UNSET)
     async with new_client(options.ca_file) as http:
         connection = Connection(http, deadline, options.headers, profile.limits.max_response_bytes)
         with open_writer(out, "path") as writer:
@@ -63,7 +66,8 @@ async def run_async(
             writer.add_intents(probe.intents)
             writer.add_events(probe.events)
             stages = evaluate(document, writer.events())
-            notes = options.baseline.notes(stages) if options.baseline else []
+            notes = [f"{name} found a risk. To fail for it, add --strict." for name in risks_in(stages)]
+            notes += options.baseline.notes(stages) if options.baseline else []
             return writer.publish(
                 profile=document,
                 profile_name=profile.name,

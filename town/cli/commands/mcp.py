@@ -48,7 +48,21 @@ def _calls(_ctx: click.Context, _param: click.Parameter, values: Iterable[str]) 
     multiple=True,
     metavar="TOOL[=JSON]",
     callback=_calls,
-    help="A tool that is safe to call a dozen times; no other is called. $nonce differs in each call.",
+    help="A tool that is safe to call 15 times; no other is called. $nonce differs in each call.",
+)
+@click.option(
+    "--read-back",
+    multiple=True,
+    metavar="TOOL[=JSON]",
+    callback=_calls,
+    help="A tool that must show what each acknowledged --call wrote. $nonce is that call's.",
+)
+@click.option(
+    "--must-fail",
+    multiple=True,
+    metavar="TOOL[=JSON]",
+    callback=_calls,
+    help="A call that cannot succeed, and must be flagged as an error.",
 )
 @click.option(
     "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url. Or set TOWN_MCP_HEADERS."
@@ -62,6 +76,8 @@ def test(
     cmd: str | None,
     url: str | None,
     calls: list[tuple[str, Any]],
+    read_back: list[tuple[str, Any]],
+    must_fail: list[tuple[str, Any]],
     headers: tuple[str, ...],
     revision: str | None,
     timeout: float,
@@ -87,14 +103,19 @@ def test(
     from town.path.mcp.run import probe
     from town.path.mcp.stdio import LOG, StdioTransport
 
+    tools = [tool for tool, _ in calls + read_back + must_fail]
     transport = (
         StdioTransport(Connector("cmd", cmd or "").argv)
         if url is None
-        else HttpTransport(url, auth_headers(headers, "TOWN_MCP_HEADERS"), [tool for tool, _ in calls])
+        else HttpTransport(url, auth_headers(headers, "TOWN_MCP_HEADERS"), tools)
     )
-    named = [Call(*call) for call in calls]
+    named, reads, failing = ([Call(*call) for call in given] for given in (calls, read_back, must_fail))
     limits = {"timeout_s": timeout, "spent_s": time.monotonic() - started}
-    bundle = trio.run(partial(probe, transport, named, revision=revision, out=out, **limits))
+    bundle = trio.run(
+        partial(
+            probe, transport, named, read_back=reads, must_fail=failing, revision=revision, out=out, **limits
+        )
+    )
     if bundle.result.stages[0].status == "failed":
         show_tail("the server", bundle.path / STATE / LOG)
     conclude(bundle, as_json=as_json, junit=junit)

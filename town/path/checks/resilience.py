@@ -3,30 +3,34 @@
 from collections.abc import Callable, Iterable
 from typing import Literal
 
+import msgspec
 from msgspec.structs import replace
 
-from protocol.a2a.rpc import Code
+from protocol.a2a.rpc import UNSPOKEN, Code
 from protocol.records import Event, Stage
 from town.base.text import excerpt
 from town.evidence import verdicts
 from town.evidence.verdicts import inconclusive, not_tested, passed
 from town.path.checks.addresses import misdirection
-from town.path.checks.observations import Seen, Trace, sickness
+from town.path.checks.observations import Seen, Sighting, Trace, sickness
 from town.path.profile import Check
 
 Weight = Literal["Breaks the spec", "Resilience risk"]
 SPEC: Weight = "Breaks the spec"
 RISK: Weight = "Resilience risk"
+TOLERATED = "With a risk, which --strict fails."
 
 _DECLINED = (Code.TASK_NOT_CANCELABLE, Code.UNSUPPORTED_OPERATION, Code.METHOD_NOT_FOUND)
 
 
-def judge(check: Check, trace: Trace) -> Stage:
+def judge(check: Check, trace: Trace, *, is_risk: bool = False) -> Stage:
     if any(event.detail["check"] == check for event in trace.kinds["check_skipped"]):
         return not_tested(check, "After an earlier check, the agent no longer served ordinary calls.")
     if not any(event.detail["check"] == check for event in trace.kinds["check_ended"]):
         return inconclusive(check, "The run ended before this check did. Allow more time with --timeout.")
     stage = _JUDGES[check](check, trace)
+    if is_risk and stage.status == "failed":
+        stage = replace(stage, status="passed", note=stage.note.replace(f"{RISK}.", TOLERATED, 1))
     if stage.status != "failed" and (step := f"call-after-{check}") in trace.steps:
         fix = "Its log should say what stopped it."
         aftermath = _still_serves(check, trace, step, "this check", fix)
@@ -67,11 +71,27 @@ def _card_versions(name: str, trace: Trace) -> Stage:
         if seen.failure and (seen.failure.busy or seen.failure.timed_out):
             return not_tested(name, f"A call in A2A {seen.version} got {seen.failure}.")
         if seen.failure:
-            expected = f"an answer in A2A {seen.version}, which the card lists"
-            fix = "Turn that version on, or take it off the card."
-            return _finding(name, SPEC, expected, str(seen.failure), [event], fix)
+            return _false_version(event, seen)
     spoken = " and ".join(_last(trace, step).version for step in steps)
     return passed(name, f"The endpoint speaks what the card lists: A2A {spoken}.", trace.evidence(*steps))
+
+
+def refused_version(trace: Trace) -> Stage | None:
+    """The failure of `card_versions` that the first request shows by itself, however that request ended."""
+    if not trace.kinds["card_retrieved"]:
+        return None
+    listed = {it.dialect for it in trace.card().interfaces if it.binding == "JSONRPC"}
+    routes = [Sighting(it, msgspec.convert(it.detail, Seen)) for it in trace.kinds["route_refused"]]
+    refusals = [it for it in routes if it.seen.failure and it.seen.failure.rpc_code in UNSPOKEN]
+    taken = [it.seen for it in trace.steps.get("first", [])[:1]]
+    spoken = {it.version for it in taken if not (it.failure and it.failure.rpc_code in UNSPOKEN)}
+    return next((_false_version(*it) for it in refusals if it.seen.version in listed - spoken), None)
+
+
+def _false_version(event: Event, seen: Seen) -> Stage:
+    expected = f"an answer in A2A {seen.version}, which the card lists"
+    fix = "Turn that version on, or take it off the card."
+    return _finding("card_versions", SPEC, expected, str(seen.failure), [event], fix)
 
 
 def _card_stability(name: str, trace: Trace) -> Stage:

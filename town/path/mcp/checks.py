@@ -1,24 +1,17 @@
 """Judging a probe of an MCP server."""
 
-from __future__ import annotations
-
-import math
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from protocol.records import Event, Json, Stage
-from town.base.effort import Overrun, effort_limit
 from town.base.text import counted, excerpt, unknown
-from town.evidence.expectations import schema_effort_s
 from town.evidence.index import EventIndex
 from town.evidence.verdicts import failed, inconclusive, not_tested, passed, skip_after_break
+from town.path.mcp.schemas import schema_problem
 
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
-
-VERSION = "mcp-probe-0.1"
+VERSION = "mcp-probe-0.2"
 
 _NAME_A_TOOL = "Name a tool that is safe to call repeatedly: --call 'TOOL={...}'."
 _NAMES_SHOWN = 8
@@ -37,10 +30,27 @@ class _Record(EventIndex):
         return [tool for event in self.find("listing", "listed") for tool in event.detail["tools"]]
 
 
+_Table = dict[str, tuple[str, str, Callable[[str, _Record], Stage]]]
+
+
 def evaluate(profile: Json, events: Iterable[Event]) -> list[Stage]:
+    applies = {
+        "read_back": profile["read_back"],
+        "must_fail": profile["must_fail"],
+        "same_id": profile["transport"] == "http",
+    }
+    return _judge({name: row for name, row in _STAGES.items() if applies.get(name, True)}, profile, events)
+
+
+def evaluate_v1(profile: Json, events: Iterable[Event]) -> list[Stage]:
+    """For bundles that name `mcp-probe-0.1`."""
+    return _judge(_STAGES_V1, profile, events)
+
+
+def _judge(table: _Table, profile: Json, events: Iterable[Event]) -> list[Stage]:
     record = _Record(profile, events)
     stages = []
-    for name, (check, expected, judge) in _STAGES.items():
+    for name, (check, expected, judge) in table.items():
         if name == check and (broken := record.find(name, "broken")):
             detail = broken[0].detail
             stages.append(
@@ -90,19 +100,25 @@ def _schemas(name: str, record: _Record) -> Stage:
 def _tool_calls(name: str, record: _Record) -> Stage:
     if not (wanted := record.profile["calls"]):
         return not_tested(name, _NAME_A_TOOL)
-    names = {tool["name"] for tool in record.tools}
-    for tool in wanted:
-        if tool not in names:
-            listed, fix = record.find("listing", "listed"), f"It is an {unknown('tool', tool, names)}"
-            return failed(
-                name, expected=f"{excerpt(tool)} in the list", seen="none", evidence=listed, fix=fix
-            )
+    if stage := _unlisted(name, record, wanted):
+        return stage
     answers = record.find(name, "call_answered")
     if stage := _bad_answer(name, answers, "Check the arguments given with --call."):
         return stage
     return passed(
         name, f"{counted(len(answers), 'call')} gave a result that fits its tool's schema.", answers
     )
+
+
+def _tool_calls_as_tested(name: str, record: _Record) -> Stage:
+    stage, answers = _tool_calls(name, record), record.find(name, "call_answered")
+    unchecked = sum("output_problem" not in answer.detail for answer in answers)
+    if stage.status != "passed" or not unchecked:
+        return stage
+    note = (
+        f"{counted(len(answers), 'call')} gave a result; {unchecked} had no outputSchema to check it against."
+    )
+    return replace(stage, note=note)
 
 
 def _overlapping_calls(name: str, record: _Record) -> Stage:
@@ -122,6 +138,77 @@ def _overlapping_calls(name: str, record: _Record) -> Stage:
         )
     mixing = "none got another's answer" if echoing else "to check for crossed answers, have one echo $nonce"
     return passed(name, f"{len(answers)} calls at once all gave results; {mixing}.", answers)
+
+
+def _overlapping_calls_as_tested(name: str, record: _Record) -> Stage:
+    stage, answers = _overlapping_calls(name, record), record.find(name, "call_answered")
+    echoing = sum(bool(answer.detail.get("nonces_seen")) for answer in answers)
+    if stage.status != "passed" or not echoing:
+        return stage
+    sent = f"{len(answers)} calls at once, with distinct ids, gave results"
+    return replace(stage, note=f"{sent}; {echoing} echoed a nonce, each its own.")
+
+
+def _read_back(name: str, record: _Record) -> Stage:
+    if stage := _unlisted(name, record, record.profile["read_back"]):
+        return stage
+    if not (reads := record.find(name, "read_back")):
+        return not_tested(name, "No call that holds $nonce was acknowledged by a tool that writes.")
+    if lost := [read for read in reads if read.detail["found"] is False]:
+        seen, error = f"no trace of {len(lost)} of {len(reads)}", lost[0].detail.get("error")
+        fix = (
+            "Acknowledge a write only once it is stored, and keep overlapping writes from undoing each other."
+        )
+        if len(lost) == len(reads):
+            fix = "Check that --read-back reads what --call writes." + f" It gave the error {error}." * bool(
+                error
+            )
+        return failed(
+            name, expected="each acknowledged call to be readable", seen=seen, evidence=lost, fix=fix
+        )
+    if not all(read.detail["found"] for read in reads):
+        return inconclusive(
+            name, "Its answers vary and omit the nonce, so a lost write could not show.", reads
+        )
+    return passed(name, f"{counted(len(reads), 'acknowledged call')} could be read back.", reads)
+
+
+def _must_fail(name: str, record: _Record) -> Stage:
+    if stage := _unlisted(name, record, record.profile["must_fail"]):
+        return stage
+    answers = record.find(name, "failure_answered")
+    for answer in answers:
+        tool = excerpt(answer.detail["tool"])
+        if answer.detail["outcome"] == "result":
+            fix = "Set isError: true, or a host and its model will take the failure for an answer."
+            return failed(
+                name, expected=f"an error from {tool}", seen="a success", evidence=[answer], fix=fix
+            )
+    if any(answer.detail["outcome"] == "input_required" for answer in answers):
+        return not_tested(name, "A tool asks for more input, which Town does not give.")
+    errors = ", ".join(answer.detail["error"] for answer in answers)
+    return passed(name, f"{counted(len(answers), 'call')} flagged as failed: {errors}", answers)
+
+
+def _same_id(name: str, record: _Record) -> Stage:
+    if skipped := record.find(name, "check_skipped"):
+        return not_tested(name, skipped[0].detail["reason"])
+    answers = record.find(name, "twin_answered")
+    outcomes = [answer.detail["outcome"] for answer in answers]
+    fix = (
+        "MCP forbids a client to reuse an id, but some hosts do. "
+        "Serve without sessions, or refuse an id that is still in flight."
+    )
+    for outcome, seen in (("crossed", "one get the other's answer"), ("unanswered", "one left unanswered")):
+        if amiss := [answer for answer in answers if answer.detail["outcome"] == outcome]:
+            expected = "two overlapping calls with one id each to get its own answer, or a refusal"
+            return failed(name, expected=expected, seen=seen, evidence=amiss, fix=fix)
+    if outcomes == ["own", "own"]:
+        return passed(name, "Two overlapping calls with one id each got its own answer.", answers)
+    if set(outcomes) == {"own", "refused"}:
+        return passed(name, "Of two overlapping calls with one id, one was served and one refused.", answers)
+    why = "Both calls were refused" if set(outcomes) == {"refused"} else "The answers omit $nonce"
+    return not_tested(name, f"{why}, so a mix-up could not show.")
 
 
 def _errors(name: str, record: _Record) -> Stage:
@@ -156,6 +243,14 @@ def _clean_stdout(name: str, record: _Record) -> Stage:
     return passed(name, "Every line on stdout was a JSON-RPC message.", closed)
 
 
+def _unlisted(name: str, record: _Record, wanted: list[str]) -> Stage | None:
+    names = {tool["name"] for tool in record.tools}
+    if (tool := next((tool for tool in wanted if tool not in names), None)) is None:
+        return None
+    listed, fix = record.find("listing", "listed"), f"It is an {unknown('tool', tool, names)}"
+    return failed(name, expected=f"{excerpt(tool)} in the list", seen="none", evidence=listed, fix=fix)
+
+
 def _bad_answer(name: str, answers: list[Event], fix: str) -> Stage | None:
     for answer in answers:
         detail, tool = answer.detail, excerpt(answer.detail["tool"])
@@ -171,7 +266,7 @@ def _bad_answer(name: str, answers: list[Event], fix: str) -> Stage | None:
 
 
 # Each stage's check, what a break during that check fell short of, and its judge.
-_STAGES: dict[str, tuple[str, str, Callable[[str, _Record], Stage]]] = {
+_STAGES_V1: _Table = {
     "handshake": ("handshake", "an answer to server/discover or initialize", _handshake),
     "listing": ("listing", "the whole list of tools", _listing),
     "schemas": ("listing", "", _schemas),
@@ -180,49 +275,10 @@ _STAGES: dict[str, tuple[str, str, Callable[[str, _Record], Stage]]] = {
     "errors": ("errors", "an MCP error for a mistake, and answers after it", _errors),
     "cancel": ("cancel", "an answer to the call after a cancelled one", _cancel),
 }
-
-
-def schema_problem(schema: Json) -> str | None:
-    import jsonschema
-
-    try:
-        # Patterns are JavaScript's, so one that Python cannot compile is not thereby wrong.
-        _dialect(schema).check_schema(schema, format_checker=None)  # type: ignore[call-arg]
-    except (ValueError, RecursionError):
-        return "a $schema that is no URI, or nesting too deep to check"
-    except jsonschema.SchemaError as error:
-        return f"{excerpt(error.instance)} at {excerpt(error.json_path)}"
-    return None
-
-
-def value_problem(schema: Json, value: Any, *, seconds_max: float = math.inf) -> str | None:
-    """Where a value breaks a valid schema, without quoting the value. No reference is fetched.
-
-    A value that meets a pattern which Python cannot compile is given the benefit of the doubt.
-    """
-    import referencing.exceptions
-
-    try:
-        validator = _dialect(schema)(schema, registry=referencing.Registry())
-        with effort_limit(min(schema_effort_s(value), seconds_max)):
-            error = next(validator.iter_errors(value), None)
-    except Overrun:
-        return "a schema that takes too long to apply, as a runaway pattern does"
-    except (referencing.exceptions.Unresolvable, RecursionError):
-        return "a $ref that leads nowhere"
-    except re.error:
-        return None
-    if error is None:
-        return None
-    if value is None:
-        return "no structuredContent"
-    return f"{excerpt(error.json_path)} break the rule {error.validator}: {excerpt(error.validator_value)}"
-
-
-def _dialect(schema: Json) -> type[Validator]:
-    import jsonschema.validators
-
-    newest = jsonschema.Draft202012Validator
-    if not isinstance(schema.get("$schema"), str):
-        return newest
-    return jsonschema.validators.validator_for(schema, default=newest)
+_STAGES: _Table = _STAGES_V1 | {
+    "tool_calls": (*_STAGES_V1["tool_calls"][:2], _tool_calls_as_tested),
+    "overlapping_calls": (*_STAGES_V1["overlapping_calls"][:2], _overlapping_calls_as_tested),
+    "read_back": ("read_back", "an answer to each read", _read_back),
+    "must_fail": ("must_fail", "an MCP error for a call that must fail", _must_fail),
+    "same_id": ("same_id", "an answer or a refusal for two calls with one id", _same_id),
+}

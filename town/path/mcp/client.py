@@ -25,11 +25,11 @@ class Client:
     def __init__(self, session: ClientSession, transport: Transport) -> None:
         self.session = session
         self.redact = transport.redact
-        self._transport = transport
+        self.transport = transport
 
     async def ask(self, request: Callable[[], Awaitable[T]]) -> T | MCPError:
         """The result, or the error that the server itself sent. Raises `Broken`."""
-        failures = self._transport.watch()
+        failures = self.transport.watch()
         try:
             return await request()
         except MCPError as error:

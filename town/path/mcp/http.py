@@ -13,7 +13,7 @@ from town.base.redaction import Redactor
 from town.base.urls import normalise_url
 from town.path.mcp.transport import MESSAGE_BYTES_MAX, Broken, Transport
 
-_GOODBYE_S = 0.5
+GOODBYE_S = 0.5
 _WRONG_PATH = "Give the endpoint's whole address, which often ends in /mcp."
 
 # The SDK posts each request in a copy of its sender's context.
@@ -26,8 +26,9 @@ class HttpTransport(Transport):
     def __init__(self, url: str, headers: Mapping[str, str], tools: Sequence[str] = ()) -> None:
         """The names in `tools` are no secret, even where the URL's query holds them."""
         self.url = normalise_url(url)
-        self.has_headers = bool(headers)
-        self._headers = headers
+        self.endpoint = self.url
+        """Where the server last took a call, after any redirect."""
+        self.headers = headers
         self._redactor = Redactor.for_address(self.url, headers, public=list(tools))
 
     def watch(self) -> list[Broken]:
@@ -40,8 +41,8 @@ class HttpTransport(Transport):
     @asynccontextmanager
     async def open(self) -> AsyncIterator[tuple[Any, Any]]:
         async with new_client() as client:
-            client.headers.update(self._headers)
-            client.event_hooks = {"request": [_before], "response": [_after]}
+            client.headers.update(self.headers)
+            client.event_hooks = {"request": [_before], "response": [_after, self._note_endpoint]}
             async with streamable_http_client(
                 self.url,
                 http_client=client,
@@ -49,6 +50,10 @@ class HttpTransport(Transport):
                 keep_open_on_network_error=True,
             ) as streams:
                 yield streams
+
+    async def _note_endpoint(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST" and response.is_success:
+            self.endpoint = str(response.request.url)
 
 
 def network_failure(error: Exception) -> Broken:
@@ -79,7 +84,7 @@ async def _before(request: httpx2.Request) -> None:
         _failures.get([]).clear()
     # The SDK shields the end of a session from the deadline.
     if request.method == "DELETE":
-        request.extensions["timeout"] = httpx2.Timeout(_GOODBYE_S).as_dict()
+        request.extensions["timeout"] = httpx2.Timeout(GOODBYE_S).as_dict()
 
 
 async def _after(response: httpx2.Response) -> None:
