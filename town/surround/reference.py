@@ -122,8 +122,8 @@ def _for_model(history: History, call: Event, *, is_last: bool, follows_effect: 
     if call.detail["streamed"] and (is_first or is_last):
         yield from ("cut", "end_early")
     if is_last:
-        yield from ("kill", "empty_answer", "cut_short", "context_overflow")
-        yield from ("go_silent", "keep_alive") if call.detail["streamed"] else ()
+        yield from ("kill", "empty_answer", "cut_short", "context_overflow", "go_silent")
+        yield from ["keep_alive"] * call.detail["streamed"]
 
 
 def _from_the_front(history: History, asked: list[Event]) -> Iterator[str]:
