@@ -127,7 +127,7 @@ async def test_a_server_may_refuse_an_id_that_is_in_flight(run):
 
     async with manager.run(), hosting(guarded) as url:
         bundle = await run(url, Call("slow_echo", ADD.arguments))
-    assert bundle.result.stages[-1].note.endswith("one was served and one refused.")
+    assert bundle.result.stages[-2].note.endswith("one was served and one refused.")
 
 
 async def test_a_server_that_a_cancel_silences_is_not_told_to_raise_the_timeout(run, monkeypatch):

@@ -91,8 +91,8 @@ async def test_with_no_named_tool_none_is_called_and_nothing_is_claimed(run):
     assert [name for name in found if found[name] != "passed"] == [
         "tool_calls",
         "overlapping_calls",
-        "cancel",
         "same_id",
+        "cancel",
     ]
 
 

@@ -92,7 +92,9 @@ async def test_a_profile_says_what_a_repeat_must_give(tmp_path, repeat, status):
 
 async def test_an_agent_that_says_nothing_meets_no_profile(tmp_path):
     async with Scripted(lambda call: task("")).running() as agent:
-        bundle = await walk(tmp_path, agent.url, write(tmp_path, "request: hi\nexpect: {}\n"))
+        bundle = await walk(
+            tmp_path, agent.url, write(tmp_path, "request: hi\nexpect: {pattern: '^\\d*$'}\n")
+        )
     assert having(bundle, "failed") == ["semantic_result"]
 
 

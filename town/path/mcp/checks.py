@@ -275,10 +275,11 @@ _STAGES_V1: _Table = {
     "errors": ("errors", "an MCP error for a mistake, and answers after it", _errors),
     "cancel": ("cancel", "an answer to the call after a cancelled one", _cancel),
 }
-_STAGES: _Table = _STAGES_V1 | {
+_STAGES: _Table = {name: row for name, row in _STAGES_V1.items() if name != "cancel"} | {
     "tool_calls": (*_STAGES_V1["tool_calls"][:2], _tool_calls_as_tested),
     "overlapping_calls": (*_STAGES_V1["overlapping_calls"][:2], _overlapping_calls_as_tested),
     "read_back": ("read_back", "an answer to each read", _read_back),
     "must_fail": ("must_fail", "an MCP error for a call that must fail", _must_fail),
     "same_id": ("same_id", "an answer or a refusal for two calls with one id", _same_id),
+    "cancel": _STAGES_V1["cancel"],
 }

@@ -94,10 +94,10 @@ class Checks:
             self.tool_calls,
             self.overlapping_calls,
             self.errors,
-            self.cancel,
             self.read_back,
             self.must_fail,
             self.same_id,
+            self.cancel,  # Last, as the likeliest to kill the server.
         ]
 
     @property
