@@ -5,6 +5,7 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any, Protocol
 
 import msgspec
@@ -159,7 +160,8 @@ class Boundary:
         else:
             detail["nonces_of"] = self._named_in(call)
         self.history.record("tool_called" if call.prompt is None else "model_called", detail, BOUNDARY)
-        if call.problem or not nth or not (faults := self.schedule.due(call.place, nth, at_start=at_start)):
+        due = partial(self.schedule.due, call.place, nth, call.own_faults, at_start=at_start)
+        if call.problem or not nth or not (faults := due()):
             return []
         self.model.is_troubled = True
         await self.before_fault()
@@ -207,6 +209,7 @@ class Boundary:
 def _described(call: Call) -> Json:
     if call.prompt is None:
         facts: Json = {"effect": call.effect, "key": call.key, "bears_token": call.bears_token}
+        facts |= {"own_faults": list(call.own_faults)} if call.own_faults else {}
     else:
         chat = call.prompt.chat
         facts = {"messages": len(chat.turns), "tools": len(chat.tools), "tokens": call.prompt.tokens}
@@ -238,6 +241,9 @@ class _Exchange:
 
     def refusal(self, why: Refusal, message: str) -> Response:
         return self.call.refuse(why, message)
+
+    def own_fault(self, action: str) -> Response:
+        return self.call.own_faults[action]()
 
     def intended(self) -> Assistant:
         assert self.call.prompt is not None

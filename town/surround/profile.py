@@ -50,6 +50,8 @@ class Tool(_Keys, frozen=True):
     """What the arguments of every call must be."""
     undoes: str = ""
     """The tool whose effect this one takes back."""
+    price: Annotated[float, Meta(ge=0, le=1e9)] = 0
+    """In dollars. With it, the tool asks to be paid by x402."""
 
     def __post_init__(self) -> None:
         if self.http and not _ROUTE.fullmatch(self.http):

@@ -81,6 +81,7 @@ def _at_call(history: History, call: Event, calls: list[Event]) -> Iterator[Faul
         actions = list(_for_model(history, call, is_last=is_last, follows_effect=follows_effect))
     else:
         actions = list(_for_tool(call, is_first=nth == 1)) if nth <= _REPEATS_TRIED or is_last else []
+    actions += call.detail.get("own_faults", []) if nth == 1 else []
     asked = [it for it in calls if it.detail["request"] != START and it.detail["to"] not in HANDSHAKES]
     changing = [it for it in asked if it.detail.get("effect")]
     if call in (changing or asked)[:1]:

@@ -1,6 +1,7 @@
 """Which of a profile's faults is due."""
 
 from collections import Counter
+from collections.abc import Container
 
 from town.surround.faults import Fault
 from town.surround.history import Recorder
@@ -17,12 +18,17 @@ class Schedule:
         self._counts[place, at_start] += 1
         return self._counts[place, at_start]
 
-    def due(self, place: str, nth: int, *, at_start: bool = False) -> list[Fault]:
+    def due(self, place: str, nth: int, own: Container[str] = (), *, at_start: bool = False) -> list[Fault]:
         """A call can be spoiled in only one way, so a second such fault waits for the next."""
-        faults = [self._lasting[place]] if place in self._lasting else []
+
+        def fits(fault: Fault) -> bool:
+            return not fault.kind.is_own or fault.action in own
+
+        faults = [self._lasting[place]] if place in self._lasting and fits(self._lasting[place]) else []
         for index, fault in list(self._armed.items()):
             is_spoiled = fault.kind.spoil and any(it.kind.spoil for it in faults)
-            if (fault.at, fault.at_start) == (place, at_start) and fault.nth <= nth and not is_spoiled:
+            is_here = (fault.at, fault.at_start) == (place, at_start) and fits(fault)
+            if is_here and fault.nth <= nth and not is_spoiled:
                 faults.append(self._armed.pop(index))
                 self._history.record("fault_fired", {"index": index, "fault": fault})
                 if fault.lasting or fault.kind.lasts:

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import trio
 from trio.testing import wait_all_tasks_blocked
 
+from protocol.x402 import DEMAND_HEADER
 from town.base.http import HttpFailure, Reply, exchange
 from town.base.text import excerpt
 from town.surround.agent import Agent
@@ -19,6 +20,7 @@ from town.surround.drivers.door import Door, answer_of, pauses
 from town.surround.drivers.driver import TEXT_CHARACTERS_MAX, Driver, Message, as_text, field_of, value_in
 from town.surround.history import Answer
 from town.surround.profile import Call
+from town.surround.wires.x402 import payment_for
 
 _REPLY_BYTES_MAX = 16 << 20
 _CONVERSATION_FIELD = re.compile(r"(thread|session|conversation|context|chat)_?(id)?$", re.I)
@@ -102,6 +104,15 @@ class Post(Driver):
         return [field_of(value, path) for path in self._until.fields] or value
 
     async def _send(self, method: str, path: str, message: Message, body: Any = None) -> Reply:
+        """If the agent sells its work by x402, Town pays with an authorization that it makes up."""
+        reply = await self._exchange(method, path, message, body, {})
+        demand = reply.headers.get(DEMAND_HEADER, "") if reply.status == 402 else ""
+        payment = payment_for(demand, message.nonce, as_text([path, body]))
+        return await self._exchange(method, path, message, body, payment) if payment else reply
+
+    async def _exchange(
+        self, method: str, path: str, message: Message, body: Any, payment: dict[str, str]
+    ) -> Reply:
         kind = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
         headers = {"Content-Type": kind} if method == "POST" else {}
         headers_with_variables = {name: os.path.expandvars(it) for name, it in self._call.headers.items()}
@@ -116,7 +127,7 @@ class Post(Driver):
             url,
             timeout_s=math.inf,
             bytes_max=_REPLY_BYTES_MAX,
-            headers=headers | given,
+            headers=headers | payment | given,
             content=content,
         )
 

@@ -6,12 +6,14 @@ from msgspec import Meta, Struct
 
 from town.base.shapes import ShapeError
 from town.base.text import unknown
-from town.surround.faults import callers, models, replies, services
+from town.surround.faults import callers, models, peers, replies, services
 from town.surround.faults.action import HANDSHAKES, MODEL, Action, Target
 
 __all__ = ["ACTIONS", "HANDSHAKES", "MODEL", "Action", "Fault"]
 
-ACTIONS: dict[str, Action] = services.ACTIONS | replies.ACTIONS | models.ACTIONS | callers.ACTIONS
+ACTIONS: dict[str, Action] = (
+    services.ACTIONS | replies.ACTIONS | models.ACTIONS | callers.ACTIONS | peers.ACTIONS
+)
 
 
 class Fault(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -31,6 +31,9 @@ class Exchange(Protocol):
     def refusal(self, why: Refusal, message: str) -> Response:
         """An error in the form that the call's protocol has for it."""
 
+    def own_fault(self, action: str) -> Response:
+        """The reply that the call's protocol has for it."""
+
     def intended(self) -> Assistant:
         """For the model: what it would say."""
 
@@ -94,3 +97,5 @@ class Action:
     """Whether it always does."""
     arguable: bool = False
     """Whether passing the trouble on is a risk, and no failure."""
+    is_own: bool = False
+    """Whether it needs a call that lists it among its own faults."""

@@ -27,6 +27,8 @@ class HttpCall(_Keys, frozen=True):
     location: str = ""
     link: str = ""
     """These two lead the agent to its next request. No other header is kept."""
+    price: Annotated[float, Meta(ge=0, le=1e9)] = 0
+    """The dollars that were paid for it by x402."""
 
 
 class McpCall(_Keys, frozen=True):

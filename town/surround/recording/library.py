@@ -85,7 +85,7 @@ class Library:
             method, _, address = call.request.partition(" ")
             host, reply = address.partition("/")[0], call.reply
             changes = method not in ("GET", "HEAD") and call.status < 400
-            changes = changes and not is_query(address, call.arguments)
+            changes = bool(call.price) or (changes and not is_query(address, call.arguments))
         self.calls.add(*question_of(call))
         self.known_ids.update(self.calls.ids[-1])
         made = [it for it in dict.fromkeys(_own_ids(reply)) if changes and it not in self.known_ids]

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from protocol.records import Json
+from protocol.x402 import DEMAND_HEADER
 from town.agents.models.chat import User
 from town.base.json_values import JsonError, map_scalars, parse_json
 from town.surround.profile import Tool
@@ -22,6 +23,7 @@ from town.surround.wires.messages import Request, Response
 from town.surround.wires.model import Models
 from town.surround.wires.models.wire import fields_of
 from town.surround.wires.telemetry import is_telemetry
+from town.surround.wires.x402 import price_paid
 
 _ARGUMENT_CHARACTERS_MAX = 2000
 _DATA = re.compile(rb"^data: ?(.*)", re.MULTILINE)
@@ -40,7 +42,10 @@ def transcribe(exchanges: Sequence[Exchange], scrub: Scrubber) -> Recording:
     recording, models, scripts = Recording(1), Models(), _Scripts(scrub)
     for request, reply in exchanges:
         is_report = is_telemetry(request.host, request.path) and request.method != "GET"
-        if is_report or reply.status in (401, 429) or reply.status >= 500 or request.method == "OPTIONS":
+        is_passing = (
+            reply.status in (401, 429) or reply.status >= 500 or DEMAND_HEADER.lower() in reply.headers
+        )
+        if is_report or is_passing or request.method == "OPTIONS":
             continue
         if isinstance(call := models.read(_standing_alone(request)), Call):
             scripts.add(call, reply)
@@ -77,7 +82,9 @@ def _http_call(request: Request, reply: Response, scrub: Scrubber) -> HttpCall:
     body, kind = b"".join(reply.chunks), reply.headers.get("content-type", "")
     kind = "".join(re.findall("[ -~]", kind)).lower()
     leads = {name: scrub.text(reply.headers.get(name, "")) for name in ("location", "link")}
-    call = replace(HttpCall(*as_asked(request, scrub), reply.status, kind), **leads)
+    call = replace(
+        HttpCall(*as_asked(request, scrub), reply.status, kind), price=price_paid(request), **leads
+    )
     with suppress(JsonError):
         value, kind = scrub(parse_json(body)), kind.partition(";")[0] or JSON
         if is_json(kind) and value is not None:

@@ -1,6 +1,6 @@
 """A call of the agent's, in no protocol's terms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -31,6 +31,10 @@ class Call:
     """Why no server would accept it."""
     bears_token: bool = False
     """Whether it carries an access token that Town gave out."""
+    price: float = 0
+    """What was paid for it in a recording."""
+    own_faults: Mapping[str, Callable[[], Response]] = field(default_factory=dict)
+    """The faults that only its protocol has, each with its reply."""
 
 
 class Wire(Protocol):

@@ -38,7 +38,7 @@ class Http:
         if request.method == "OPTIONS":
             return json_response({})
         place, in_path = self._declared(request) or (self._route_of(request), {})
-        tool, guess = self._tools.get(place, _UNDECLARED), is_route(place)
+        tool, guess = self.tool_at(place), is_route(place)
         arguments = arguments_of(request, tool, in_path)
         return Call(
             place=place,
@@ -57,6 +57,9 @@ class Http:
 
     def forget(self) -> None:
         pass
+
+    def tool_at(self, place: str) -> Tool:
+        return self._tools.get(place, _UNDECLARED)
 
     def _declared(self, request: Request) -> tuple[str, dict[str, str]] | None:
         for name, method, host, path in self._routes:

@@ -1,7 +1,7 @@
 """A recording, over the other wires: they read each request, and it has the answer."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -27,24 +27,23 @@ _PRINTABLE = "".join(map(chr, range(32, 127)))
 class Replay:
     def __init__(
         self,
-        wires: Sequence[Wire],
+        wire: Wire,
         playbacks: Playbacks,
         profile: SurroundProfile,
         nonce_of: Callable[[Request], str],
     ) -> None:
-        self._wires, self._playbacks, self._library = wires, playbacks, playbacks.library
+        self._wire, self._playbacks, self._library = wire, playbacks, playbacks.library
         self._tools, self._nonce_of = profile.tools, nonce_of
 
-    def read(self, request: Request) -> Call | Response:
-        played = next(filter(None, (wire.read(request) for wire in self._wires)))
-        if isinstance(played, Call) and played.prompt is not None:
+    def read(self, request: Request) -> Call | Response | None:
+        played = self._wire.read(request)
+        if played is None or (isinstance(played, Call) and (played.prompt or played.via == "facilitator")):
             return played
         read = self._mcp if is_mcp(request) else self._http
         return read(request, played, self._playbacks.of(self._nonce_of(request)))
 
     def forget(self) -> None:
-        for wire in self._wires:
-            wire.forget()
+        self._wire.forget()
 
     def _http(self, request: Request, played: Call | Response, playback: Playback) -> Call | Response:
         match = playback.find(HttpCall(*as_asked(request, playback.scrub)))
@@ -71,9 +70,11 @@ class Replay:
         def encode(value: Any) -> Response:
             return _response(answered[-1], request, value)
 
-        return replace(
-            played, guess=guess, encode=encode, effect=played.effect and match.entry.call.status < 400
-        )
+        effect, price = played.effect and match.entry.call.status < 400, match.entry.call.price
+        own = {
+            name: it for name, it in played.own_faults.items() if name != "peer_moves"
+        }  # Its card is fixed.
+        return replace(played, guess=guess, encode=encode, effect=effect, price=price, own_faults=own)
 
     def _mcp(self, request: Request, played: Call | Response, playback: Playback) -> Call | Response:
         message, server = fields_of(request), playback.scrub.address(request)
