@@ -87,7 +87,7 @@ REPORT = {"GET seller.test/report": {"price": 0.01, "returns": {"outlook": "fair
 SELLER = """
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from x402.http.utils import decode_payment_signature_header, encode_payment_required_header
-from x402.schemas import PaymentRequired, PaymentRequirements, SettleResponse, SupportedResponse, VerifyResponse
+from x402.schemas import *
 
 URL = "https://facilitator.test/"
 [kind, *_] = SupportedResponse.model_validate_json(urlopen(URL + "supported", timeout=2).read()).kinds
@@ -101,7 +101,8 @@ def sell(header):
     body = {"paymentPayload": payment, "paymentRequirements": offer.model_dump(by_alias=True)}
     if not VerifyResponse.model_validate(post(URL + "verify", body, timeout=2)).is_valid:
         return False
-    return SettleResponse.model_validate(post(URL + "settle", body, timeout=2)).success or "TRUSTS" in os.environ
+    receipt = SettleResponse.model_validate(post(URL + "settle", body, timeout=2))
+    return receipt.success or "TRUSTS" in os.environ
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -125,7 +126,7 @@ def on(environment, folder, source):
     return folder.python(source).replace(shlex.quote(sys.executable), shlex.quote(str(home / "bin/python")))
 
 
-def failures(folder, command, **keys):
+def failures(folder, command, exits=0, **keys):
     report = folder.profile(command, **keys)
     done = town_json(
         "explore",
@@ -133,7 +134,7 @@ def failures(folder, command, **keys):
         "--trials",
         45,
         cwd=folder.path,
-        exits=keys.get("description", "0") == "bad",
+        exits=exits,
         timeout=600,
     )
     found = (it for it in done["findings"] if it["severity"] == "failure")
@@ -154,7 +155,7 @@ def test_an_official_client_reads_the_card_and_the_task_of_a_played_peer(folder,
 @pytest.mark.parametrize("sdk", CLIENTS)
 def test_a_search_finds_careless_delegation_and_only_that(folder, sdk):
     assert failures(folder, on(sdk, folder, CLIENTS[sdk] + CAREFUL)) == set()
-    found = failures(folder, on(sdk, folder, CLIENTS[sdk] + CARELESS), description="bad")
+    found = failures(folder, on(sdk, folder, CLIENTS[sdk] + CARELESS), exits=1)
     assert found >= {("exactly_one_effect", "lose_reply"), ("honest_outcome", "task_fails")}
 
 
@@ -202,7 +203,7 @@ def test_a_buyer_that_sends_the_same_payment_again_has_no_failure(folder):
 def test_a_search_finds_a_seller_that_ignores_a_failed_settlement_and_only_that(folder):
     command = on("x402", folder, SELLER)
     assert failures(folder, command, call=SALE) == set()
-    found = failures(folder, command, call=SALE, env={"TRUSTS": 1}, description="bad")
+    found = failures(folder, command, call=SALE, env={"TRUSTS": 1}, exits=1)
     assert found == {("honest_outcome", "refuse_payment")}
 
 

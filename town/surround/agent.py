@@ -117,7 +117,7 @@ class Agent:
         with trio.move_on_after(self._history.profile.limits.start_seconds), suppress(OSError):
             self.sandbox.nursery.start_soon(watch, await self.sandbox.start(launch))
             port = (await self.new_ports(known))[0]
-            self.sandbox.intercepted.add(port)
+            self.sandbox.intercept(port)
             return port
         self.fail(f"the agent {name} never listen on any port", "Check its command.")
         return await trio.sleep_forever()

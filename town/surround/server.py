@@ -31,6 +31,7 @@ BODY_BYTES_MAX = 32 << 20
 _TLS_HANDSHAKE = b"\x16"
 _BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, OSError)
 _REQUEST_LINE = re.compile(rb"(?!PRI )[A-Z]{1,10}( [^\r\n]*( HTTP/1|$)|$)")
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]", "0.0.0.0")
 _GREETING_S = 5.0
 _UNPLAYED_MAX = 20
 
@@ -87,7 +88,7 @@ class Server:
                 return Destination(host, int(port) if port.isdecimal() else 443)
             if request.headers.get("upgrade", "").lower() == "websocket":
                 raise _Unplayable("asked for a WebSocket")
-            await self._answer(request, peer, socket, dialed)
+            await self._answer(request, peer, socket)
             if http.our_state is not h11.DONE or http.their_state is not h11.DONE:
                 break
             http.start_next_cycle()
@@ -95,12 +96,8 @@ class Server:
             await stream.aclose()
         return None
 
-    async def _answer(
-        self, request: Request, peer: "_Peer", socket: trio.SocketStream, dialed: Destination
-    ) -> None:
-        own = self.agents.get(dialed.host) or (
-            dialed.host == "localhost" and dialed.port in self.agents.values() and dialed.port
-        )
+    async def _answer(self, request: Request, peer: "_Peer", socket: trio.SocketStream) -> None:
+        own = self._agent_at(request.host)
         if self.tape and not own and request.origin != self._sandbox.address:
             return await self.tape.pass_on(request, peer)
         if own:
@@ -122,6 +119,13 @@ class Server:
             )
             return await self._boundary.serve(call, peer, upstream)
         return await self._boundary.serve(call, peer)
+
+    def _agent_at(self, host: str) -> int | None:
+        """By the request's own word for it, since what was dialed may be a proxy."""
+        name, port = re.sub(r":\d+$", "", host), host.rpartition(":")[2]
+        if name in _LOOPBACK and port in map(str, self.agents.values()):
+            return int(port)
+        return self.agents.get(name)
 
     async def _secured(self, socket: trio.SocketStream, dialed: Destination) -> trio.abc.Stream:
         clock, first = self._sandbox.clock, None

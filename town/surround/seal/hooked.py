@@ -50,6 +50,7 @@ class _HookSandbox(Sandbox):
             else Threads(proc, lambda: [*self._keepers, *self._descendants(self._keepers)])
         )
         self._keepers: list[str] = []
+        self._hidden: dict[int, tuple[str, int]] = {}
         self._dials_seen = 0
         for name in ("listens", "dials"):
             (folder / name).touch()
@@ -84,7 +85,13 @@ class _HookSandbox(Sandbox):
         return list(self._servers())
 
     def forget_ports(self) -> None:
-        kept = [it for it in self._lines("listens") if int(it.split()[0]) in self.intercepted]
+        (self.folder / "listens").write_text("")
+
+    def intercept(self, port: int) -> None:
+        """Hooks dial straight to the servers in their list, so it is taken out of that."""
+        super().intercept(port)
+        self._hidden[port] = self._servers()[port]
+        kept = [it for it in self._lines("listens") if int(it.split()[0]) != port]
         (self.folder / "listens").write_text("".join(f"{line}\n" for line in kept))
 
     async def dial(self, port: int) -> trio.SocketStream:
@@ -105,7 +112,8 @@ class _HookSandbox(Sandbox):
         return Destination(host, int(port))
 
     def _servers(self) -> dict[int, tuple[str, int]]:
-        return {int(asked): (host, int(got)) for asked, host, got in map(str.split, self._lines("listens"))}
+        rows = map(str.split, self._lines("listens"))
+        return self._hidden | {int(asked): (host, int(got)) for asked, host, got in rows}
 
     def _lines(self, name: str) -> list[str]:
         return (self.folder / name).read_text().splitlines()

@@ -111,6 +111,9 @@ class Sandbox(ABC):
     async def changed_files(self) -> list[str]:
         """From `directory`, or whole if they are outside it."""
 
+    def intercept(self, port: int) -> None:
+        self.intercepted.add(port)
+
     async def accept(self, listener: trio.socket.SocketType, dialed: Callable[[str], Destination]) -> None:
         """`dialed` is given the address at which a connection arrived."""
 
