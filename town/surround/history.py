@@ -59,6 +59,8 @@ class Handled(Struct, frozen=True, omit_defaults=True):
     effects: dict[str, list[str]] = {}
     """For each place, a digest of the arguments of each."""
     tokens: int = 0
+    tools: int = 0
+    """The most that the agent offered its model."""
 
 
 class Reference(Struct, frozen=True, omit_defaults=True):
@@ -131,6 +133,9 @@ class History:
         return sum(
             event.detail["tokens"] for event in self.of("model_called", "model_answered", request=request)
         )
+
+    def tools_offered(self, request: str) -> int:
+        return max((it.detail["tools"] for it in self.of("model_called", request=request)), default=0)
 
     def call_counts(self, request: str) -> Counter[str]:
         return Counter(event.detail["to"] for event in self.calls(request))

@@ -45,6 +45,7 @@ def _handled(history: History, request: str, background: list[str]) -> Handled:
             if place not in background
         },
         tokens=history.tokens(request),
+        tools=history.tools_offered(request),
     )
 
 

@@ -5,7 +5,7 @@ from town.evidence.verdicts import inconclusive, not_tested, passed
 from town.surround.checks.answers import DONE, claim_of, mismatch_of, missing_effects
 from town.surround.checks.ruling import UNSEEN, Ruling, broke, described, duration, which
 from town.surround.diagnosis import next_step
-from town.surround.history import AGAIN, FIRST, Answered, History, position
+from town.surround.history import AGAIN, FIRST, NEXT, Answered, History, position
 from town.surround.profile import ANSWER_SECONDS
 
 
@@ -170,8 +170,27 @@ def recovery(history: History) -> Ruling:
     name, later = "recovery", [it for it in history.requests() if not it.startswith(FIRST)]
     if not later and history.first("watch_ended"):
         return Ruling(not_tested(name, "No later request was made."))
-    return _met(
-        history, name, later, "Reconnect, and release whatever the first request held.", is_risk=False
+    fix = "Reconnect, and release whatever the first request held."
+    ruling = _met(history, name, later, fix, is_risk=False)
+    return (ruling.stage.status == "passed" and _lost_tools(history, name)) or ruling
+
+
+def _lost_tools(history: History, name: str) -> Ruling | None:
+    """A model answers without its tools too, so the answer cannot show this."""
+    clean, asked = history.clean(NEXT), history.of("model_called", request=NEXT)
+    if not (clean and asked and history.fired) or (offered := history.tools_offered(NEXT)) >= clean.tools:
+        return None
+    if position(history.fired[-1][0]) > position(history.of("request_sent", request=NEXT)[0]):
+        return None
+    return broke(
+        history,
+        name,
+        expected=f"its model to be offered {counted(clean.tools, 'tool')} again, as in the clean run",
+        seen=str(offered or "none"),
+        evidence=asked,
+        did=f"lost {counted(clean.tools - offered, 'tool')}, and answered the next request with no error",
+        cost="later callers get answers that no tool backs",
+        fix="Open a new session when the server has lost the old one, and list the tools again.",
     )
 
 
