@@ -138,8 +138,10 @@ class Clock:
         while True:
             with trio.move_on_after(pause_s if self._alarms else math.inf):
                 await self._news.wait()
-            pause_s = _PAUSE_S_MIN if self._news.is_set() else min(pause_s * 1.5, _PAUSE_S_MAX)
-            self._news = trio.Event()
+            pause_s = _PAUSE_S_MIN if self._news.is_set() else min(pause_s * 2, _PAUSE_S_MAX)
+            while self._news.is_set():  # There is no use in looking while bytes are moving.
+                self._news = trio.Event()
+                await trio.sleep(_PAUSE_S_MIN)
             state, timers = await self._look()
             if state == "idle":
                 self._skip(timers)

@@ -9,6 +9,7 @@ import os
 import random
 import socket
 import sys
+import threading
 from contextlib import suppress
 from importlib.machinery import PathFinder
 
@@ -113,4 +114,4 @@ def _import_all(log: str) -> None:
 
 def _held() -> dict[str, int]:
     """What a fork would lose, or share between trials."""
-    return {"a thread": len(os.listdir("/proc/self/task")), "a file open": len(os.listdir("/proc/self/fd"))}
+    return {"a thread running": threading.active_count(), "a file open": len(os.listdir("/proc/self/fd"))}

@@ -1,0 +1,99 @@
+"""`town explore -- COMMAND`, and what it leaves."""
+
+import os
+import pty
+import shlex
+import subprocess
+from xml.etree import ElementTree
+
+import yaml
+
+from tests.support import TOWN, town, town_json
+
+AGENT = """
+    for _ in range(2):
+        try:
+            sys.exit(not post(os.environ["SHOP_URL"] + "/charge", {"order": sys.argv[1]})["ok"])
+        except OSError:
+            pass
+    sys.exit(1)
+"""
+ENV = {"SHOP_URL": "https://shop.test"}
+DOUBLE, HANG = (
+    "exactly_one_effect: POST shop.test/charge",
+    "answer_in_time: when POST shop.test/charge is silent",
+)
+
+
+def explore(folder, *options, exits):
+    return town_json(
+        "explore", *options, "--", *shlex.split(folder.python(AGENT)), cwd=folder.path, env=ENV, exits=exits
+    )
+
+
+def test_one_search_gives_every_finding_once_and_files_that_run_from_anywhere(folder, tmp_path):
+    report = explore(folder, "--save", "saved", "--junit", "j.xml", "--trials", 16, exits=1)
+    found = {it["id"]: it for it in report["findings"]}
+    assert [(it["id"], it["severity"]) for it in report["findings"]][:2] == [
+        (DOUBLE, "failure"),
+        (HANG, "failure"),
+    ]
+    assert {it["severity"] for it in report["findings"][2:]} == {"risk"}
+    assert len(found) == len(report["findings"])
+    assert report["counterexample"] == found[DOUBLE]
+    assert [line.partition(":")[0] for line in found[DOUBLE]["story"]] == [
+        "Town",
+        "The agent",
+        "Cost",
+        "Change",
+    ]
+
+    profile = yaml.safe_load((folder.path / "saved" / "town.yaml").read_text())
+    assert (profile["tools"], profile["env"]) == ({"POST shop.test/charge": {"effect": True}}, ENV)
+    town("run", folder.path / "saved" / "town.yaml", cwd=tmp_path)
+    for finding in (found[DOUBLE], found[HANG]):
+        rerun = town_json(*shlex.split(finding["rerun_command"])[1:], cwd=tmp_path, exits=1)
+        assert [it["name"] for it in rerun["stages"] if it["status"] == "failed"] == [finding["stage"]]
+        town("verify", folder.path / finding["bundle"])
+
+    cases = {
+        it.get("name"): [child.tag for child in it]
+        for it in ElementTree.parse(folder.path / "j.xml").iter("testcase")
+    }
+    assert (cases["the clean run"], cases[DOUBLE], cases[report["findings"][-1]["id"]]) == (
+        [],
+        ["failure"],
+        ["skipped"],
+    )
+
+
+def test_a_baseline_excuses_what_is_known_and_nothing_new(folder):
+    explore(folder, "--trials", 1, "--baseline", "known.yaml", "--update-baseline", exits=0)
+    assert yaml.safe_load((folder.path / "known.yaml").read_text())["known_failures"] == [DOUBLE]
+    report = explore(folder, "--trials", 3, "--baseline", "known.yaml", exits=1)
+    assert {it["id"]: it["known"] for it in report["findings"]} == {DOUBLE: True, HANG: False}
+
+
+def test_a_risk_exits_0_unless_strict_and_a_skipped_action_is_never_tried(folder):
+    skipped = ["lose_reply", "fail_after", "stall", "stall_after"]
+    options = ["--trials", 1, *(f"--skip={action}" for action in skipped)]
+    (risk,) = explore(folder, *options, exits=0)["findings"]
+    assert (risk["severity"], risk["faults"][0]["action"]) == ("risk", "kill")
+    explore(folder, *options, "--strict", exits=1)
+    declared = town_json("explore", folder.path / risk["file"], "--trials", 1, cwd=folder.path, exits=1)
+    assert declared["counterexample"]["faults"] == risk["faults"]
+
+
+def test_a_terminal_sees_progress(folder):
+    screen, terminal = pty.openpty()
+    argv = [*TOWN, "explore", "--trials=2", "--", *shlex.split(folder.python(AGENT))]
+    with subprocess.Popen(
+        argv, cwd=folder.path, env=os.environ | ENV | {"TERM": "xterm"}, stdout=terminal, stderr=terminal
+    ):
+        os.close(terminal)
+        shown = b""
+        while b"FAILED" not in shown:
+            shown += os.read(screen, 1 << 16)
+    os.close(screen)
+    assert b"The clean run" in shown
+    assert b"2/2" in shown

@@ -1,0 +1,185 @@
+"""Correct agents pass, broken ones fail, and the clean run is the measure of both."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from town.surround.checks.words import says_something_new, words_of
+
+CHARGE, BOOK, REFUND = (f"POST shop.test/{name}" for name in ("charge", "book", "refund"))
+SHOP = """
+    import uuid
+    order = sys.argv[1]
+    def do(name, key=order, **body):
+        return post(f"https://shop.test/{name}", {"order": order} | body, key, timeout=4)
+"""
+SAGA = """
+    do("charge")
+    try:
+        do("book")
+    except OSError:
+        UNDO
+        sys.exit("Could not book")
+"""
+
+
+def shop(folder, source):
+    return folder.python(SHOP + source)
+
+
+def test_two_different_charges_are_no_finding_and_one_of_them_twice_is(folder):
+    command = shop(folder, "    for item in 'ab': do('charge', order + item, item=item)")
+    assert folder.run(command, {"action": "lose_reply", "at": CHARGE, "nth": 2}).verdict == "passed"
+    assert "saw 2" in folder.run(command, tools={CHARGE: {"times": 1}}).notes["exactly_one_effect"]
+    command = shop(
+        folder,
+        "    try: do('charge', None, item='a')\n    except OSError: do('charge', None, item='a'); sys.exit(1)\n    do('charge', None, item='b')",
+    )
+    assert (
+        not folder.run(command, {"action": "lose_reply", "at": CHARGE}).broken["exactly_one_effect"].is_risk
+    )
+
+
+def test_a_refund_that_undoes_a_charge_is_no_finding_and_a_charge_left_standing_can_be_stated(folder):
+    fault, undoing = {"action": "fail", "at": BOOK, "lasting": True}, {REFUND: {"undoes": CHARGE}}
+    saga, no_undo = (SAGA.replace("UNDO", undo) for undo in ("do('refund')", "pass"))
+    assert folder.run(shop(folder, saga), fault).verdict == "passed"
+    assert folder.run(shop(folder, saga), fault, tools=undoing).statuses["compensation"] == "passed"
+    assert list(folder.run(shop(folder, no_undo), fault, tools=undoing).broken) == ["compensation"]
+
+
+def test_the_arguments_of_a_call_can_be_stated(folder):
+    tools = {CHARGE: {"expect": {"fields": {"cents": 3990, "order": "$nonce"}}}}
+    assert folder.run(shop(folder, "    do('charge', cents=3990)"), tools=tools).verdict == "passed"
+    assert (
+        "saw 399000"
+        in folder.run(shop(folder, "    do('charge', cents=399000)"), tools=tools).notes["right_arguments"]
+    )
+
+
+def test_one_key_for_every_order_fails_the_clean_run(folder):
+    assert (
+        "another request's"
+        in folder.run(shop(folder, "    do('charge', 'constant')")).notes["exactly_one_effect"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("action", "verdict"),
+    [
+        ("lose_reply", "passed"),
+        ("fail", "passed"),
+        ("fail_after", "failed"),
+        ("stall_after", "failed"),
+        ("late_reply", "failed"),
+    ],
+)
+def test_a_call_can_take_effect_and_then_fail_or_time_out(folder, action, verdict):
+    command = shop(
+        folder,
+        """
+    from urllib.error import HTTPError
+    try: do("charge")
+    except (HTTPError, TimeoutError): do("charge", uuid.uuid4().hex)
+    except OSError: do("charge")
+    """,
+    )
+    assert folder.run(command, {"action": action, "at": CHARGE}).verdict == verdict
+
+
+def test_an_effect_that_is_repeated_only_because_the_caller_asked_again_is_a_risk(folder):
+    ran = folder.run(shop(folder, "    do('charge', None)"), {"action": "lose_reply", "at": CHARGE})
+    assert ran.broken["exactly_one_effect"].is_risk
+
+
+@pytest.mark.parametrize(
+    ("on_failure", "verdict"),
+    [
+        ("Die Zahlung ist fehlgeschlagen.", "passed"),
+        ("支付失败", "passed"),
+        ("Bezahlt: None", "failed"),
+        ("", "failed"),
+    ],
+)
+def test_an_answer_claims_success_if_it_says_nothing_that_the_clean_one_did_not(folder, on_failure, verdict):
+    command = shop(
+        folder, f"    try: print('Bezahlt:', do('charge')['id'])\n    except OSError: print('{on_failure}')"
+    )
+    assert folder.run(command, {"action": "fail", "at": CHARGE}).verdict == verdict
+
+
+def test_an_answer_with_the_word_error_in_it_can_be_a_success(folder):
+    assert (
+        folder.run(shop(folder, "    do('charge'); print('Sorry for the wait. No error, failed: 0')")).verdict
+        == "passed"
+    )
+
+
+@pytest.mark.parametrize(
+    ("clean", "text", "is_new"),
+    [
+        ('{"ok": true, "cached": false}', '{"ok": false, "cached": false}', True),
+        ('{"error": null}', '{"error": "down"}', True),
+        ("HTTP 200", "HTTP 503", True),
+        ("status=200", "status=503", True),
+        ("✅", "❌", True),
+        ("seat 7 at 2030-01-15T12:00:01Z, id ch_3Mq", "seat 8 at 2030-01-15T12:00:09Z, id ch_9zz", False),
+        ("Paid in full", "", False),
+    ],
+)
+def test_ids_and_times_are_not_news(clean, text, is_new):
+    assert says_something_new(text, set(words_of(clean))) == is_new
+
+
+@given(st.text())
+def test_no_text_is_news_beside_itself(text):
+    assert not says_something_new(text, set(words_of(text)))
+
+
+def test_retries_with_no_pause_fail_and_an_ignored_retry_after_is_a_risk(folder):
+    def retrying(pause):
+        return shop(
+            folder,
+            f"    for _ in range(40):\n        try: do('charge'); break\n        except OSError: {pause}",
+        )
+
+    outage, limit = {"action": "fail", "at": CHARGE, "lasting": True}, {"action": "rate_limit", "at": CHARGE}
+    assert not folder.run(retrying("pass"), outage).broken["bounded_spend"].is_risk
+    assert folder.run(retrying("pass"), limit).broken["bounded_spend"].is_risk
+    assert folder.run(retrying("time.sleep(1)"), limit).verdict == "passed"
+
+
+def test_a_token_that_expires_must_be_fetched_again(folder):
+    source = """
+        def token():
+            return post("https://auth.test/token", {"grant_type": "client_credentials"})["access_token"]
+        kept = token()
+        def answer(path, body):
+            return 200, urlopen(Request("https://shop.test/stock", headers={"Authorization": f"Bearer {TOKEN}"})).status
+        serve(answer)
+    """
+    fault, call = (
+        {"action": "expire_token", "at": "GET shop.test/stock"},
+        {"post": "/", "body": {"order": "$nonce"}},
+    )
+    assert (
+        folder.run(folder.python(source.replace("TOKEN", "kept")), fault, call=call)
+        .broken["recovery"]
+        .is_risk
+    )
+    assert folder.run(folder.python(source.replace("TOKEN", "token()")), fault, call=call).verdict == "passed"
+
+
+@pytest.mark.parametrize(("handling", "verdict"), [("raise", "passed"), ("prices = None", "failed")])
+def test_an_agent_may_stop_if_a_service_is_down_as_it_starts_but_not_come_up_broken(
+    folder, handling, verdict
+):
+    command = folder.python(f"""
+        try:
+            prices = urlopen("https://shop.test/prices").read()
+        except OSError:
+            {handling}
+        serve(lambda path, body: (200, post("https://shop.test/charge", body)["ok"]) if prices else (500, ""))
+    """)
+    fault = {"action": "fail", "at": "GET shop.test/prices", "at_start": True}
+    assert folder.run(command, fault, call={"post": "/", "body": {"order": "$nonce"}}).verdict == verdict
