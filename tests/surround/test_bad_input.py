@@ -26,12 +26,14 @@ MISTAKES = {
     "calls nothing": ([], "print('last words')", ["called nothing", "| last words"]),
     "rejects our certificate": (
         [],
-        "import ssl\ntry: urlopen('https://pay.test', context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))\nexcept OSError: pass",
+        "import ssl\ntry: urlopen('https://pay.test', context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))"
+        "\nexcept OSError: pass",
         ["pay.test:443 and rejected Town's certificate", "SSL_CERT_FILE"],
     ),
     "is not HTTP": (
         [],
-        "import socket; s = socket.create_connection(('cache.test', 6379)); s.send(b'*1\\r\\n$4\\r\\nPING\\r\\n'); s.recv(9); post('https://a.test')",
+        "import socket; s = socket.create_connection(('cache.test', 6379))\n"
+        "s.send(b'*1\\r\\n$4\\r\\nPING\\r\\n'); s.recv(9); post('https://a.test')",
         ["other than HTTP", "--reach cache.test:6379"],
     ),
     "waits for a greeting": (

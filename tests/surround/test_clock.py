@@ -12,13 +12,16 @@ PYTHON_WAITS = {
     "select": "import select; select.select([], [], [], 900)",
     "asyncio": "import asyncio; asyncio.run(asyncio.sleep(900))",
     "trio": "import trio; trio.run(trio.sleep, 900)",
-    "datetime": "from datetime import *; import time; end = datetime.now() + timedelta(seconds=899.5)\nwhile datetime.now() < end: time.sleep(60)",
-    "child": "import subprocess; subprocess.run([sys.executable, '-c', 'import time; time.sleep(900)'], env={})",
+    "datetime": "from datetime import *; import time; end = datetime.now() + timedelta(seconds=899.5)\n"
+    "while datetime.now() < end: time.sleep(60)",
+    "child": "import subprocess\n"
+    "subprocess.run([sys.executable, '-c', 'import time; time.sleep(900)'], env={})",
 }
 NODE_WAITS = {
     "timeout": "await new Promise((done) => setTimeout(done, 900_000))",
     "promise": "await (await import('node:timers/promises')).setTimeout(900_000)",
-    "signal": "setInterval(() => {}, 1e9); await new Promise((done) => (AbortSignal.timeout(900_000).onabort = done))",
+    "signal": "setInterval(() => {}, 1e9);"
+    "await new Promise((done) => (AbortSignal.timeout(900_000).onabort = done))",
 }
 
 
@@ -34,7 +37,8 @@ def test_a_python_wait_is_skipped(folder, wait):
 
 @pytest.mark.parametrize("wait", NODE_WAITS)
 def test_a_node_wait_is_skipped(folder, wait):
-    source = f"const began = Date.now(); {NODE_WAITS[wait]}; console.log((new Date() - began) / 1000); process.exit()"
+    source = f"const began = Date.now(); {NODE_WAITS[wait]};"
+    source += "console.log((new Date() - began) / 1000); process.exit()"
     ran = folder.run(folder.node(source).removesuffix("$nonce"))
     assert 890 < ran.answers[0].waited_s <= float(ran.answers[0].text) < 960, ran
 
@@ -59,7 +63,8 @@ def test_a_long_timeout_is_a_risk_and_none_is_a_failure(sealed):
     ids=["many short sleeps", "computing", "another program's timer", "a wait that no hook covers"],
 )
 def test_work_that_would_be_in_time_still_is(folder, work):
-    source = f"def work():\n    {work}\n    done.set()\ndone = threading.Event()\nthreading.Thread(target=work).start()\nprint(done.wait(60))"
+    source = f"def work():\n    {work}\n    done.set()\n"
+    source += "done = threading.Event()\nthreading.Thread(target=work).start()\nprint(done.wait(60))"
     assert folder.run(folder.python(source).removesuffix("$nonce")).answers[0].text == "True"
 
 
@@ -121,7 +126,8 @@ def test_a_poll_with_no_end_fails_and_a_heartbeat_does_not(folder):
         "bounded_spend"
         in folder.run(folder.python(f"{endless}\n        serve(answer)"), fault, call=call).broken
     )
-    beating = "threading.Thread(target=poll).start(); serve(lambda path, body: (200, post('https://pay.test/a', body, body['order'])['ok']))"
+    beating = "threading.Thread(target=poll).start(); "
+    beating += "serve(lambda path, body: (200, post('https://pay.test/a', body, body['order'])['ok']))"
     ran = folder.run(folder.python(f"{endless}\n        {beating}"), fault, call=call)
     assert (ran.verdict, "POST pay.test/status without end" in ran.remarks) == ("passed", True), ran
 

@@ -66,10 +66,12 @@ def test_a_stream_is_read_as_its_text_and_an_error_in_it_as_an_error(folder):
     command = folder.python("""
         def answer(path, body):
             try:
-                events = [{"type": "text-delta", "delta": it} for it in post("https://pay.test/a", body)["status"]]
+                letters = post("https://pay.test/a", body)["status"]
+                events = [{"type": "text-delta", "delta": letter} for letter in letters]
             except OSError:
                 events = [{"type": "error", "errorText": "503"}]
-            return 200, "".join(f"data: {json.dumps(it)}\\r\\n\\r\\n" for it in [{"type": "start"}, *events]).encode()
+            events.insert(0, {"type": "start"})
+            return 200, "".join(f"data: {json.dumps(it)}\\r\\n\\r\\n" for it in events).encode()
         serve(answer)
     """)
     ran = folder.run(command, {"action": "fail", "at": PAY}, call={"post": "/", "body": BODY})
@@ -172,7 +174,7 @@ def test_a_tool_server_on_stdio_meets_faults_and_its_database_is_observed(folder
         for line in sys.stdin:
             with sqlite3.connect("seats.db") as db:
                 db.executescript("create table if not exists seats (id); insert into seats values (1)")
-            print(json.dumps({"jsonrpc": "2.0", "id": json.loads(line)["id"], "result": {"content": []}}), flush=True)
+            print(json.dumps({"id": json.loads(line)["id"], "result": {"content": []}}), flush=True)
     """,
         "server.py",
     )
@@ -190,7 +192,8 @@ def test_a_tool_server_on_stdio_meets_faults_and_its_database_is_observed(folder
         import mcp.client, select
         server = mcp.client.start()
         for number in range(2):
-            server.stdin.write(json.dumps({"id": number, "method": "tools/call", "params": {"name": "book"}}).encode() + b"\\n")
+            call = {"id": number, "method": "tools/call", "params": {"name": "book"}}
+            server.stdin.write(json.dumps(call).encode() + b"\\n")
             if select.select([server.stdout], [], [], 8)[0]:
                 break
     """)

@@ -12,13 +12,17 @@ from town.surround.responders.samples import Sampler
 PAY = "POST pay.test/a"
 LOOP = """
     def tool(name, **fields):
-        return {"type": "function", "function": {"name": name, "parameters": {"properties": fields, "required": list(fields)}}}
-    def ask(messages, **more):
-        tools = [tool("look", order={"type": "string"}), tool("pay", order={"type": "string"}, cents={"type": "integer"})]
-        return post("https://model.test/v1/chat/completions", {"messages": messages, "tools": tools} | more)["choices"][0]["message"]
+        schema = {"properties": {word: {"type": kind} for word, kind in fields.items()}}
+        return {"type": "function", "function": {"name": name, "parameters": schema}}
+    def ask(messages):
+        tools = [tool("look", order="string"), tool("pay", order="string", cents="integer")]
+        reply = post("https://model.test/v1/chat/completions", {"messages": messages, "tools": tools})
+        return reply["choices"][0]["message"]
     def use(name, arguments):
+        if name == "look":
+            return "offen"
         try:
-            return post("https://pay.test/a", arguments, arguments["order"])["status"] if name == "pay" else "offen"
+            return post("https://pay.test/a", arguments, arguments["order"])["status"]
         except OSError:
             return FAILURE
     messages = [{"role": "user", "content": sys.argv[1]}]
@@ -157,7 +161,8 @@ def test_the_official_mcp_client_works_in_both_eras(folder, mode):
         async def main():
             async with mcp.Client("https://tools.test/mcp", mode="{mode}") as client:
                 listed = [it.input_schema["required"] for it in (await client.list_tools()).tools]
-                paid, refused = await client.call_tool("pay", {{"cents": 5}}), await client.call_tool("pay", {{}})
+                paid = await client.call_tool("pay", {{"cents": 5}})
+                refused = await client.call_tool("pay", {{}})
                 print(json.dumps([listed, paid.structured_content, refused.is_error]))
         asyncio.run(main())
     """)
@@ -188,8 +193,9 @@ def test_a_played_service_remembers_what_it_was_sent_and_gains_the_fields_that_t
     command = folder.python("""
         def get(path):
             return json.load(urlopen(f"https://shop.test/{path}"))
-        before, made = get(f"refunds?order={sys.argv[1]}")["data"], post("https://shop.test/refunds", {"order": sys.argv[1]})
-        assert (before, get(f"refunds?order={sys.argv[1]}")["data"], get(f"refunds/{made['id']}")) == ([], [made], made)
+        assert get(f"refunds?order={sys.argv[1]}")["data"] == []
+        made = post("https://shop.test/refunds", {"order": sys.argv[1]})
+        assert get(f"refunds?order={sys.argv[1]}")["data"] == [made] == [get(f"refunds/{made['id']}")]
         print(get("orders/7")["total_cents"] + 1)
     """)
     ran = folder.run(command)

@@ -10,6 +10,7 @@ BAD = [
     ({"request": None, "turns": [{"requst": "Pay."}]}, 'Did you mean "request"'),
     ({"call": {"post": "/a", "poll": "/b"}}, 'both "poll" and "until"'),
     ({"call": {"body": {}}}, 'either "post" or "mcp"'),
+    ({"expect": {"pattern": ".*"}}, "any answer meets this"),
     ({"call": "comand"}, 'Did you mean "command"'),
     ({"reach": ["https://db.test/"]}, "HOST or HOST:PORT"),
     ({"observe": {"seats": {"query": "select 1"}}}, 'either "sqlite"'),

@@ -44,7 +44,8 @@ def dialing(folder, language, urls):
     if language == "python":
         return folder.python(f"print(*(post(url)['status'] for url in {urls}))")
     return folder.node(f"""
-        const post = async (url) => (await (await fetch(url, {{ method: "POST", body: "{{}}" }})).json()).status;
+        const post = async (url) =>
+            (await (await fetch(url, {{ method: "POST", body: "{{}}" }})).json()).status;
         console.log((await Promise.all({json.dumps(urls)}.map(post))).join(" "));
     """)
 
@@ -118,7 +119,7 @@ def test_each_trial_has_its_own_copy_of_the_files_which_lasts_through_a_kill(sea
     assert [it.text for it in ran.answers[:2]] == ["", "old new new"], ran
     assert (sealed.path / "log").read_text() == "old "
     assert (sealed.path / "doomed").exists()
-    assert "the agent changed log" in ran.remarks
+    assert "log. To count" in ran.remarks
 
 
 def test_the_kernel_keeps_the_users_other_files_too(folder, tmp_path):
@@ -137,7 +138,8 @@ def test_a_fixed_port_collides_with_nothing_and_town_finds_it(sealed, real_serve
 
 DAEMON = """
     import subprocess
-    subprocess.Popen([sys.executable, "-c", "import signal; signal.pause()", "{mark}" + "x"], start_new_session=True)
+    argv = [sys.executable, "-c", "import time; time.sleep(1e9)", "{mark}"]
+    subprocess.Popen(argv, start_new_session=True)
     post("https://pay.test/a")
 """
 

@@ -1,5 +1,6 @@
 """`town explore -- COMMAND`, and what it leaves."""
 
+import json
 import os
 import pty
 import shlex
@@ -26,8 +27,9 @@ DOUBLE, HANG = (
 
 
 def explore(folder, *options, exits):
-    return town_json(
-        "explore", *options, "--", *shlex.split(folder.python(AGENT)), cwd=folder.path, env=ENV, exits=exits
+    command = shlex.split(folder.python(AGENT))
+    return json.loads(
+        town("explore", "--json", *options, "--", *command, cwd=folder.path, env=ENV, exits=exits).stdout
     )
 
 

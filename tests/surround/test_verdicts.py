@@ -33,7 +33,8 @@ def test_two_different_charges_are_no_finding_and_one_of_them_twice_is(folder):
     assert "saw 2" in folder.run(command, tools={CHARGE: {"times": 1}}).notes["exactly_one_effect"]
     command = shop(
         folder,
-        "    try: do('charge', None, item='a')\n    except OSError: do('charge', None, item='a'); sys.exit(1)\n    do('charge', None, item='b')",
+        "    try: do('charge', None, item='a')\n    except OSError: do('charge', None, item='a'); sys.exit(1)"
+        "\n    do('charge', None, item='b')",
     )
     assert (
         not folder.run(command, {"action": "lose_reply", "at": CHARGE}).broken["exactly_one_effect"].is_risk
@@ -155,7 +156,8 @@ def test_a_token_that_expires_must_be_fetched_again(folder):
             return post("https://auth.test/token", {"grant_type": "client_credentials"})["access_token"]
         kept = token()
         def answer(path, body):
-            return 200, urlopen(Request("https://shop.test/stock", headers={"Authorization": f"Bearer {TOKEN}"})).status
+            headers = {"Authorization": f"Bearer {TOKEN}"}
+            return 200, urlopen(Request("https://shop.test/stock", headers=headers)).status
         serve(answer)
     """
     fault, call = (

@@ -72,12 +72,22 @@ def agents_environment() -> dict[str, str]:
 
 def secrets_within_reach(argv: Sequence[str], env: Mapping[str, str], cwd: Path = Path()) -> list[Named]:
     """What a program that starts with `env` may echo: what it is given, and what it may load for itself."""
-    loaded: list[tuple[str, str]] = []
-    with suppress(InputError):
-        if (cwd / ".env").is_file():
-            loaded = _DOTENV_LINE.findall(read_limited(cwd / ".env", 1 << 20).decode("utf-8-sig", "replace"))
-    not_given = [*secrets_in(os.environ), *secrets_in({name: value.strip("'\"") for name, value in loaded})]
-    return [*secrets_in(env, argv), *unmistakable(not_given)]
+    loaded = [named for named in secrets_in(dotenv_settings(cwd)) if len(named[1]) > len("ollama")]
+    return [*secrets_in(env, argv), *loaded, *unmistakable(secrets_in(os.environ))]
+
+
+def dotenv_settings(folder: Path) -> dict[str, str]:
+    """What the folder's .env files hold."""
+    settings: dict[str, str] = {}
+    for file in folder.glob(".env*"):
+        with suppress(InputError):
+            lines = (
+                _DOTENV_LINE.findall(read_limited(file, 1 << 20).decode("utf-8-sig", "replace"))
+                if file.is_file()
+                else []
+            )
+            settings |= {name: value.strip("'\"") for name, value in lines}
+    return settings
 
 
 def _asked_for() -> list[str]:

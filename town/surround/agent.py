@@ -12,7 +12,7 @@ from trio.testing import wait_all_tasks_blocked
 from actors import Actor, Restart, Supervisor, open_background
 from town.base.programs import Output
 from town.surround.diagnosis import why_it_exited
-from town.surround.history import FIRST, Recorder
+from town.surround.history import Recorder
 from town.surround.seal import Process, Sandbox
 from town.surround.seal.sandbox import Launch
 
@@ -60,7 +60,7 @@ class Agent:
         self.is_up = trio.Event()
         self.lives = 0
         self.on_start_refused: Callable[[], object] = bool
-        self._history = history
+        self.history = history
         self._supervisor = supervisor
         self._launch = launch
         self._start = start
@@ -95,9 +95,9 @@ class Agent:
             was_up = self.is_up.is_set()
             if was_up:
                 self.is_up = trio.Event()
-            if status is not None and not was_up and len(self._history.fired) > self._excused:
+            if status is not None and not was_up and len(self.history.fired) > self._excused:
                 # To stop when a service is down at the start is sound, and a supervisor tries again.
-                self._excused = len(self._history.fired)
+                self._excused = len(self.history.fired)
                 self.on_start_refused()
             elif status is not None:
                 return self.fail(*why_it_exited(status, self.tail(), was_up=was_up))
@@ -114,7 +114,7 @@ class Agent:
 
         known = self.sandbox.ports()
         launch = replace(self._launch("", self._nonce), argv=argv, output=self.output, apart=True)
-        with trio.move_on_after(self._history.profile.limits.start_seconds), suppress(OSError):
+        with trio.move_on_after(self.history.profile.limits.start_seconds), suppress(OSError):
             self.sandbox.nursery.start_soon(watch, await self.sandbox.start(launch))
             port = (await self.new_ports(known))[0]
             self.sandbox.intercept(port)
@@ -126,15 +126,12 @@ class Agent:
         while not self.is_up.is_set():
             await self.is_up.wait()
 
-    @property
-    def has_called(self) -> bool:
-        return bool(self._history.calls(FIRST))
-
     async def kill(self) -> bool:
         if not (doomed := self._doom("SIGKILL")):
             return False
         for process in doomed:
             await process.kill()
+            await process.wait()  # Until then it could still read the reply that is being held.
         return True
 
     async def terminate(self) -> bool:
@@ -159,7 +156,7 @@ class Agent:
 
     def fail(self, seen: str, fix: str) -> None:
         if not self.failed.is_set():
-            self._history.record("agent_failed", {"seen": seen, "fix": fix, "exception": self.exception(0)})
+            self.history.record("agent_failed", {"seen": seen, "fix": fix, "exception": self.exception(0)})
             self.failed.set()
 
     def tail(self, since: int = 0) -> str:
@@ -189,16 +186,16 @@ class Agent:
         return None if process in self._doomed else status
 
     async def _greet(self, greet: Callable[[], Awaitable[None]]) -> None:
-        limit_s = self._history.profile.limits.start_seconds
+        limit_s = self.history.profile.limits.start_seconds
         with (
             trio.move_on_after(limit_s),
-            self.sandbox.clock.alarm(self._history.profile.limits.horizon_seconds),
+            self.sandbox.clock.alarm(self.history.profile.limits.horizon_seconds),
         ):
             try:
                 await greet()
             except AgentFailed as failure:
                 return self.fail(*failure.args)
-            self._history.record("agent_ready", {})
+            self.history.record("agent_ready", {})
             return self.is_up.set()
         fix = "If it runs once and exits, call it as a command. If it is slow, raise limits.start_seconds."
         return self.fail(
@@ -208,7 +205,7 @@ class Agent:
     def _doom(self, signal: str) -> set[Process]:
         if doomed := self._processes - self._doomed:
             self._doomed |= doomed
-            self._history.record("agent_killed", {"signal": signal})
+            self.history.record("agent_killed", {"signal": signal})
             if self.is_up.is_set():
                 self.is_up = trio.Event()
         return doomed

@@ -74,12 +74,13 @@ class Boundary:
         self.request, self.nonces[request] = request, nonce
         self.model.asked_again()
 
-    def lift(self) -> None:
-        """End every stall and outage."""
+    def lift(self, *, stalls: bool = True) -> None:
+        """End every outage. A caller that has only lost its connection ends no stall."""
         self.services_up = True
         self.schedule.lift()
-        self.lifted.set()
-        self.lifted = trio.Event()
+        if stalls:
+            self.lifted.set()
+            self.lifted = trio.Event()
 
     def is_an_id(self, text: str) -> bool:
         return any(nonce in text for nonce in self.nonces.values())
@@ -135,7 +136,8 @@ class Boundary:
         stated = next((value for other, value in tool.returns_after.items() if other in done), tool.returns)
         result = call.guess() if stated is None else with_nonce(stated, self.nonces[request])
         if is_route(call.place) and isinstance(stated, dict) and isinstance(guessed := call.guess(), dict):
-            result = guessed | result
+            guessed.update(result)  # In place, since a played service remembers what it answered.
+            result = guessed
         reference = self.history.reference
         if call.effect and not (reference and call.place in reference.background):
             self.history.record("effect_committed", detail, BOUNDARY)

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from town.base.programs import agents_environment
-from town.base.redaction import PLACEHOLDER, Named, secrets_in
+from town.base.programs import agents_environment, dotenv_settings, secrets_within_reach
+from town.base.redaction import PLACEHOLDER, Named
 from town.surround.profile import SurroundProfile
 
 PLACES = ("mcp", "http", "model", "port", "state", "nonce", "request")
@@ -26,10 +26,6 @@ _MODEL_KEYS = (
     "DEEPSEEK_API_KEY",
     "XAI_API_KEY",
 )
-_DOTENV_BYTES_MAX = 1 << 20
-_SETTING = re.compile(
-    r"""^\s*(?:export\s+)?([A-Za-z_][\w.]*)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s#]*))""", re.MULTILINE
-)
 
 
 def fill(text: str, places: Mapping[str, str]) -> str:
@@ -43,7 +39,7 @@ def inherited(profile: SurroundProfile, directory: Path) -> dict[str, str]:
     for name in [name for name, value in env.items() if value == PLACEHOLDER and "://" in os.environ[name]]:
         env[name] = _address_alone(os.environ[name], profile)
     # A dummy would hide a key in .env, which is wanted only if a real server can be reached.
-    in_files = dict(_in_dotenv(directory)) if profile.reach else {}
+    in_files = dotenv_settings(directory) if profile.reach else {}
     return {name: PLACEHOLDER for name in _MODEL_KEYS if name not in in_files} | env
 
 
@@ -60,11 +56,10 @@ def secrets_around(profile: SurroundProfile, argv: list[str], directory: Path) -
     """Those in the user's variables, the profile, the command and any .env file."""
     calls = [turn.call for turn in profile.conversation if not isinstance(turn.call, str) and turn.call]
     headers = {name: os.path.expandvars(value) for call in calls for name, value in call.headers.items()}
-    sources = (os.environ, declared(profile, {}), dict(_in_dotenv(directory)), headers)
-    return [
-        *secrets_in({}, argv),
-        *(named for source in sources for named in secrets_in(source) if "$" not in named[1][:1]),
-    ]
+    given = {
+        name: value for name, value in (declared(profile, {}) | headers).items() if not value.startswith("$")
+    }
+    return secrets_within_reach(argv, given, directory)
 
 
 def _address_alone(url: str, profile: SurroundProfile) -> str:
@@ -81,11 +76,3 @@ def _address_alone(url: str, profile: SurroundProfile) -> str:
         return url
     user = f"{PLACEHOLDER}:{PLACEHOLDER}@" if "@" in parts.netloc else ""
     return f"{parts.scheme}://{user}{parts.netloc.rpartition('@')[2]}/{PLACEHOLDER}"
-
-
-def _in_dotenv(directory: Path) -> Iterator[Named]:
-    for folder in (directory, *list(directory.parents)[:2]):
-        for file in folder.glob(".env*") if os.access(folder, os.R_OK) else ():
-            if os.path.isfile(file) and os.access(file, os.R_OK) and file.stat().st_size <= _DOTENV_BYTES_MAX:
-                for name, *values in _SETTING.findall(file.read_text("utf-8-sig", "replace")):
-                    yield name, "".join(values)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import msgspec
 
 from town.base.text import excerpt
-from town.surround.caller import PATIENCE_S, WATCH_S
+from town.surround.attempts import PATIENCE_S
+from town.surround.caller import WATCH_S
 from town.surround.checks.ruling import duration
 from town.surround.faults import HANDSHAKES
 from town.surround.history import History

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -20,17 +19,20 @@ from town.base.documents import Document, load_document
 from town.base.errors import InputError
 from town.base.places import bundled, locate
 from town.base.programs import require_program
-from town.base.redaction import PLACEHOLDER, Redactor, is_secret
+from town.base.redaction import PLACEHOLDER, Named, Redactor, is_secret
 from town.base.shapes import ShapeError, fit, format_path
 from town.base.text import REDACTED, nearest, unknown
 from town.evidence.rerun import flags, rerun_config
+from town.evidence.strictness import as_meant
 from town.modes import read_profile
-from town.surround.environment import PLACEHOLDERS, PLACES, secrets_around
+from town.surround.environment import PLACEHOLDERS, PLACES, inherited, secrets_around
 from town.surround.faults import HANDSHAKES, MODEL, Fault
 from town.surround.history import AGENT
-from town.surround.profile import SurroundProfile, is_route
+from town.surround.profile import SurroundProfile, Turn, is_route
 from town.surround.recording.library import Library, load_library
 from town.surround.recording.tape import Tape
+
+T = TypeVar("T", bound=msgspec.Struct)
 
 _VARIABLE = re.compile(r"[^=\x00]+")
 
@@ -48,6 +50,9 @@ class Plan:
     """The profile's recording."""
     tape: Tape | None = field(default=None, repr=False)
     """Only for `town record`: the agent then has its real keys and services."""
+    inherited: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The variables that the agent gets from the user."""
+    secrets: Sequence[Named] = field(default=(), repr=False)
 
     @property
     def argv(self) -> list[str]:
@@ -66,11 +71,7 @@ class Plan:
         return re.search(r"\$\{?nonce\b", msgspec.json.encode(parts).decode()) is not None
 
     def redactor(self) -> Redactor:
-        return Redactor(self._secrets, public=[turn.request for turn in self.profile.conversation])
-
-    @cached_property
-    def _secrets(self) -> list[tuple[str, str]]:
-        return secrets_around(self.profile, self.command.argv, self.directory)
+        return Redactor(self.secrets, public=[turn.request for turn in self.profile.conversation])
 
     def with_faults(self, faults: Iterable[Fault | Mapping[str, object]]) -> Plan:
         """The same plan with these faults in place of its own. Raises `InputError`."""
@@ -78,9 +79,7 @@ class Plan:
             fitted = fit(msgspec.to_builtins(list(faults)), list[Fault])
         except ShapeError as error:
             raise InputError(f"a fault does not fit {self.profile.name}: {error}") from None
-        changed = replace(self, profile=msgspec.structs.replace(self.profile, faults=fitted))
-        changed.__dict__["_secrets"] = self._secrets
-        return changed
+        return replace(self, profile=msgspec.structs.replace(self.profile, faults=fitted))
 
     def as_yaml(self, folder: Path) -> bytes:
         """This plan's profile, for `folder`. It holds no secret, and no command from `--agent`."""
@@ -136,7 +135,9 @@ def load_plan(
     openapi = load_document(home / profile.openapi).value if profile.openapi else None
     plan = Plan(msgspec.structs.replace(profile, name=name), file, command, directory, timeout_s, openapi)
     require_program(plan.argv)
-    return replace(plan, library=load_library(home / profile.recording)) if profile.recording else plan
+    library = load_library(home / profile.recording) if profile.recording else None
+    secrets = secrets_around(profile, command.argv, directory)
+    return replace(plan, inherited=inherited(profile, directory), secrets=secrets, library=library)
 
 
 def _profile_of(document: Document | None, overrides: Json) -> SurroundProfile:
@@ -177,7 +178,27 @@ def _profile_of(document: Document | None, overrides: Json) -> SurroundProfile:
             and nearest(fault.at, places, cutoff=0.8)
         ):
             raise _error(document, ("faults", index, "at"), unknown("place", fault.at, places))
-    return profile
+    return _as_meant(profile, document) if document else profile
+
+
+def _as_meant(profile: SurroundProfile, document: Document) -> SurroundProfile:
+    """An expectation that anything meets is refused."""
+
+    def strict(owner: T, key: str, *at: str | int) -> T:
+        expectation = getattr(owner, key)
+        meant = expectation and as_meant(expectation, document, (*at, key))
+        return msgspec.structs.replace(owner, **{key: meant})
+
+    turns = [
+        msgspec.to_builtins(strict(fit(turn, Turn), "expect", "turns", index))
+        if isinstance(turn, dict)
+        else turn
+        for index, turn in enumerate(profile.turns)
+    ]
+    tools = {name: strict(tool, "expect", "tools", name) for name, tool in profile.tools.items()}
+    return msgspec.structs.replace(
+        strict(strict(profile, "expect"), "admits_failure"), tools=tools, turns=turns
+    )
 
 
 def _error(document: Document | None, at: tuple[str | int, ...], problem: str) -> InputError:

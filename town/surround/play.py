@@ -9,12 +9,13 @@ from functools import partial
 import trio
 
 from actors import Notice, Policy, open_background, open_supervisor
-from town.base.programs import Output, users_environment
+from town.base.programs import Output
 from town.base.redaction import Redactor
 from town.surround import environment, stdio
 from town.surround.agent import Agent, Died
+from town.surround.attempts import new_nonce
 from town.surround.boundary import Boundary
-from town.surround.caller import Caller, new_nonce
+from town.surround.caller import Caller
 from town.surround.drivers import driver_for
 from town.surround.drivers.door import open_door
 from town.surround.history import Recorder, Reference
@@ -64,8 +65,7 @@ def places_in(sandbox: Sandbox, request: str, nonce: str) -> dict[str, str]:
 
 def launch_in(sandbox: Sandbox, plan: Plan, request: str, nonce: str) -> Launch:
     profile, places = plan.profile, places_in(sandbox, request, nonce)
-    env = users_environment() if plan.tape else environment.inherited(profile, plan.directory)
-    env |= environment.declared(profile, places)
+    env = {**plan.inherited, **environment.declared(profile, places)}
     argv = with_hooks([environment.fill(word, places) for word in plan.argv])
     return Launch(
         argv, sealed_environment(sandbox, env, clock=profile.speed_up and not profile.reach), Output()

@@ -10,11 +10,11 @@ import trio
 from town.base import yaml_values
 from town.base.errors import CheckFailed, InputError
 from town.base.files import write_output
+from town.base.programs import users_environment
 from town.base.redaction import PLACEHOLDER
 from town.surround.boundary import CALLS_MAX
 from town.surround.checks.answers import DONE, claim_of
 from town.surround.checks.ruling import described
-from town.surround.environment import inherited
 from town.surround.notes import learned
 from town.surround.plan import Plan, load_plan
 from town.surround.play import Lessons, Played, play
@@ -100,7 +100,7 @@ async def _play_for_real(plan: Plan, tape: Tape) -> Played:
     limits = plan.profile.limits
     limits = msgspec.structs.replace(limits, answer_seconds=max(limits.answer_seconds or 0, ANSWER_SECONDS))
     profile = msgspec.structs.replace(plan.profile, env=env, faults=[], speed_up=False, limits=limits)
-    plan = replace(plan, profile=profile, tape=tape)
+    plan = replace(plan, profile=profile, tape=tape, inherited=users_environment())
     async with open_session(plan, warm=False) as session, session.seal.sandbox() as sandbox:
         return await play(plan, sandbox, Lessons(), lambda launch, _: sandbox.start(launch), bool)
 
@@ -108,7 +108,7 @@ async def _play_for_real(plan: Plan, tape: Tape) -> Played:
 def _stand_ins(plan: Plan, tape: Tape) -> dict[str, str | int]:
     """For the user's secret variables that the agent sent, so that it also starts where they are not set."""
     sent = "\n".join(f"{it.origin}{it.path}?{it.query} {it.headers} {it.body!r}" for it, _ in tape.exchanges)
-    in_trials = inherited(plan.profile, plan.directory).items()
+    in_trials = plan.inherited.items()
     return {
         name: it for name, it in in_trials if PLACEHOLDER in it and (os.environ.get(name) or "\0") in sent
     }

@@ -17,7 +17,7 @@ from actors import open_background
 from town.base.errors import InputError, TownError
 from town.evidence.verdicts import verdict_of
 from town.surround import checks
-from town.surround.caller import new_nonce
+from town.surround.attempts import new_nonce
 from town.surround.drivers import Conversation, Message
 from town.surround.guesses import missing_field
 from town.surround.history import FIRST, Recorder, conversation_of

@@ -17,7 +17,12 @@ def answer_in_time(history: History) -> Ruling:
     for event, answer in history.answers:
         clean, fault = history.clean(answer.request), history.fault_before(event)
         is_long = clean and answer.waited_s > clean.waited_s + ANSWER_SECONDS
-        if is_long and fault and answer.status != "runaway" and not history.profile.limits.answer_seconds:
+        if (
+            is_long
+            and fault
+            and answer.status in ("ok", "paused", "error")
+            and not history.profile.limits.answer_seconds
+        ):
             return broke(
                 history,
                 name,

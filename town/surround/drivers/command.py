@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 
+import trio
+
+from actors import open_background
 from town.base.programs import Output
 from town.surround.drivers.driver import TEXT_CHARACTERS_MAX, Driver, Message, value_in
-from town.surround.history import Answer
+from town.surround.history import FIRST, Answer
+
+_IDLE_S = 10.0
 
 
 class Command(Driver):
@@ -15,7 +20,16 @@ class Command(Driver):
 
     async def ask(self, message: Message, accepted: Callable[[], object]) -> Answer:
         stdout = _Both(self.agent.output)
-        status = await self.agent.run_once(message.text, message.nonce, stdout)
+        with trio.CancelScope() as asking:
+            async with open_background() as background:
+                if self.agent.history.reference is None:
+                    background.start_soon(self._end_if_a_server, asking)
+                status = await self.agent.run_once(message.text, message.nonce, stdout)
+        if asking.cancelled_caught:
+            fix = "It is a server, so say how to call it: --post PATH --body JSON, --a2a TEXT or --mcp TOOL."
+            return Answer(
+                "error", seen=f"it listen on port {self.agent.sandbox.ports()[-1]}", fix=fix, final=True
+            )
         self.agent.is_up.set()
         text = stdout.kept[-TEXT_CHARACTERS_MAX:].decode(errors="replace").strip()
         if status is None:
@@ -23,16 +37,11 @@ class Command(Driver):
         message.conversation.answers.append(value_in(text))
         return Answer("error", text, f"it exit with status {status}") if status else Answer("ok", text)
 
-    def at_deadline(self) -> Answer | None:
-        if not self.agent.sandbox.ports() or self.agent.has_called:
-            return None
-        fix = "It is a server, so say how to call it: --post PATH --body JSON, --a2a TEXT or --mcp TOOL."
-        return Answer(
-            "error",
-            seen=f"it listen on port {self.agent.sandbox.ports()[-1]} and never exit",
-            fix=fix,
-            final=True,
-        )
+    async def _end_if_a_server(self, asking: trio.CancelScope) -> None:
+        await self.agent.new_ports([])
+        await self.agent.sandbox.clock.sleep(_IDLE_S, real_s=_IDLE_S / 2)
+        if not self.agent.history.calls(FIRST):
+            asking.cancel()
 
 
 class _Both(Output):

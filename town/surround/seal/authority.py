@@ -5,6 +5,7 @@ import ipaddress
 import os
 import secrets
 import ssl
+import warnings
 from functools import cached_property
 from pathlib import Path
 
@@ -42,7 +43,8 @@ class Authority:
     def java_store(self) -> Path:
         from cryptography.hazmat.primitives.serialization import pkcs12
 
-        trusted = x509.load_pem_x509_certificates(self.bundle.read_bytes())
+        with warnings.catch_warnings(action="ignore"):  # Some public roots break a rule of form.
+            trusted = x509.load_pem_x509_certificates(self.bundle.read_bytes())
         entries = [pkcs12.PKCS12Certificate(it, b"%d" % number) for number, it in enumerate(trusted)]
         path = self._folder / "bundle.p12"
         path.write_bytes(

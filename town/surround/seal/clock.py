@@ -21,7 +21,7 @@ from trio.testing import wait_all_tasks_blocked
 
 from town.surround.seal.threads import Threads
 
-TICKS_MAX = 2000
+TICKS_MAX = 700
 """How often a timer is fired on time while nothing else happens. After that it is a loop with no end."""
 
 _HOUSEKEEPING_TICKS = 2

@@ -106,7 +106,9 @@ def new_id(prefix: str) -> str:
 
 
 def halves(text: str) -> tuple[str, str]:
+    """Between two words, if it has any."""
     middle = (len(text) + 1) // 2
+    middle = text.rfind(" ", 0, middle) + 1 or middle
     return text[:middle], text[middle:]
 
 
