@@ -44,6 +44,10 @@ class Mode:
     """The scripts, under `town/`, that tell the viewer how its events are drawn."""
     draws_intents: bool = False
     """For a mode whose events record a call only once it has been answered."""
+    bookkeeping: tuple[str, ...] = ()
+    """Kinds of event that are Town's own affair, and are left out when two runs are compared."""
+    asks_with: str = ""
+    """The kind of event by which Town makes a request. One that it spared a broken run is no difference."""
     run_id_prefix: str
     filed_under: Kind | None = None
     """The mode that its bundles named in 0.1.0."""
@@ -97,6 +101,8 @@ MODES: dict[str, Mode] = {
             trials="town.surround.trials:SurroundSubject",
             options=("agent",),
             drawings=("path/drawing.js", "surround/drawing.js"),
+            bookkeeping=("agent_sealed", "clean_run_seen", "request_ended", "watch_began", "watch_ended"),
+            asks_with="request_sent",
             draws_intents=True,
             evaluators={
                 "town-surround-1": "town.surround.checks.v1:evaluate",

@@ -310,6 +310,12 @@ class Subject(ABC):
         shuffled = random.sample(list(pairs.values()), len(pairs))
         return ((self.seed, pair) for pair in sorted(shuffled, key=lambda pair: pair[1] in singles))
 
+    def cell_of(self, fault: Any) -> tuple[str, str]:
+        """Its place and its kind, as the grid of a search heads them."""
+        if isinstance(fault, str):
+            return "the exchange", fault
+        return f"{fault['participant']}'s {fault['at']} {fault.get('nth', 1)}", fault["action"]
+
     def place_of(self, fault: Any) -> object:
         """Only one fault can strike in one place."""
         return (

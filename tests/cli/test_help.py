@@ -49,7 +49,7 @@ def test_every_command_with_an_answer_can_give_it_as_json():
 
 def test_with_no_terminal_town_lists_every_command_by_job():
     text = output()
-    assert text.index("Get started:") < text.index("Test agents:") < text.index("Serve:")
+    assert text.index("town explore -- ") < text.index("Test your own agent:") < text.index("Serve:")
     assert all(f"\n  {path[0]} " in text for path in COMMANDS)
 
 
@@ -77,3 +77,10 @@ def test_a_path_profile_in_the_wrong_place_is_sent_to_the_right_one(typed, tmp_p
     monkeypatch.chdir(tmp_path)
     (tmp_path / "gate.yaml").write_text("request: hello\nexpect: {pattern: hello}")
     assert "--path-profile" in str(CliRunner().invoke(town, typed.split()).exception)
+
+
+@pytest.mark.parametrize("command", ["explore", "run"])
+def test_long_lists_of_options_are_under_headings_and_the_agents_come_first(command):
+    text = output(command, "--help")
+    assert text.index("Calling your agent") < text.index("  --post PATH") < text.index("For a Lab scenario")
+    assert text.partition("Other options:")[2].split()[:2] == ["-h,", "--help"]

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from town.base.errors import InputError
+from town.cli.option_groups import GroupsOptions
 from town.cli.options import stacked
 
 _COMMAND = "town.agent_command"
@@ -53,7 +54,7 @@ agent_options = stacked(
 )
 
 
-class TakesAnAgent(click.Command):
+class TakesAnAgent(GroupsOptions):
     """All that follows `--` is the command that starts the agent."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -87,13 +87,14 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="town")
 @click.pass_context
 def town(ctx: click.Context) -> None:
-    """Bring an agent, break something on purpose, leave with evidence that anyone can verify.
+    """Find out whether your agent double-charges, hangs, loses work or lies.
+
+    In its folder, with no API key and no change to its code:
 
     \b
-    town                           open the interactive town
-    town run                       kill a seller mid-job and watch the recovery
-    town new agent my-agent        start an agent of your own, with a test
-    town test-agent --url URL      test an A2A agent that is already running
+      town explore -- python main.py 'Refund order $nonce'
+
+    No agent at hand? `town run` kills a seller mid-job, and `town` opens the app.
     """
     if ctx.invoked_subcommand is not None:
         return

@@ -21,8 +21,9 @@ _JSON_STREAM = "town.json_stream"
 class Section(Enum):
     """The headings of `town --help`, in order."""
 
-    START = "Get started"
-    TEST = "Test agents"
+    OWN = "Test your own agent"
+    START = "Get set up"
+    TEST = "Test protocols, services and towns"
     EVIDENCE = "Read and check evidence"
     TASKS = "Run tasks and share facts"
     SERVE = "Serve"
@@ -105,7 +106,7 @@ out_option = click.option(
     help="The folder that bundles go in.",
 )
 junit_option = click.option(
-    "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the stages as JUnit XML."
+    "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write the result as JUnit XML."
 )
 bundle_argument = click.argument("bundle", type=click.Path(exists=True, file_okay=False, path_type=Path))
 host_option = click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")

@@ -11,7 +11,9 @@ identity_option = click.option(
     "--identity", is_flag=True, help="Track: participants join under signed grants."
 )
 run_options = stacked(
-    click.option("--seed", type=int, help="Lab: the seed. Default: the scenario's."),
+    click.option(
+        "--seed", type=int, help="The seed of a Lab run or a search. Default: the scenario's, or 0."
+    ),
     click.option(
         "--wire",
         type=click.Choice(["memory", "ws", "http"], case_sensitive=False),

@@ -26,7 +26,7 @@ def print_search(report: Report, *, strict: bool) -> None:
                 show_tail(log.stem, log)
             say(f"Bundle: {short_path(Path(report.folder, clean.bundle))}")
         say(f"Rerun: {report.clean_rerun_command}")
-        say(f"{clean.verdict.upper()}: fix the clean run first")
+        _conclude(report, strict)
         return
     places = counted(report.single_faults, "single fault")
     say(f"{report.subject} passes its clean run, which gives a place for {places}.\n")
@@ -37,17 +37,13 @@ def print_search(report: Report, *, strict: bool) -> None:
     _print_notes(report)
     _print_searched(report.searched)
     say(f"Record: {report.folder}")
-    say(_conclusion(report, strict))
+    _conclude(report, strict)
 
 
-def _conclusion(report: Report, strict: bool) -> str:
-    word = "FAILED" if any(report.blocking(strict=strict)) else "INCOMPLETE" if report.errors else "PASSED"
-    kinds = ["known finding" if it.known else it.severity for it in report.findings]
-    found = ", ".join(counted(kinds.count(kind), kind) for kind in dict.fromkeys(kinds)) or "nothing broke it"
-    reach = (
-        "every single fault and pair" if report.exhausted else f"seed {report.seed}; --trials goes further"
-    )
-    return f"{word}: {found} in {counted(report.trials, 'trial')} ({reach})"
+def _conclude(report: Report, strict: bool) -> None:
+    if report.page:
+        say(f"Page: {short_path(Path(report.page))}")
+    say(f"{report.verdict(strict=strict).upper()}: {report.conclusion()}")
 
 
 def _print_finding(found: Finding) -> None:

@@ -5,7 +5,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from protocol.records import Stage
+from protocol.records import Stage, Verdict
+from town.base.text import counted
+from town.explore.grid import Cell
 from town.trials import Faults, Severity, TrialResult
 
 
@@ -31,6 +33,8 @@ class Finding(Struct, kw_only=True):
     seed: int | None = None
     settings: dict[str, Any] = {}
     """What its file changes besides the faults, such as a count or the end."""
+    clean_bundle: str | None = None
+    """The same run with no faults."""
 
 
 class Oddity(Struct, frozen=True):
@@ -79,6 +83,9 @@ class Report(Struct):
     """Trials that could not be judged, such as those that hung or crashed their worker."""
     unconfirmed: list[Oddity] = []
     """Trials that broke, but never again under the subject's own limits."""
+    grid: list[Cell] = []
+    page: str | None = None
+    """All of this as one HTML file."""
 
     def add(self, finding: Finding) -> None:
         """Of two with one id, the graver is kept, or else the earlier."""
@@ -91,6 +98,21 @@ class Report(Struct):
         """The findings that fail the search."""
         return (it for it in self.findings if not it.known and (strict or it.severity == "failure"))
 
+    def verdict(self, *, strict: bool = False) -> Verdict:
+        if (clean := self.clean_run.verdict if self.clean_run else "incomplete") != "passed":
+            return clean
+        return "failed" if any(self.blocking(strict=strict)) else "incomplete" if self.errors else "passed"
+
     def passed(self, *, strict: bool = False) -> bool:
-        clean = self.clean_run is not None and self.clean_run.verdict == "passed"
-        return clean and not self.errors and not any(self.blocking(strict=strict))
+        return self.verdict(strict=strict) == "passed"
+
+    def conclusion(self) -> str:
+        """What follows the verdict."""
+        if self.clean_run is None or self.clean_run.verdict != "passed":
+            return "fix the clean run first"
+        kinds = ["known finding" if it.known else it.severity for it in self.findings]
+        found = ", ".join(counted(kinds.count(kind), kind) for kind in dict.fromkeys(kinds))
+        reach = (
+            "every single fault and pair" if self.exhausted else f"seed {self.seed}; --trials goes further"
+        )
+        return f"{found or 'nothing broke it'} in {counted(self.trials, 'trial')} ({reach})"

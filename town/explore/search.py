@@ -22,6 +22,7 @@ from town.base.text import unknown
 from town.evidence.bundle import open_bundle
 from town.explore.coverage import Coverage
 from town.explore.findings import Finding, Oddity, Report
+from town.explore.grid import Grid
 from town.explore.record import Record, make_folder, name_folder, open_record
 from town.explore.runner import Runner, core_count, open_runner
 from town.explore.saving import save
@@ -116,6 +117,8 @@ class _Search:
         self._schedules: Schedules = (ByUnfolding if self._subject.unfolds else ByOpenings)(
             self._subject, self._base, options.skip, self._coverage, Random(report.seed)
         )
+        self._grid = Grid(self._subject, report.grid)
+        self._clean_bundles: dict[bytes, str | None] = {}
         self._pace_s = 0.0
         self._known: dict[bytes, TrialResult] = {}
         self._suspects: defaultdict[tuple[str, str], list[_Suspect]] = defaultdict(list)
@@ -127,14 +130,17 @@ class _Search:
     async def run(self) -> None:
         report = self._report
         file = self._runner.out / "clean.yaml"
-        clean = replace(self._base, file=str(file), keep="failed")
+        # A simulation can be run again for its bundle, if a finding needs one.
+        clean = replace(self._base, file=str(file), keep="failed" if self._subject.simulated else "all")
         result = await self._result(clean)
         self._record.add(result, 0, clean.seed, faults=[])
         report.clean_run = TrialResult(
             result.verdict, result.stages, result.note, trace_digest=result.trace_digest, bundle=result.bundle
         )
-        if result.verdict != "passed":
+        if result.bundle or result.verdict != "passed":
             self._write(clean, file)
+            self._clean_bundles[_key(clean)] = result.bundle
+        if result.verdict != "passed":
             report.clean_rerun_command = self._spec.of_file(file).run_command()
             return
         self._pace_s = result.pace_s
@@ -147,7 +153,8 @@ class _Search:
 
     async def _vary(self, clean: TrialResult) -> None:
         report, subject, schedules = self._report, self._subject, self._schedules
-        report.single_faults = len(schedules.allowed(clean.openings))
+        report.single_faults = len(singles := schedules.allowed(clean.openings))
+        self._grid.offer(singles)
         if not subject.unfolds and self._options.trials is None:
             report.trials_max = max(report.trials_max, report.single_faults + _COMBINATIONS_MIN)
         declared = [replace(self._base, faults=faults) for faults in subject.declared_schedules()]
@@ -184,6 +191,7 @@ class _Search:
         report, trial = self._report, planned.as_played(result)
         report.trials += 1
         self._record.add(result, report.trials, trial.seed, faults=trial.faults, settings=trial.settings)
+        self._grid.add(trial.faults or [], result)
         is_new = self._coverage.add(report.trials, result)
         if not (declared and self._subject.unfolds):  # Faults that never end are nothing to build on.
             self._schedules.learn(replace(trial, unfolding=planned.unfolding), result, is_new)
@@ -241,6 +249,8 @@ class _Search:
             return tries_again and await self._confirm(suspect, doubts + 1)
         bundle, shown = self._runner.out / str(broken[0].bundle), broken[0].showing(symptom)
         assert shown is not None
+        self._grid.blame(faults, shown.id)
+        clean_bundle = await self._clean_bundle(smallest if faults else self._base)
         report.add(
             Finding(
                 id=shown.id,
@@ -260,9 +270,25 @@ class _Search:
                 rerun_command=self._spec.of_file(file).run_command(),
                 seed=smallest.seed,
                 settings=smallest.settings,
+                clean_bundle=clean_bundle and str(self._runner.out / clean_bundle),
             )
         )
         return True
+
+    async def _clean_bundle(self, like: Trial) -> str | None:
+        """The name of the bundle of that trial without its faults."""
+        clean, bundles = (
+            Trial(self._spec, like.seed, [], keep="all", settings=like.settings),
+            self._clean_bundles,
+        )
+        if (key := _key(clean)) not in bundles:
+            bundles[key] = None
+            file = self._runner.out / f"clean-{len(bundles)}.yaml"
+            self._write(clean, file)
+            await self._runner.run(
+                [replace(clean, file=str(file))], lambda _, it: bundles.update({key: it.bundle})
+            )
+        return bundles[key]
 
     def _is_reported(self, smallest: TrialResult, symptom: Symptom) -> bool:
         """Whether fewer faults gave the symptom a name under which it is looked into already."""

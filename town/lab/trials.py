@@ -187,6 +187,11 @@ class LabSubject(Subject):
     def tell(self, faults: Faults, bundle: Bundle) -> list[str]:
         return story.tell(fit(faults, list[Fault]), bundle.events())
 
+    def cell_of(self, fault: Any) -> tuple[str, str]:
+        if "agent" in fault:
+            return "agent " + re.sub(r"-\d+$", "-N", fault["agent"]), fault["action"]
+        return f"{fault['kind']} messages" if fault.get("kind") else "the network", fault["action"]
+
     def _varied(self, trial: Trial) -> lab.Setup:
         setup = self._setup
         faults = setup.scenario.faults if trial.faults is None else fit(trial.faults, list[Fault])

@@ -89,6 +89,11 @@ class SurroundSubject(Subject):
     def tell(self, faults: Faults, bundle: Bundle) -> list[str]:
         return list(map(str, fit(faults, list[Fault])))
 
+    def cell_of(self, fault: object) -> tuple[str, str]:
+        it = fit(fault, Fault)
+        call = f"{it.who}, call {it.nth}{' at start-up' * it.at_start}"
+        return call if it.at else f"after answer {it.nth}", f"{it.action}{', lasting' * it.lasting}"
+
     def _symptoms(self, run: Run) -> Iterator[Symptom]:
         broken = [ruling for ruling in run.rulings if ruling.stage.status == "failed"]
         following = {name for ruling in broken for name in _FOLLOW_FROM.get(ruling.stage.name, ())}

@@ -13,13 +13,15 @@ from town.cli.output import plugins_aside, print_json, say
 from town.cli.progress import jobs_option, progress_bar, until_interrupted
 from town.cli.run_options import run_options
 
-SECTION = Section.TEST
+SECTION = Section.OWN
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command(
-    "explore", cls=TakesAnAgent, epilog="Example: town explore -- python main.py 'Refund order $nonce'"
+    "explore",
+    cls=TakesAnAgent,
+    epilog="Example: town explore --baseline known.yaml --junit town.xml -- python main.py '$nonce'",
 )
 @click.argument("target", default="", metavar="[NAME or FILE] [-- COMMAND]", shell_complete=complete_target)
 @agent_options
@@ -55,13 +57,20 @@ def command(
 ) -> None:
     """Find every way in which faults break an agent or a scenario.
 
-    It runs once with no faults, tries each fault that the run gave a place for, then combines them.
-    --seed picks the combinations, and --timeout is for each trial.
+    Put the command that starts your agent after --. Town seals it, plays its model and its services, and
+    runs it once with no faults. It then tries each fault that the run gave a place for, and combines them.
+    $nonce stands for an id that is new in each request. --timeout is for each trial.
+
+    \b
+    town explore -- python main.py 'Refund order $nonce'
+    town explore --post /chat --body '{"text": "Refund $nonce"}' -- uvicorn app:app
+    town explore --a2a 'Book a table for $nonce' -- uvicorn agent:app
     """
     import trio
 
     from town.cli.search_output import print_search
     from town.explore.baseline import excuse, read_baseline, write_baseline
+    from town.explore.page import write_page
     from town.explore.search import Options, plan_search, search
     from town.modes import mode_to_vary
     from town.trials import Spec, build_subject
@@ -92,6 +101,7 @@ def command(
     if baseline and update_baseline and report.trials:
         known = write_baseline(baseline, report, strict=strict)
     excuse(report, known)
+    write_page(report, mode, strict=strict)
     if junit is not None:
         from town.explore.junit import write_junit
 

@@ -9,7 +9,7 @@ from town.cli.agent_options import TakesAnAgent, agent_options, take_overrides
 from town.cli.options import Section, out_option
 from town.cli.output import print_report, say, short_path
 
-SECTION = Section.TEST
+SECTION = Section.OWN
 
 
 @click.command(

@@ -8,7 +8,7 @@ from town.cli.options import Section, complete_target, json_option, junit_option
 from town.cli.output import conclude_run, watcher
 from town.cli.run_options import run_options
 
-SECTION = Section.TEST
+SECTION = Section.OWN
 
 
 @click.command(
@@ -23,9 +23,10 @@ SECTION = Section.TEST
 @junit_option
 @json_option
 def command(target: str, out: Path, junit: Path | None, as_json: bool, **options: Any) -> None:
-    """Run a Track profile, a Lab scenario or a Surround profile, and leave a bundle.
+    """Run a finding, a profile or a scenario once, and leave a bundle.
 
-    With no name, it runs quote-crash-restart. `town profiles` and `town scenarios` list the others.
+    With a command after --, it runs your agent once, sealed and with no faults. With no name or command, it
+    runs quote-crash-restart. `town profiles` and `town scenarios` list the others.
     """
     from town import modes
     from town.trials import Spec

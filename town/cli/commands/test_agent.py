@@ -11,7 +11,7 @@ from town.cli.output import conclude, conclude_run, say, stage_watcher, watcher
 from town.cli.path_options import PATH_OPTION_NAMES, path_options
 from town.cli.run_options import identity_option, timeout_option
 
-SECTION = Section.TEST
+SECTION = Section.OWN
 
 _TRACK_OPTION_NAMES = ("role", "cmd", "wait", "profile", "identity")
 

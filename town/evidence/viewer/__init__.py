@@ -1,4 +1,4 @@
-"""One self-contained HTML page for any bundle. It makes no request, and its policy forbids any."""
+"""One self-contained HTML page for a bundle or a search. It makes no request, and its policy forbids any."""
 
 import base64
 import hashlib
@@ -6,7 +6,7 @@ import heapq
 import html
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 
 import msgspec
@@ -18,11 +18,14 @@ from town.evidence.report import SCOPE, format_time, stage_count, subject_of, su
 from town.evidence.verdicts import STATUS_LABELS
 from town.evidence.verify import Verification
 from town.evidence.viewer.chunks import Chunks, pack
-from town.evidence.viewer.overview import Overview
+from town.evidence.viewer.comparison import Comparison
+from town.evidence.viewer.overview import Overview, tone_of
 from town.modes import Mode, mode_of_bundle
 
-# The mode's own scripts go between the two.
-_FIRST_SCRIPTS, _LAST_SCRIPTS = ("dom.js", "store.js", "meaning.js"), ("diagram.js", "overview.js", "main.js")
+# The mode's own scripts go between the shared ones and the page's.
+_SHARED = ("style.css", "dom.js", "store.js", "meaning.js")
+_RUN_PAGE = ("page.html", "diagram.js", "overview.js", "main.js")
+_SEARCH_PAGE = ("search.html", "search.css", "search.js")
 
 
 def render_viewer(bundle: Bundle, verified: Verification) -> bytes:
@@ -33,17 +36,28 @@ def render_viewer(bundle: Bundle, verified: Verification) -> bytes:
     for events in chunks.split(_rows(bundle, mode)):
         overview.add(events)
         chunks.add(events)
+    run = _heading(bundle, verified, mode) | overview.to_json() | {"chunks": chunks.index}
+    return _page(_RUN_PAGE, summarise(bundle).title, _blocks(run, roles) | chunks.packed, mode)
+
+
+def render_search(
+    title: str, search: Json, comparisons: Iterable[Comparison], roles: Mapping[str, str], mode: Mode
+) -> bytes:
+    """`search` is what search.js draws, and holds these comparisons."""
+    kinds = {event.kind for comparison in comparisons for event in comparison.events()}
+    run = msgspec.to_builtins(search) | {"kinds": [(kind, 0, tone_of(kind)) for kind in sorted(kinds)]}
+    return _page(_SEARCH_PAGE, title, _blocks(run, roles), mode)
+
+
+def _blocks(run: Json, roles: Mapping[str, str]) -> dict[str, str]:
     names_by_role = defaultdict(list)
     for name, role in roles.items():
         names_by_role[role].append(name)
-    run = _heading(bundle, verified, mode) | overview.to_json() | {"chunks": chunks.index}
-    blocks = {
+    return {
         # With no `<` in it, no record can close the element that it sits in.
         "run": json.dumps(run).replace("<", "\\u003c"),
         "roles": pack(msgspec.json.encode(list(names_by_role.items()))),
-        **chunks.packed,
     }
-    return _page(summarise(bundle).title, blocks, mode).encode()
 
 
 def _rows(bundle: Bundle, mode: Mode) -> Iterator[Event]:
@@ -81,20 +95,20 @@ def _heading(bundle: Bundle, verified: Verification, mode: Mode) -> Json:
     }
 
 
-def _page(title: str, blocks: dict[str, str], mode: Mode) -> str:
-    assets = files(__name__)
-    style = (assets / "style.css").read_text("utf-8")
-    own = [files("town") / path for path in mode.drawings]
-    scripts = [*map(assets.joinpath, _FIRST_SCRIPTS), *own, *map(assets.joinpath, _LAST_SCRIPTS)]
-    script = "\n".join(file.read_text("utf-8") for file in scripts)
+def _page(own: Iterable[str], title: str, blocks: dict[str, str], mode: Mode) -> bytes:
+    asset = files(__name__).joinpath
+    parts = [*map(asset, _SHARED), *map(files("town").joinpath, mode.drawings), *map(asset, own)]
+    template, style, script = (
+        "\n".join(part.read_text("utf-8") for part in parts if part.name.endswith(suffix))
+        for suffix in (".html", ".css", ".js")
+    )
     policy = f"default-src 'none'; base-uri 'none'; style-src {_allow(style)}; script-src {_allow(script)}"
     data = "\n".join(
         f'<script type="text/plain" id="{name}">{text}</script>' for name, text in blocks.items()
     )
-    template = (assets / "page.html").read_text("utf-8")
     return template.format(
         policy=policy, title=html.escape(printable(title)), style=style, data=data, script=script
-    )
+    ).encode()
 
 
 def _allow(source: str) -> str:

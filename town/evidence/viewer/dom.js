@@ -20,6 +20,12 @@ const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "
 const seconds = (span) => `${Number(span.toFixed(3))} s`;
 const words = (kind) => kind.replaceAll("_", " ");
 
+byId("theme").onclick = () => {
+  const { style } = document.documentElement;
+  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = isDark ? "light" : "dark";
+};
+
 // One tab stop for a whole list, with arrow keys inside it.
 function roveWithArrows(container, selector, [back, forward]) {
   const items = () => [...container.querySelectorAll(selector)];

@@ -150,11 +150,6 @@ function wireControls() {
     byId("rows").children[shown]?.firstChild.focus();
   };
   byId("earlier").onclick = () => goTo({ ...view.query, from: Math.max(view.query.from - PAGE / 2, 0) });
-  byId("theme").onclick = () => {
-    const { style } = document.documentElement;
-    const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-    style.colorScheme = isDark ? "light" : "dark";
-  };
   addEventListener("popstate", ({ state }) => {
     fillFilters(state ?? opening);
     show(state ?? opening);
