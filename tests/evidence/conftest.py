@@ -5,8 +5,10 @@ import sys
 from functools import cache
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from tests.evidence import samples
+from tests.support import program
 from town.cli import main
 
 
@@ -40,7 +42,8 @@ def bundle(copy_of):
 def cli(capsys, monkeypatch, tmp_path):
     """Run `town` in this process. Gives all that it printed or, with --json, the value on stdout."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+    install = signal.signal  # The Lab needs its timer, and pytest keeps its own handlers for the rest.
+    monkeypatch.setattr(signal, "signal", lambda it, handler: it == signal.SIGVTALRM and install(it, handler))
 
     def run(*args, exits=0):
         monkeypatch.setattr(sys, "argv", ["town", *map(str, args)])
@@ -51,3 +54,9 @@ def cli(capsys, monkeypatch, tmp_path):
         return json.loads(out) if "--json" in args else out + err
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))

@@ -4,10 +4,9 @@ import re
 from collections import Counter
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.evidence.samples import GOLDEN, MARKUP, as_nanda_town, edit, run, with_markup
-from tests.support import program
 from town.evidence.bundle import open_bundle
 from town.evidence.viewer import chunks
 
@@ -21,12 +20,6 @@ faults:
 """
 
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
 
 
 @pytest.fixture(scope="module")

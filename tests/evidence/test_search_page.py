@@ -1,13 +1,11 @@
 """The page that a search leaves, in a real browser."""
 
-import json
 import sys
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support import program
 from tests.surround.rig import Folder
 from town.evidence.bundle import open_bundle
 from town.evidence.viewer import comparison
@@ -25,12 +23,6 @@ print({MARKUP!r}, os.environ["PAY_KEY"])
 expect.set_options(timeout=60_000)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
-
-
 @pytest.fixture
 def search(browser, cli):
     """Search, and open the page on a phone. Any error, dialog or request that it causes fails the test."""
@@ -40,7 +32,7 @@ def search(browser, cli):
     page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
 
     def open_page(*words, exits):
-        report = json.loads(cli("explore", "--json", *words, exits=exits))
+        report = cli("explore", "--json", *words, exits=exits)
         page.goto(Path(report["page"]).absolute().as_uri())
         expect(page.locator("#notes li").last).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 390
