@@ -88,7 +88,8 @@ async def test_a_trial_that_ends_its_worker_is_recorded_and_the_search_goes_on(t
 async def test_a_lab_agent_in_a_process_of_its_own_is_searched_too(tmp_path):
     report = await explore(Spec("lab", "voting", wire="ws"), tmp_path, trials=1)
     assert (report.clean_run.verdict, report.trials, report.errors) == ("passed", 1, [])
-    assert [path.name for path in Path(report.folder).iterdir()] == ["trials.jsonl"]
+    left = {path.name for path in Path(report.folder).iterdir()}
+    assert left == {"trials.jsonl", "clean.yaml", report.clean_run.bundle}
 
 
 def test_a_track_counterexample_says_how_often_it_reproduces_and_withholds_the_command(tmp_path):
