@@ -1,4 +1,4 @@
-"""The chart in docs/performance.md: `python -m bench._chart FIGURES.json ... > chart.svg`."""
+"""The chart in docs/reference/performance.md: `python -m bench._chart FIGURES.json ... > chart.svg`."""
 
 import json
 import math

@@ -10,7 +10,7 @@ from tests.support import ROOT
 def listed():
     names = defaultdict(set)
     for module, cell in re.findall(
-        r"^\| `([\w.]+)` \| (.*?) \|", (ROOT / "docs/python.md").read_text(), re.M
+        r"^\| `([\w.]+)` \| (.*?) \|", (ROOT / "docs/reference/python.md").read_text(), re.M
     ):
         names[module] |= set(re.findall(r"`(\w+)`", cell))
     return names

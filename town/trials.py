@@ -314,7 +314,9 @@ class Subject(ABC):
         """Its place and its kind, as the grid of a search heads them."""
         if isinstance(fault, str):
             return "the exchange", fault
-        return f"{fault.get('participant', 'the agent')}'s {fault['at']} {fault.get('nth', 1)}", fault["action"]
+        return f"{fault.get('participant', 'the agent')}'s {fault['at']} {fault.get('nth', 1)}", fault[
+            "action"
+        ]
 
     def place_of(self, fault: Any) -> object:
         """Only one fault can strike in one place."""

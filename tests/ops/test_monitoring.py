@@ -113,7 +113,7 @@ async def test_metrics_count_what_happened_and_name_nobody():
     assert found["town_calls_total", "run_task"] == found["town_batch_seconds_count", "run_task"] == 3
     assert found["town_turned_away_total", "unauthorized"] == found[("town_model_calls_total",)] == 1
     assert "my-" not in text
-    documented = set(re.findall(r"`(town_\w+)`", (ROOT / "docs/operations.md").read_text()))
+    documented = set(re.findall(r"`(town_\w+)`", (ROOT / "docs/how-to/operations.md").read_text()))
     assert documented == {it for it in re.findall(r"# TYPE (town_\w+)", text) if not it.endswith("_created")}
 
 

@@ -78,7 +78,9 @@ def test_the_example_file_is_valid(read):
 
 
 def test_the_manual_lists_every_setting_with_its_default():
-    rows = re.findall(r"^\| (`--.*?) \|(.*?)\|", (ROOT / "docs/operations.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| (`--.*?) \|(.*?)\|", (ROOT / "docs/how-to/operations.md").read_text(), re.MULTILINE
+    )
     listed = {flag: default.strip() for flags, default in rows for flag in re.findall(r"--[\w-]+", flags)}
     options = {it.opts[0]: it.default for it in command.params if not it.hidden}
     assert listed.keys() == options.keys()

@@ -96,7 +96,9 @@ class Catalog:
                 else describe(error)
             )
             if isinstance(error, ModuleNotFoundError) and error.name == "nandatown":
-                problem = "it is written for NANDA Town. Import from town.lab, as docs/migrating.md says."
+                problem = (
+                    "it is written for NANDA Town. Import from town.lab, as docs/how-to/migrating.md says."
+                )
             raise InputError(
                 f"{path}, line {line}: {error if isinstance(error, DoesNotFit) else problem}"
             ) from None
