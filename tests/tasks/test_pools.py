@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from protocol import tasks as t
 from protocol.operations import tasks
 from protocol.refusals import Refused
+from protocol.transcripts import Fact
 from tests.tasks.nodes import LOAD, Fetcher, ask, gather, open_node, refused, until
 from town.coordinator import log
 from town.coordinator.pools import calls
@@ -19,6 +20,8 @@ from town.coordinator.pools import machine as pool
 from town.coordinator.pools.facts import PoolFact
 from town.coordinator.pools.state import PoolState
 from town.coordinator.stores import Trimmed
+
+FOUND = Fact("exhibit", "uri", msgspec.Raw(b"1"))
 
 
 async def test_two_hundred_claimants_on_two_nodes_give_one_winner():
@@ -110,8 +113,34 @@ def test_a_fetch_whose_node_died_is_taken_over():
     machine = pool.PoolMachine("p")
     assert ask(machine, calls.WANT_FETCH, calls.WantFetch("uri", "dead")).fact is None
     assert ask(machine, calls.WANT_FETCH, calls.WantFetch("uri", "heir")).topic == "uri"
-    assert ask(machine, calls.WANT_FETCH, calls.WantFetch("uri", "heir"), at=machine.due_at()).fact is None
+    later = machine.now + calls.FETCH_SILENCE_S
+    assert ask(machine, calls.WANT_FETCH, calls.WantFetch("uri", "heir"), at=later) == calls.Loaded(None)
     assert machine.woken == {"uri"}
+    late = calls.EndFetch(calls.WantFetch("uri", "dead"), FOUND)
+    assert not ask(machine, calls.END_FETCH, late, at=later).kept
+
+
+def test_a_fetch_that_was_paused_is_kept_if_nobody_took_it_over():
+    machine, want = pool.PoolMachine("p"), calls.WantFetch("uri", "paused")
+    ask(machine, calls.WANT_FETCH, want)
+    end = calls.EndFetch(want, FOUND)
+    assert ask(machine, calls.END_FETCH, end, at=machine.now + 10 * calls.FETCH_SILENCE_S).kept
+
+
+async def test_a_fetch_is_kept_though_its_caller_hangs_up_as_it_ends():
+    async with open_node() as node:
+        pools = node.services.engine.shop.pools
+        async with pools.open("someone", "p") as shared:
+
+            async def fetch(_ttl_s):
+                caller.cancel()
+                return FOUND
+
+            with trio.CancelScope() as caller:
+                async with shared.loading():
+                    await shared.load("uri", False, fetch)
+            assert caller.cancelled_caught
+            assert list((await shared.call(tasks.POOL_TRANSCRIPT, t.PoolName("p"))).exhibits) == ["uri"]
 
 
 async def test_concurrent_loads_through_a_pool_fetch_once_across_nodes_and_keys():

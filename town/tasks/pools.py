@@ -221,7 +221,9 @@ class Pool:
                 return loaded.fact
             self._fetching.add(want)
             found = await fetch(loaded.ttl_s)
-            with await self.room(stored_size([found], [])) as room:
+            with trio.CancelScope(shield=True):  # What has been fetched is kept, even if its caller has gone.
+                paid = await self.room(stored_size([found], []))
+            with paid as room:
                 ending, call = True, calls.END_FETCH.call(calls.EndFetch(want, found))
                 end = calls.END_FETCH.answer(await self.courier.ask(call))
                 room.used *= end.kept
@@ -246,7 +248,7 @@ class Pool:
 
     async def _keep_fetching(self) -> NoReturn:
         while True:
-            await trio.sleep(calls.FETCH_LEASE_S / 3)
+            await trio.sleep(calls.FETCH_SILENCE_S / 3)
             if self._fetching:
                 self.courier.post(calls.KEEP_FETCHING.call(calls.Fetches(list(self._fetching))))
 

@@ -12,7 +12,10 @@ from protocol.transcripts import Fact
 from town.coordinator.admissions import Offer
 from town.coordinator.internal import internal
 
-FETCH_LEASE_S = 3.0
+FETCH_SILENCE_S = 3.0
+"""A fetcher that has not been heard from for so long gives way to another that wants its uri."""
+FETCH_LEASE_S = 120.0
+"""With no such rival it keeps its lease this long, so that a pause does not waste what it fetched."""
 UNADOPTED = "unadopted"
 """The refusal of a pool that is older than owners. It never leaves the daemon."""
 

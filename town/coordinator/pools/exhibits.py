@@ -84,7 +84,10 @@ class Exhibits(Access):
             return calls.Loaded(fact)
         lease = self.state.fetching.live.get(want.uri)
         if lease and lease.fence != want.fetcher:
-            return Wait(want.uri) if want.patient else calls.Loaded(None, busy=True)
+            heard_at = (lease.expires_at or 0) - calls.FETCH_LEASE_S
+            if self.now < heard_at + calls.FETCH_SILENCE_S:
+                return Wait(want.uri) if want.patient else calls.Loaded(None, busy=True)
+            self.end_fetching(want.uri)
         self.record(facts.Fetching(want.uri, want.fetcher, self.now + calls.FETCH_LEASE_S))
         return calls.Loaded(None, self.state.settings.ttl_s)
 
