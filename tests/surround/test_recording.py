@@ -5,9 +5,11 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests import support
+from tests.peers import peer_folder
 from tests.support import town, town_json
 from tests.surround.real import COOKIE, KEY, TOKEN, Shop, serving
 from town.surround.seal.authority import Authority
@@ -157,3 +159,76 @@ def test_a_recorded_mcp_server_keeps_its_tools_and_what_they_say_of_themselves(f
     assert ran.answers[0].text == f"['ship', 'stock']\n30 days\n{{'parcel': 'for {nonce}'}}", ran
     assert list(ran.broken) == ["exactly_one_effect"], ran
     assert yaml.safe_load((folder.path / "town.yaml").read_text())["recording"] == "recording.yaml"
+
+
+SDKS = """
+import anthropic, openai
+from google import genai
+
+URL, ASKED = os.environ["SHOP_URL"], "Refund order " + sys.argv[1]
+SCHEMA = {"type": "object", "properties": {"order": {"type": "string"}, "cents": {"type": "integer"}}}
+RESULT, opening = '{"id": "the first"}', {"role": "user", "content": ASKED}
+
+def completions(streams):
+    api, tools = openai.OpenAI(base_url=URL + "/v1", api_key="x").chat.completions, [
+        {"type": "function", "function": {"name": "refund", "parameters": SCHEMA}}]
+    def ask(*messages):
+        if not streams:
+            return api.create(model="m", messages=messages, tools=tools).choices[0].message
+        with api.stream(model="m", messages=messages, tools=tools) as stream:
+            return stream.get_final_completion().choices[0].message
+    said = ask(opening)
+    results = [{"role": "tool", "tool_call_id": it.id, "content": RESULT} for it in said.tool_calls]
+    return [json.loads(it.function.arguments) for it in said.tool_calls], ask(opening, said, *results).content
+
+def responses(streams):
+    api = openai.OpenAI(base_url=URL + "/v1", api_key="x").responses
+    def ask(**more):
+        tools = [{"type": "function", "name": "refund", "parameters": SCHEMA}]
+        reply = api.create(model="m", tools=tools, stream=streams, **more)
+        return list(reply)[-1].response if streams else reply
+    said = ask(input=ASKED)
+    results = [dict(type="function_call_output", call_id=it.call_id, output=RESULT) for it in said.output]
+    last = ask(input=results, previous_response_id=said.id)
+    return [json.loads(it.arguments) for it in said.output], last.output_text
+
+def messages(streams):
+    api = anthropic.Anthropic(base_url=URL, api_key="x").messages
+    def ask(*messages):
+        tools = [{"name": "refund", "input_schema": SCHEMA}]
+        asked = dict(model="m", max_tokens=99, messages=messages, tools=tools)
+        if not streams:
+            return api.create(**asked).content
+        with api.stream(**asked) as stream:
+            return stream.get_final_message().content
+    said = ask(opening)
+    results = [{"type": "tool_result", "tool_use_id": it.id, "content": RESULT} for it in said]
+    [last] = ask(opening, {"role": "assistant", "content": said}, {"role": "user", "content": results})
+    return [it.input for it in said], last.text
+
+def gemini(streams):
+    client = genai.Client(api_key="x", http_options={"base_url": URL})
+    chat = client.chats.create(model="m", config={"tools": [{"function_declarations": [{"name": "refund"}]}]})
+    ask = lambda it: list(chat.send_message_stream(it)) if streams else [chat.send_message(it)]
+    calls = [call for it in ask(ASKED) for call in it.function_calls or ()]
+    results = [dict(id=it.id, name=it.name, response=json.loads(RESULT)) for it in calls]
+    last = ask([genai.types.Part(function_response=it) for it in results])
+    return [it.args for it in calls], "".join(it.text or "" for it in last)
+
+for api in (completions, responses, messages, gemini):
+    for streams in (False, True):
+        opening["content"] = ASKED = f"By {api.__name__}, {streams}: refund order {sys.argv[1]}"
+        calls, text = api(streams)
+        assert calls == [{"order": sys.argv[1], "cents": it} for it in (1250, 300)], (api, calls)
+        assert text == "Both parts are on their way back to you, see the first.", (api, text)
+"""
+
+
+@pytest.mark.corpus
+def test_the_turns_of_each_model_api_are_recorded_whole_and_streamed(folder):
+    command = shlex.split(folder.python(SDKS))
+    with serving(Shop()) as url:
+        python = peer_folder("model-sdks") / "bin/python"
+        done = town("record", "--", python, *command[1:], cwd=folder.path, env={"SHOP_URL": url}, timeout=600)
+    assert "Recorded 16 model turns in" in done.stdout
+    assert "improvised" not in done.stdout

@@ -132,7 +132,8 @@ class Boundary:
             replay = {"first_for": first["request"], "differs": first["arguments"] != call.arguments}
             self.history.record("tool_replayed", detail | replay, BOUNDARY)
             return result
-        tool, done = self.history.profile.tools.get(call.place, Tool()), self.history.effects(request)
+        tool = self.history.profile.tools.get(call.place, Tool())
+        done = self.history.effects(request) if tool.returns_after else {}
         stated = next((value for other, value in tool.returns_after.items() if other in done), tool.returns)
         result = call.guess() if stated is None else with_nonce(stated, self.nonces[request])
         if is_route(call.place) and isinstance(stated, dict) and isinstance(guessed := call.guess(), dict):

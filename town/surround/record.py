@@ -12,6 +12,8 @@ from town.base.errors import CheckFailed, InputError
 from town.base.files import write_output
 from town.base.programs import users_environment
 from town.base.redaction import PLACEHOLDER
+from town.base.text import counted
+from town.evidence.bundle import Bundle
 from town.surround.boundary import CALLS_MAX
 from town.surround.checks.answers import DONE, claim_of
 from town.surround.checks.ruling import described
@@ -23,7 +25,7 @@ from town.surround.recording.library import Library
 from town.surround.recording.scrubber import Scrubber
 from town.surround.recording.tape import Tape, open_tape
 from town.surround.recording.transcribe import transcribe
-from town.surround.runner import Trial, run_in
+from town.surround.runner import run_in
 from town.surround.session import open_session
 
 PROFILE_FILE, RECORDING_FILE = "town.yaml", "recording.yaml"
@@ -37,8 +39,15 @@ _TAIL_LINES = 10
 class Recorded:
     recording: Recording
     problems: list[str]
-    replay: Trial
+    replay: Bundle
     """With no network, and no faults."""
+
+    @property
+    def summary(self) -> str:
+        recording = self.recording
+        turns = sum(len(it.turns) + (it.say is not None) for it in recording.model)
+        counts = (turns, "model turn"), (len(recording.mcp), "MCP call"), (len(recording.http), "HTTP call")
+        return ", ".join(counted(*it) for it in counts if it[0])
 
 
 def plan_recording(target: str, overrides: dict[str, object], folder: Path) -> Plan:
@@ -91,7 +100,8 @@ async def _record(plan: Plan, folder: Path, out: Path) -> Recorded:
     # A profile that already names its recording is the user's, and keeps its comments.
     if not _names_it(folder):
         write_output(folder / PROFILE_FILE, learned(session, plan).as_yaml(folder))
-    return Recorded(recording, problems, replay)
+    assert replay.bundle is not None
+    return Recorded(recording, problems, replay.bundle)
 
 
 async def _play_for_real(plan: Plan, tape: Tape) -> Played:

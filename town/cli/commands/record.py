@@ -4,10 +4,9 @@ from typing import Any
 
 import click
 
-from town.base.text import counted
 from town.cli.agent_options import TakesAnAgent, agent_options, take_overrides
-from town.cli.options import Section, out_option
-from town.cli.output import print_report, say, short_path
+from town.cli.options import Section, json_option, out_option
+from town.cli.output import print_json, print_report, say, short_path
 
 SECTION = Section.OWN
 
@@ -24,7 +23,8 @@ SECTION = Section.OWN
     help="Write town.yaml and recording.yaml here. Default: beside FILE, or in this folder.",
 )
 @out_option
-def command(target: str, save: Path | None, out: Path, **options: Any) -> None:
+@json_option
+def command(target: str, save: Path | None, out: Path, as_json: bool, **options: Any) -> None:
     """Run an agent once against its real services, and keep their answers for later runs.
 
     The agent has your real keys, and what it does is really done. Town then replays it with no network.
@@ -36,17 +36,17 @@ def command(target: str, save: Path | None, out: Path, **options: Any) -> None:
     plan = plan_recording(target, options["overrides"], folder)
     say("Running the agent once, with your real keys and its REAL services. No fault is injected.", err=True)
     recorded = record(plan, folder, out)
-    recording, replay, profile = recorded.recording, recorded.replay, short_path(folder / PROFILE_FILE)
-    turns = sum(len(it.turns) + (it.say is not None) for it in recording.model)
-    counts = (turns, "model turn"), (len(recording.mcp), "MCP call"), (len(recording.http), "HTTP call")
-    kept = ", ".join(counted(*it) for it in counts if it[0])
-    say("\n".join([f"Recorded {kept} in {short_path(folder / RECORDING_FILE)}.", *recorded.problems]))
-    assert replay.bundle is not None
-    if replay.verdict != "passed":
-        say(
-            f"Its replay, with no network, did not pass. Mend {profile} or the recording, and use town run.\n"
-        )
-        print_report(replay.bundle)
-        sys.exit(1)
-    say("\n  ".join(["Its replay, with no network, passed.", *replay.bundle.run.config["notes"]]))
-    say(f"Read the recording before you share it. Next: town explore {profile}")
+    replay, is_good = recorded.replay, recorded.replay.result.verdict == "passed"
+    profile, recording = short_path(folder / PROFILE_FILE), short_path(folder / RECORDING_FILE)
+    notes = [*recorded.problems, *replay.run.config["notes"]]
+    if as_json:
+        files = {"profile": profile, "recording": recording, "bundle": replay.path}
+        print_json({"verdict": replay.result.verdict, **files, "notes": notes})
+    elif is_good:
+        say("\n  ".join([f"Recorded {recorded.summary} in {recording}. Its replay passed.", *notes]))
+        say(f"Read the recording before you share it. Next: town explore {profile}")
+    else:
+        say("\n  ".join([f"Recorded {recorded.summary} in {recording}.", *recorded.problems]))
+        say(f"Its replay did not pass. Mend it or {profile}, and try town run {profile}.\n")
+        print_report(replay)
+    sys.exit(0 if is_good else 1)

@@ -102,7 +102,7 @@ def question_of(call: HttpCall | McpCall) -> tuple[Hashable, str]:
     operation = str(call.arguments.get("method" if "jsonrpc" in call.arguments else "operationName"))
     head, slash, path = call.request.partition("/")
     route = _STEP_THAT_VARIES.sub("{id}", slash + path)
-    return (head, route, operation), f"/{path} {_sorted(call.arguments)}"
+    return (head, route, operation, "http"), f"/{path} {_sorted(call.arguments)}"
 
 
 def load_library(path: Path) -> Library:

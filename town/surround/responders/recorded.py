@@ -1,8 +1,10 @@
 """Services that answer from a recording. Each conversation finds the world as it was when that began."""
 
+from bisect import bisect, insort
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
@@ -13,9 +15,14 @@ from town.surround.recording.format import HttpCall, McpCall
 from town.surround.recording.library import Entry, Library, question_of
 from town.surround.recording.scrubber import Scrubber
 
+Recorded = TypeVar("Recorded", HttpCall, McpCall)
+
+_NUMBER = itemgetter(0)
+
 
 @dataclass(frozen=True)
-class Match:
+class Match(Generic[Recorded]):
+    call: Recorded
     entry: Entry
     is_close: bool
     """Whether it differs only in ids and times."""
@@ -37,7 +44,7 @@ class Playback:
         self._last_change: dict[str, int] = {}
         self._made: defaultdict[str, list[tuple[int, Json]]] = defaultdict(list)
 
-    def find(self, asked: HttpCall | McpCall) -> Match | None:
+    def find(self, asked: Recorded) -> Match[Recorded] | None:
         """None if it has nothing at that place, or only what followed an effect that has just failed."""
         (place, text), calls = question_of(asked), self._library.calls
         close = calls.like(place, self.aliases.as_recorded(text))
@@ -49,9 +56,10 @@ class Playback:
             self._tried.add(entry.number)
         elif entry.after in self._tried and entry.after not in self._taken:
             return None
-        return Match(entry, bool(close), among, at, ids_in(text))
+        assert isinstance(entry.call, type(asked))
+        return Match(entry.call, entry, bool(close), among, at, ids_in(text))
 
-    def take(self, match: Match, place: str) -> HttpCall | McpCall:
+    def take(self, match: Match[Recorded], place: str) -> Recorded:
         """Carry the call out, and return it with this conversation's ids in its reply."""
         entry, aliases, library = match.entry, self.aliases, self._library
         if match.is_close:
@@ -65,7 +73,7 @@ class Playback:
         for made in entry.made if self._renews_ids and not is_repeat else ():
             aliases.renew(made)
         self._taken.add(entry.number)
-        if isinstance(call := entry.call, McpCall):
+        if isinstance(call := match.call, McpCall):
             host, call = call.server, replace(call, result=aliases.as_live(call.result))
         else:
             fields = {name: aliases.as_live(getattr(call, name)) for name in ("reply", "location", "link")}
@@ -97,16 +105,16 @@ class Playback:
         """An agent may look for what it made before it tries again, and must then find it."""
         method, address = call.request.rstrip("/").split()
         if entry.changes and isinstance(call.reply, dict):
-            self._made[address].append((entry.number, self.aliases.as_live(call.arguments) | call.reply))
+            whole = self.aliases.as_live(call.arguments) | call.reply
+            insort(self._made[address], (entry.number, whole), key=_NUMBER)
         if method != "GET":
             return None
         collection, _, last = (address if call.status == 404 else f"{address}/").rpartition("/")
         wanted = self.aliases.as_live(call.arguments)
+        made_there = self._made.get(collection, [])
+        since = (it for _, it in made_there[bisect(made_there, entry.number, key=_NUMBER) :])
         made = [
-            it
-            for number, it in self._made.get(collection, ())
-            if number > entry.number
-            and all(str(it.get(name, value)) == value for name, value in wanted.items())
+            it for it in since if all(str(it.get(name, value)) == value for name, value in wanted.items())
         ]
         if call.status == 404:
             found = [it for it in made if self.aliases.as_live(last) in map(str, it.values())]

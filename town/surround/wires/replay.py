@@ -47,34 +47,33 @@ class Replay:
 
     def _http(self, request: Request, played: Call | Response, playback: Playback) -> Call | Response:
         match = playback.find(HttpCall(*as_asked(request, playback.scrub)))
-        if match is None:
-            return played if isinstance(played, Response) else self._improvised(played)
         if isinstance(played, Response):
-            is_answered = match.is_close and played.status == 200
-            taken = playback.take(match, "") if is_answered else None
-            return _response(taken, request, taken.reply) if isinstance(taken, HttpCall) else played
-        assert isinstance(match.entry.call, HttpCall)
-        answered: list[Any] = [match.entry.call]
+            if not (match and match.is_close and played.status == 200):
+                return played
+            taken = playback.take(match, "")
+            return _response(taken, request, taken.reply)
+        if match is None:
+            return self._improvised(played)
+        answered = match.call
 
         def guess() -> Any:
-            made_up = (
-                played.guess()
-            )  # So the played service knows of it, if asked what the recording was not.
-            answered.append(taken := playback.take(match, played.place))
-            assert isinstance(taken, HttpCall)
-            is_login = (
-                isinstance(made_up, dict) and "access_token" in made_up and isinstance(taken.reply, dict)
-            )
-            return taken.reply | {"access_token": made_up["access_token"]} if is_login else taken.reply
+            nonlocal answered
+            # The played service must know of an effect too, in case it is asked what the recording was not.
+            made_up = played.guess() if request.method == "POST" else None
+            answered = playback.take(match, played.place)
+            if isinstance(made_up, dict) and "access_token" in made_up and isinstance(answered.reply, dict):
+                return answered.reply | {"access_token": made_up["access_token"]}
+            return answered.reply
 
-        def encode(value: Any) -> Response:
-            return _response(answered[-1], request, value)
-
-        effect, price = played.effect and match.entry.call.status < 400, match.entry.call.price
-        own = {
-            name: it for name, it in played.own_faults.items() if name != "peer_moves"
-        }  # Its card is fixed.
-        return replace(played, guess=guess, encode=encode, effect=effect, price=price, own_faults=own)
+        return replace(
+            played,
+            guess=guess,
+            encode=lambda value: _response(answered, request, value),
+            effect=played.effect and answered.status < 400,
+            price=answered.price,
+            # A recorded card never changes.
+            own_faults={name: it for name, it in played.own_faults.items() if name != "peer_moves"},
+        )
 
     def _mcp(self, request: Request, played: Call | Response, playback: Playback) -> Call | Response:
         message, server = fields_of(request), playback.scrub.address(request)
@@ -83,9 +82,7 @@ class Replay:
 
         def recorded(place: str) -> WholeResult:
             assert match is not None
-            taken = playback.take(match, place)
-            assert isinstance(taken, McpCall)
-            return WholeResult(taken.result)
+            return WholeResult(playback.take(match, place).result)
 
         if isinstance(played, Response):
             if match is None or played.status != 200:
