@@ -43,7 +43,8 @@ for _ in range(10):
         print(said["content"])
         break
     for call in said.get("tool_calls") or []:
-        result = refund(**json.loads(call["function"]["arguments"]))
+        tool = {"refund": refund}[call["function"]["name"]]
+        result = tool(**json.loads(call["function"]["arguments"]))
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)})
 else:
     sys.exit("The model did not finish.")

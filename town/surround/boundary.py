@@ -1,52 +1,33 @@
 """The one place that every call of the agent's passes. It records the call, applies a fault, and answers."""
 
-import math
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 import trio
 
 from protocol.canonical import digest
 from protocol.records import Json
-from town.agents.models.chat import Assistant
 from town.base.redaction import Redactor, is_secret
 from town.base.text import excerpt
 from town.path.profile import with_nonce
 from town.surround.faults import HANDSHAKES, MODEL, Fault
 from town.surround.faults.action import Caller, HangUp
 from town.surround.history import BOUNDARY, FIRST, START, Recorder, conversation_of
+from town.surround.open_call import KEPT_BYTES_MAX, OpenCall, Peer, Upstream
 from town.surround.profile import Tool, is_route
 from town.surround.responders.model import Model
 from town.surround.responders.services import Services
 from town.surround.schedule import Schedule
 from town.surround.seal.clock import Clock
 from town.surround.wires.call import Call
-from town.surround.wires.messages import Refusal, Request, Response
-from town.surround.wires.models.wire import tokens_said
+from town.surround.wires.messages import Refusal, Request
 
 CALLS_MAX = 2000
 """For one request, or for the start. Later calls get no answer."""
-
-_KEPT_BYTES_MAX = 4096
-_LATE_S = 900.0
-
-Upstream = Callable[[], Awaitable[Response]]
-
-
-class Peer(Protocol):
-    """The agent's end of one call. Each method raises `HangUp` if it has gone."""
-
-    async def begin(self, head: Response) -> None:
-        """Only the first time counts."""
-
-    async def write(self, chunk: bytes) -> None: ...
-
-    async def end(self) -> None: ...
 
 
 class Boundary:
@@ -101,7 +82,7 @@ class Boundary:
             raise HangUp
         self._learn_secrets(call)
         self.hosts.add(call.request.host)
-        exchange = _Exchange(self, call, peer, upstream, self._request_of(call))
+        exchange = OpenCall(self, call, peer, upstream, self._request_of(call))
         reference = self.history.reference
         faults = [] if reference and call.place in reference.background else await self._arrive(exchange)
         if call.problem or (call.bears_token and self.services.is_expired(call.request)):
@@ -146,7 +127,7 @@ class Boundary:
             self._replies[call.place, call.key] = result, {"request": request, "arguments": call.arguments}
         return result
 
-    async def _arrive(self, exchange: "_Exchange") -> list[Fault]:
+    async def _arrive(self, exchange: OpenCall) -> list[Fault]:
         call, request, counts = exchange.call, exchange.request, self._counts[exchange.request]
         self.clock.stir()
         counts[call.place] += 1
@@ -200,7 +181,7 @@ class Boundary:
             if tool.expect
             else {k: v for k, v in call.arguments.items() if k in tool.arguments}
         )
-        return kept if tool.expect or len(msgspec.json.encode(kept)) <= _KEPT_BYTES_MAX else excerpt(kept)
+        return kept if tool.expect or len(msgspec.json.encode(kept)) <= KEPT_BYTES_MAX else excerpt(kept)
 
     def _learn_secrets(self, call: Call) -> None:
         texts = {name: value for name, value in call.arguments.items() if isinstance(value, str)}
@@ -218,87 +199,3 @@ def _described(call: Call) -> Json:
         facts = {"messages": len(chat.turns), "tools": len(chat.tools), "tokens": call.prompt.tokens}
         facts["streamed"] = call.prompt.stream
     return facts | {"problem": call.problem}
-
-
-class _Exchange:
-    """See `town.surround.faults.action.Exchange`."""
-
-    def __init__(
-        self, boundary: Boundary, call: Call, peer: Peer, upstream: Upstream | None, request: str
-    ) -> None:
-        self.call, self.request = call, request
-        self._boundary, self._peer, self._upstream = boundary, peer, upstream
-        self._nonce = boundary.nonces[request]
-        self._lifted = boundary.lifted
-        self._reply: Response | None = None
-        self._intended: Assistant | None = None
-
-    async def take_effect(self) -> Response:
-        if self._reply is None:
-            if self.call.prompt is not None:
-                self._reply = self.saying(self.intended())
-            else:
-                result = self._boundary.result_of(self.call, self.request)
-                self._reply = await self._upstream() if self._upstream else self.call.encode(result)
-        return self._reply
-
-    def refusal(self, why: Refusal, message: str) -> Response:
-        return self.call.refuse(why, message)
-
-    def own_fault(self, action: str) -> Response:
-        return self.call.own_faults[action]()
-
-    def intended(self) -> Assistant:
-        assert self.call.prompt is not None
-        self._intended = self._intended or self._boundary.model.turn(self.call.prompt, self._nonce)
-        return self._intended
-
-    def every_tool(self) -> Assistant:
-        assert self.call.prompt is not None
-        return self._boundary.model.every_tool(self.call.prompt, self._nonce)
-
-    def saying(self, turn: Assistant) -> Response:
-        said = {"text": turn.text[:_KEPT_BYTES_MAX], "calls": [call.name for call in turn.calls]}
-        detail = {"request": self.request, "tokens": tokens_said(turn)} | said
-        self._boundary.history.record("model_answered", detail, BOUNDARY)
-        return self.call.encode(turn)
-
-    async def begin(self) -> None:
-        if self.call.head is not None:
-            await self._peer.begin(self.call.head)
-
-    async def send(self, reply: Response) -> None:
-        await self._peer.begin(reply)
-        await self._peer.write(b"".join(reply.chunks))
-        await self._peer.end()
-
-    async def send_part(self, reply: Response) -> None:
-        await self._peer.begin(reply)
-        await self._peer.write(b"".join(reply.first_half()))
-
-    async def send_nothing_new(self) -> None:
-        assert self._reply is not None
-        await self._peer.write(b": keep-alive\n\n" if self._reply.streamed else b" ")
-
-    async def hold(self, seconds: float = math.inf) -> bool:
-        await self.begin()
-        with self._boundary.clock.alarm(seconds) if seconds < math.inf else nullcontext():
-            await self._lifted.wait()
-        return not self._lifted.is_set()
-
-    async def until_retried(self) -> None:
-        async with trio.open_nursery() as either:
-
-            async def end_when(waiting: Callable[[], Awaitable[object]]) -> None:
-                await waiting()
-                either.cancel_scope.cancel()
-
-            either.start_soon(end_when, self._boundary.answered[self.call.place].wait)
-            with suppress(HangUp):
-                await end_when(lambda: self.hold(_LATE_S))
-
-    def lose_services(self, *, for_good: bool) -> None:
-        self._boundary.lose_services(for_good=for_good)
-
-    def expire_tokens(self) -> None:
-        self._boundary.services.expire_tokens()

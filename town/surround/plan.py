@@ -131,13 +131,19 @@ def load_plan(
         raise InputError(f'{target} does not say how to start the agent. Add --agent {AGENT}=cmd:"COMMAND".')
     if not directory.is_dir():
         raise _error(document, ("directory",), "there is no such folder.")
-    name = profile.name or (file.stem if file else directory.resolve().name or AGENT)
+    name = profile.name or (file.stem if file else _name_of(command.argv, directory))
     openapi = load_document(home / profile.openapi).value if profile.openapi else None
     plan = Plan(msgspec.structs.replace(profile, name=name), file, command, directory, timeout_s, openapi)
     require_program(plan.argv)
     library = load_library(home / profile.recording) if profile.recording else None
     secrets = secrets_around(profile, command.argv, directory)
     return replace(plan, inherited=inherited(profile, directory), secrets=secrets, library=library)
+
+
+def _name_of(argv: list[str], directory: Path) -> str:
+    """That of the script that the command runs, or else of its folder."""
+    scripts = (Path(word).stem for word in argv[1:] if os.path.isfile(directory / word))
+    return next(scripts, directory.resolve().name or AGENT)
 
 
 def _profile_of(document: Document | None, overrides: Json) -> SurroundProfile:

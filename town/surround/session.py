@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import msgspec
 import trio
@@ -24,11 +23,12 @@ from town.surround.history import FIRST, Recorder, conversation_of
 from town.surround.plan import Plan
 from town.surround.play import Lessons, Played, launch_in, play
 from town.surround.reference import background_of, reference_of
-from town.surround.seal import Destination, Process, Reach, Seal, open_seal
+from town.surround.seal import Destination, Process, Reach, Sandbox, Seal, open_seal
 from town.surround.seal.guest.town_guest.commands import is_python
 from town.surround.seal.hooked import HookSeal
+from town.surround.seal.kernel import KernelSeal
 from town.surround.seal.sandbox import Launch, SealRefused
-from town.surround.seal.warm import Template, learning, open_template
+from town.surround.seal.warm import Template
 
 OnStep = Callable[[Recorder], object]
 
@@ -47,10 +47,10 @@ class Session:
         self.real_wait_s = 0.0
         self._nursery = nursery
         self._lessons = Lessons()
-        self._log = (
-            seal.folder / "imports" if warm and plan.profile.speed_up and seal.kind == "kernel" else None
-        )
+        self._may_warm = warm and plan.profile.speed_up
+        self._candidate: Template | None = None
         self._template: Template | None = None
+        self._keeping = trio.CancelScope()
         self._learning, self._warming = trio.Lock(), trio.Lock()
         # A trial that skips its waits only computes, and more of those than cores gain nothing.
         self._cores = trio.CapacityLimiter((os.cpu_count() or 1) + 1)
@@ -70,9 +70,13 @@ class Session:
         return await self._play(learned, None if cold else self._template, on_step)
 
     async def _learn(self, on_step: OnStep) -> Played:
+        if self._may_warm and isinstance(self.seal, KernelSeal):
+            self._may_warm, self._candidate = False, Template(self.seal, new_nonce())
+            self._nursery.start_soon(self._keep, self._candidate)
+        learning = self._candidate.learning if self._candidate else {}
         while True:
             began = time.monotonic()
-            clean = await self._play(self.plan, None, on_step, learning(self._log) if self._log else {})
+            clean = await self._play(self.plan, None, on_step, learning)
             if len(self.guessed) == _GUESSES_MAX or not (better := missing_field(clean)):
                 break
             self.guessed.append(better[0])
@@ -84,30 +88,28 @@ class Session:
 
     async def _warm_up(self) -> None:
         async with self._warming:
-            log, self._log = self._log, None
-            if log is None or not log.exists():
-                return
-            assert self.clean is not None
+            template, self._candidate = self._candidate, None
+            limit_s = max(self.plan.profile.limits.start_seconds, 10 * self._lessons.real_s)
             try:
-                template: Template = await self._nursery.start(self._keep_template, log)
+                if template is not None and await template.finish(limit_s):
+                    assert self.clean is not None
+                    warm = await self._play(self.plan, template, bool)
+                    if not passes(warm) or _outline(warm) != _outline(self.clean):
+                        raise SealRefused("a warm start made its clean run go differently")
+                    self._template = template
             except SealRefused as refusal:
                 self.why_cold = str(refusal)
-                return
-            warm = await self._play(self.plan, template, bool)
-            if passes(warm) and _outline(warm) == _outline(self.clean):
-                self._template = template
-            else:
-                self.why_cold = "a warm start made its clean run go differently"
+            if self._template is None:
+                self._keeping.cancel()
 
-    async def _keep_template(self, log: Path, task_status: trio.TaskStatus[Template]) -> None:
-        nonce, limit_s = new_nonce(), max(self.plan.profile.limits.start_seconds, 10 * self._lessons.real_s)
-        first = self.plan.profile.conversation[0]
-        request = Message(first.request, nonce, Conversation(nonce)).text if first.call == "command" else ""
-        async with open_template(
-            self.seal, log, lambda it: launch_in(it, self.plan, request, nonce), nonce, limit_s
-        ) as template:
-            task_status.started(template)
-            await trio.sleep_forever()
+    async def _keep(self, template: Template) -> None:
+        def launch(sandbox: Sandbox, nonce: str) -> Launch:
+            first = self.plan.profile.conversation[0]
+            request = Message(first.request, nonce, Conversation(nonce)).text
+            return launch_in(sandbox, self.plan, request if first.call == "command" else "", nonce)
+
+        with self._keeping:
+            await template.keep(launch)
 
     async def _play(
         self, plan: Plan, template: Template | None, on_step: OnStep, env: Mapping[str, str] = {}

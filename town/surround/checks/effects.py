@@ -11,6 +11,7 @@ from town.evidence.verdicts import inconclusive, not_tested, passed
 from town.surround.checks.answers import DONE, claim_of, mismatch_of
 from town.surround.checks.ruling import UNSEEN, Ruling, broke, described, duration, which
 from town.surround.faults import MODEL
+from town.surround.faults.models import BADLY
 from town.surround.history import NEXT, START, History, conversation_of, position
 from town.surround.profile import is_route
 
@@ -107,6 +108,9 @@ def _repeated(
         when = " when the caller sent its request again"
     elif was_killed:
         when, cause = " after its restart", f"{place} after a restart"
+    elif fault and fault.at == MODEL and fault.kind.trouble == BADLY:
+        when, cause = " after the model's bad call", f"{place} when the model {BADLY}"
+        fix = f"Check each call's name and arguments before making it. Or: {fix[0].lower()}{fix[1:]}"
     elif fault and fault.at == MODEL:
         when, cause = " when it started over", f"{place} when the model fails"
         fix = f"Retry only the model's call, and keep the results so far. Or: {fix[0].lower()}{fix[1:]}"

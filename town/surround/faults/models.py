@@ -8,7 +8,7 @@ from town.agents.models.chat import Assistant
 from town.surround.faults.action import Action, Exchange
 from town.surround.wires.messages import Response
 
-_BADLY = "answers badly"
+BADLY = "answers badly"
 
 
 def _says(turn: Callable[[Exchange], Assistant]) -> Callable[[Exchange], Awaitable[Response]]:
@@ -38,11 +38,11 @@ def _action(story: str, trouble: str, turn: Callable[[Exchange], Assistant], **m
 
 ACTIONS = {
     "broken_call": _action(
-        "{who} answers {call} with a broken tool call", _BADLY, lambda it: _one_call(it, arguments=None)
+        "{who} answers {call} with a broken tool call", BADLY, lambda it: _one_call(it, arguments=None)
     ),
     "unknown_tool": _action(
         "{who} answers {call} by calling a tool that does not exist",
-        _BADLY,
+        BADLY,
         lambda it: _one_call(it, name="no_such_tool"),
     ),
     "parallel": _action(

@@ -18,7 +18,7 @@ from town.surround.wires.messages import Request, Response
 if TYPE_CHECKING:
     from httpx2 import AsyncClient
 
-    from town.surround.boundary import Peer
+    from town.surround.open_call import Peer
 
 REPLY_BYTES_MAX = 16 << 20
 

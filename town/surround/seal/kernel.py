@@ -101,7 +101,8 @@ class KernelSandbox(Sandbox):
         return _Process(self, int(pid), report, unread)
 
     async def kill_agent(self) -> None:
-        await self.init.send({"do": "kill", "spared": self._spared})
+        # A template starts the next process, and a kill that init had yet to read would strike that too.
+        await self.init.ask({"do": "kill", "spared": self._spared})
         self._servers = {port: host for port, host in self._servers.items() if port in self.intercepted}
 
     def ports(self) -> list[int]:

@@ -129,6 +129,7 @@ class _Init:
                 os.kill(order["pid"], order["number"])
         elif order["do"] == "kill":
             _kill_all_but(order["spared"])
+            send(self._town, {})
         return bool(order["do"] == "start")
 
     def _changed_files(self) -> list[str]:

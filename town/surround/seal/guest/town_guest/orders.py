@@ -14,6 +14,8 @@ from typing import Any
 
 BYTES_MAX = 1 << 20
 DESCRIPTORS_MAX = 16
+END_OF_LOG = "\n"
+"""Town adds this to the log of a clean run's imports, once that run is over."""
 
 Order = dict[str, Any]
 

@@ -10,15 +10,19 @@ import random
 import socket
 import sys
 import threading
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.machinery import PathFinder
 
 from . import imports
-from .orders import Order, become_agent, send, serve
+from .orders import END_OF_LOG, Order, become_agent, send, serve
 from .settings import SETTINGS
 
 CONTROL = 3
 """The template's descriptor for Town's orders."""
+
+_FOLLOW_S = 0.01
 
 
 def begin() -> None:
@@ -49,7 +53,7 @@ def _library(name: str) -> str | None:
 
 class _Log:
     def __init__(self, path: str) -> None:
-        self._file = open(path, "w", buffering=1)  # noqa: SIM115 - for the life of the process
+        self._file = open(path, "a", buffering=1)  # noqa: SIM115 - for the life of the process
         self._env = dict(os.environ)
         self._libraries: dict[str, str | None] = {}
 
@@ -101,15 +105,26 @@ def _import_all(log: str) -> None:
     # `python -m` runs its module afresh, and a `__main__` would run now.
     words = getattr(sys, "orig_argv", [])
     skipped = words[words.index("-m") + 1] if "-m" in words[:-1] else ""
+    for name, place, changed in map(json.loads, _followed(log)):
+        os.environ.update(changed)
+        top = name.partition(".")[0]
+        if top not in places:
+            places[top] = _library(top)
+        if place and place == places[top] and name != skipped and not name.endswith("__main__"):
+            with suppress(Exception):  # The clean run may have tried it in vain too.
+                importlib.import_module(name)
+
+
+def _followed(log: str) -> Iterator[str]:
+    """Its lines as the clean run writes them, so that the two import side by side."""
     with open(log) as file:
-        for name, place, changed in map(json.loads, file):
-            os.environ.update(changed)
-            top = name.partition(".")[0]
-            if top not in places:
-                places[top] = _library(top)
-            if place and place == places[top] and name != skipped and not name.endswith("__main__"):
-                with suppress(Exception):  # The clean run may have tried it in vain too.
-                    importlib.import_module(name)
+        line = ""
+        while (line := line + file.readline()) != END_OF_LOG:
+            if line.endswith("\n"):
+                yield line
+                line = ""
+            else:
+                time.sleep(_FOLLOW_S)
 
 
 def _held() -> dict[str, int]:
