@@ -22,7 +22,7 @@ import trio
 
 from bench.lab import PEER_PYTHON
 from bench.measure import Figure
-from tests.explore.protocols import FOLDER, HELD_OUT, WITNESSES, spec_of
+from tests.explore.protocols import BLIND, FOLDER, WITNESSES, spec_of
 from tests.explore.searching import explore_now
 from town import lab
 from town.trials import Trial, build_subject
@@ -49,9 +49,7 @@ def run(quick: bool) -> Iterator[Figure]:
         found_in = trials.pop("town")
         ratios.append(min(found_in, TRIALS) / min(*trials.values(), TRIALS))
         seconds = ", ".join(f"{who} {it[1]:.1f} s" for who, it in taken.items())
-        yield Figure(
-            f"find {name}{' (held out)' * (name in HELD_OUT)}", "trials", found_in, trials, note=seconds
-        )
+        yield Figure(f"find {name}{' (blind)' * (name in BLIND)}", "trials", found_in, trials, note=seconds)
     ratio, note = statistics.geometric_mean(ratios), "Geometric mean. A miss counts as 1,000 trials here."
     yield Figure(
         "trials against the best other search for each bug", "x", ratio, {}, "0.5", ratio <= 0.5, note
@@ -83,9 +81,9 @@ def released(name: str, seed: int, folder: Path) -> int | None:
     scenario = lab.load(spec.target).but(spec.setting_values).to_yaml(FOLDER)
     (file := folder / "scenario.yaml").write_text(scenario)
     words = ["explore", file, "--seed", str(seed), "--jobs", "1", "--out", folder, "--json"]
-    report = json.loads(
-        subprocess.run([sys.executable, "-m", "town", *words], cwd=RELEASE, capture_output=True).stdout
-    )
+    environment = os.environ | {"PYTHONPATH": RELEASE}
+    done = subprocess.run([sys.executable, "-P", "-m", "town", *words], env=environment, capture_output=True)
+    report = json.loads(done.stdout)
     return report["counterexample"] and report["trials"]
 
 

@@ -16,6 +16,8 @@ Bug = Literal[
     "forgets_seen",  # The count is on the replica's disk, and the increments that it has seen are not.
     "writes_behind",  # A replica answers at once, and writes to its disk a moment later.
     "renumbers_on_failover",  # A client that turns to another replica gives the increment a new number.
+    "forgets_number",  # A client's last number is not on its disk.
+    "short_memory",  # A replica remembers only the last two increments of each client.
 ]
 
 
@@ -49,6 +51,8 @@ class Replica(ReliableAgent):
         if number <= max(numbers, default=0) if bug == "high_water_mark" else number in numbers:
             return False
         numbers.append(number)
+        if bug == "short_memory":
+            del numbers[:-2]
         self.count += 1
         await ctx.note(count=self.count)
         await (ctx.after(0.05, "flush") if bug == "writes_behind" else self.timer_flush(ctx, None))
@@ -68,6 +72,8 @@ class Client(Agent):
         increments: int = 3
         timeout: float = 1.0
 
+    number = None
+
     async def on_start(self, ctx):
         await ctx.remember("replica", ctx.random.randrange(100))
         await ctx.after(round(ctx.random.uniform(0.1, 1), 3), "next")
@@ -78,9 +84,11 @@ class Client(Agent):
         await self.ask(ctx, await self.new_number(ctx), 1)
 
     async def new_number(self, ctx):
-        await ctx.remember("number", number := await ctx.recall("number", 0) + 1)
-        await ctx.remember("pending", number)
-        return number
+        self.number = (self.number or await ctx.recall("number", 0)) + 1
+        if ctx.config["bug"] != "forgets_number":
+            await ctx.remember("number", self.number)
+        await ctx.remember("pending", self.number)
+        return self.number
 
     async def ask(self, ctx, number, tries):
         replicas = await ctx.find("replica")

@@ -18,6 +18,7 @@ Bug = Literal[
     "lease_from_grant",  # A worker times its lease from the grant's arrival, not from its own request.
     "releases_any",  # A release frees the lock, whoever holds it now.
     "forgets_lease",  # The current lease is not on the lock's disk.
+    "forgets_fence",  # The highest token that the store has seen is not on its disk.
 ]
 
 
@@ -54,11 +55,15 @@ class Store(Agent):
     class Config(Struct):
         bug: Bug = "none"
 
+    highest = None
+
     async def admits(self, ctx, token, *, fence=True):
-        if token < await ctx.recall("fence", 0) and ctx.config["bug"] != "no_fencing":
+        if token < (self.highest or await ctx.recall("fence", 0)) and ctx.config["bug"] != "no_fencing":
             return False
         if fence:
-            await ctx.remember("fence", token)
+            self.highest = token
+            if ctx.config["bug"] != "forgets_fence":
+                await ctx.remember("fence", token)
         return True
 
     async def handle_read(self, ctx, message):

@@ -17,6 +17,9 @@ Bug = Literal[
     "first_value",  # A proposer adopts the first value that is reported, not that of the highest ballot.
     "stale_promises",  # A proposer counts promises that were made to its earlier ballots.
     "mixes_ballots",  # A learner adds up acceptances of one value in different ballots.
+    "counts_twice",  # A proposer counts a promise each time that it arrives.
+    "reuses_ballot",  # A proposer's last round is not on its disk.
+    "forgets_accepted",  # What an acceptor has accepted is not on its disk.
 ]
 NO_BALLOT = [0, ""]
 
@@ -26,7 +29,7 @@ class Acceptor(Agent):
     class Config(Struct):
         bug: Bug = "none"
 
-    promised = None
+    promised, accepted = None, None
 
     async def on_start(self, ctx):
         await ctx.register(["acceptor"])
@@ -42,15 +45,16 @@ class Acceptor(Agent):
     async def handle_prepare(self, ctx, message):
         if await self.may_join(ctx, ballot := message.body["ballot"]):
             await self.promise(ctx, ballot)
-            await ctx.send(
-                message.sender, "promise", {"ballot": ballot, "accepted": await ctx.recall("accepted")}
-            )
+            accepted = self.accepted or await ctx.recall("accepted")
+            await ctx.send(message.sender, "promise", {"ballot": ballot, "accepted": accepted})
 
     async def handle_accept(self, ctx, message):
         if await self.may_join(ctx, ballot := message.body["ballot"]):
             if ctx.config["bug"] != "accepts_without_promising":
                 await self.promise(ctx, ballot)
-            await ctx.remember("accepted", [ballot, message.body["value"]])
+            self.accepted = [ballot, message.body["value"]]
+            if ctx.config["bug"] != "forgets_accepted":
+                await ctx.remember("accepted", self.accepted)
             await ctx.send(message.sender, "accepted", message.body)
 
 
@@ -69,7 +73,9 @@ class Proposer(Agent):
     async def timer_propose(self, ctx, _):
         if await ctx.recall("decided"):
             return
-        await ctx.remember("round", number := await ctx.recall("round", 0) + 1)
+        bug, number = ctx.config["bug"], (self.ballot[0] if self.ballot else await ctx.recall("round", 0)) + 1
+        if bug != "reuses_ballot":
+            await ctx.remember("round", number)
         self.ballot, self.promises = [number, ctx.name], {}
         await self.tell_acceptors(ctx, "prepare", {"ballot": self.ballot})
         await ctx.after(round(ctx.config["retry"] * ctx.random.uniform(1, 2), 3), "propose")
@@ -78,7 +84,8 @@ class Proposer(Agent):
         bug = ctx.config["bug"]
         if self.promises is None or (message.body["ballot"] != self.ballot and bug != "stale_promises"):
             return
-        self.promises[message.sender] = message.body["accepted"]
+        voter = len(self.promises) if bug == "counts_twice" else message.sender
+        self.promises[voter] = message.body["accepted"]
         if await self.is_majority(ctx, self.promises):
             reported = [it for it in self.promises.values() if it] or [[NO_BALLOT, ctx.name]]
             _, value = reported[0] if bug == "first_value" else max(reported)

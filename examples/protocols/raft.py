@@ -20,6 +20,10 @@ Bug = Literal[
     "always_truncates",  # A follower cuts its log after each append, conflict or none.
     "commits_unchecked",  # A follower commits entries that it has not compared with the leader's.
     "skips_term_check",  # A follower checks that the entry before an append exists, but not its term.
+    "stale_replies",  # A leader counts replies to appends of its earlier terms.
+    "votes_again",  # A node clears its vote whenever it hears from a leader, even in the same term.
+    "obeys_old_leader",  # A follower takes appends from a leader of an earlier term.
+    "matches_whole_log",  # A follower claims that all its log matches, not only what was compared.
 ]
 
 
@@ -130,8 +134,10 @@ class Raft(Agent):
         append = message.body
         after, entries = append["after"], append["entries"]
         end, fits = after + len(entries), False
-        if append["term"] == self.term:
+        if append["term"] == self.term or (self.bug == "obeys_old_leader" and self.state == "follower"):
             self.state, self.heard = "follower", True
+            if self.bug == "votes_again":
+                self.voted_for = None
             fits = after <= len(self.log) and (
                 self.term_at(after) == append["after_term"] or self.bug == "skips_term_check"
             )
@@ -140,12 +146,14 @@ class Raft(Agent):
                 self.log = self.log[:after] + entries
             checked = len(self.log) if self.bug == "commits_unchecked" else end
             await self.commit(ctx, min(append["commit"], checked))
+        if self.bug == "matches_whole_log":
+            end = len(self.log)
         answer = {"term": self.term, "asked_in": append["term"], "fits": fits}
         await ctx.send(message.sender, "appended", answer | {"agreed": end if fits else self.committed})
 
     async def handle_appended(self, ctx, message):
         answer, peer = message.body, message.sender
-        if self.state != "leader" or answer["asked_in"] != self.term:
+        if self.state != "leader" or (answer["asked_in"] != self.term and self.bug != "stale_replies"):
             return
         self.next[peer] = max(self.matched[peer], min(answer["agreed"], len(self.log)))
         if not answer["fits"]:

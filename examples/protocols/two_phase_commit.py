@@ -16,6 +16,8 @@ Bug = Literal[
     "gives_up",  # A bank that voted yes aborts by itself when nobody answers.
     "forgets_vote",  # A bank's vote is not on its disk.
     "unlogged_abort",  # A bank that has not voted tells another to abort, and may yet vote yes.
+    "presumes_early",  # The coordinator presumes abort for a transfer whose votes it is still collecting.
+    "counts_twice",  # The coordinator counts a vote each time that it arrives.
 ]
 
 
@@ -43,10 +45,11 @@ class Coordinator(Agent):
     async def handle_vote(self, ctx, message):
         if (number := message.body["transfer"]) not in self.votes:
             return
-        self.votes[number].add(message.sender)
+        votes = self.votes[number]
+        votes.add(len(votes) if ctx.config["bug"] == "counts_twice" else message.sender)
         if not message.body["yes"]:
             await self.decide(ctx, number, "abort")
-        elif len(self.votes[number]) == len(await ctx.find("bank")):
+        elif len(votes) == len(await ctx.find("bank")):
             self.committed.add(number)
             if ctx.config["bug"] != "unlogged_commit":
                 await ctx.remember(f"committed/{number}", True)
@@ -62,7 +65,7 @@ class Coordinator(Agent):
             await ctx.send(bank, "outcome", {"transfer": number, "outcome": outcome})
 
     async def handle_inquiry(self, ctx, message):
-        if (number := message.body["transfer"]) not in self.votes:
+        if (number := message.body["transfer"]) not in self.votes or ctx.config["bug"] == "presumes_early":
             committed = number in self.committed or await ctx.recall(f"committed/{number}")
             outcome = "commit" if committed else "abort"
             await ctx.send(message.sender, "outcome", {"transfer": number, "outcome": outcome})
