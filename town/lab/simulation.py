@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import trio
 
 from protocol.records import Event, Json, Stage, Verdict
+from town.base.errors import InputError
 from town.evidence.verdicts import verdict_of
 from town.lab.checks.check import Mark
 from town.lab.engine import Engine, Guests, Probe
@@ -52,10 +53,17 @@ class Outcome:
 
 def simulate(setup: Setup, seed: int | None = None) -> Outcome:
     """Run in memory, with no bundle. Inside Trio, `await play(setup)` saves starting it for each run."""
+    require_setup(setup)
     return trio.run(play, setup if seed is None else setup.but(seed=seed))
 
 
+def require_setup(setup: object) -> None:
+    if not isinstance(setup, Setup):
+        raise InputError(f"expected a Setup, got a {type(setup).__name__}. Pass it through load() first.")
+
+
 async def play(setup: Setup) -> Outcome:
+    require_setup(setup)
     return (await play_into(setup, MemorySink(), {}))[0]
 
 

@@ -11,7 +11,7 @@ import trio
 from town.base.errors import InputError
 from town.lab.loading import Setup
 from town.lab.settings import plain
-from town.lab.simulation import Outcome, play
+from town.lab.simulation import Outcome, play, require_setup
 from town.trials import table_row
 
 
@@ -22,6 +22,11 @@ def sweep(
 
     `grid` has names as `Setup.but` takes them. A number of `seeds` counts up from the scenario's own.
     """
+    require_setup(setup)
+    if not isinstance(grid, Mapping):
+        raise InputError("the grid must map each setting to a list of the values to try.")
+    if not isinstance(seeds, int | Iterable):
+        raise InputError("seeds: give a whole number or a list.")
     for name, values in grid.items():
         if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise InputError(f"{name}: give a list of the values to try.")
