@@ -149,6 +149,15 @@ class Ref(Child, Generic[M, R]):
         """End the running instance normally, once the message in hand is done."""
         self._report(None)
 
+    def suspend_deadline(self) -> Callable[[], None]:
+        """Stop timing a turn that is not waiting, until the result is called: for its host's own work."""
+        left_s, self._due = self._due - self._scheduler.now(), math.inf
+
+        def resume() -> None:
+            self._due = self._scheduler.now() + left_s
+
+        return resume
+
     # The mailbox
 
     def _no_answer(self, timeout_s: float) -> DeadlineExceeded:

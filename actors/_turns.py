@@ -41,11 +41,13 @@ async def take_until_spent(shift: Shift, turns: Iterator[Turn]) -> None:
         if (actor := ref._actor) is None:
             continue
         copy, shift.ref = ref._messages.copy(message), ref
-        due = ref._due = clock() + ref._limits.deadline_s
+        ref._due = clock() + ref._limits.deadline_s
         steps = actor.receive(copy).__await__()
-        if (wait := ref._context.run(next, steps, OVER)) is not OVER:
-            if not await shift.sit_through(ref, ref._context.run, steps, wait):
-                return
+        waits = (wait := ref._context.run(next, steps, OVER)) is not OVER
+        if waits and not await shift.sit_through(ref, ref._context.run, steps, wait):
+            return
+        due = ref._due  # Only now, since the turn may have suspended it.
+        if waits:
             ref._after_turns()
         if (now := clock()) >= due:
             ref._crash(ref._overrun())

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import hashlib
 import hmac
 import time
@@ -17,7 +18,9 @@ from town.evidence.verify import verify
 from town.lab import Denied, Envelope, role, simulate
 from town.lab.layers.identity import HmacAuth
 from town.lab.layers.transport import MemoryTransport
+from town.lab.recorder import MemorySink
 from town.lab.runs import Request, run
+from town.lab.simulation import play_into
 
 PAIR = {
     "agents": [{"name": name, "role": "test", "config": {"balance_cents": 50}} for name in ("ann", "eve")]
@@ -145,6 +148,56 @@ def test_stuck_agent_is_named(start):
         "the agent ann stop it"
         in stage(outcome_of(PAIR, agent(on_start=start), turn_timeout=0.1), "run_completed").note
     )
+
+
+class SlowToCollect:
+    def __init__(self):
+        self.cycle = self
+
+    def __del__(self):
+        time.sleep(1.2)
+
+
+async def collect(self, ctx):
+    if ctx.name == "ann":
+        SlowToCollect()
+        gc.collect()
+
+
+def test_a_long_collection_is_not_held_against_the_turn_in_which_it_falls():
+    assert not events(outcome_of(PAIR, agent(on_start=collect), turn_timeout=0.6), "run_stopped")
+
+
+def test_a_turn_that_spins_is_stopped_however_often_it_collects():
+    async def start(self, ctx):
+        while True:
+            gc.collect(0)
+            sum(range(10_000))
+
+    outcome = outcome_of(PAIR, agent(on_start=start), turn_timeout=0.1)
+    assert "the agent ann stop it" in stage(outcome, "run_completed").note
+
+
+async def test_a_slow_disk_is_not_held_against_the_turn_that_fills_a_batch():
+    class SlowSink(MemorySink):
+        def add_events(self, events):
+            time.sleep(0 if self.events() else 1.2)
+            return super().add_events(events)
+
+    async def start(self, ctx):
+        for number in range(600):
+            await ctx.note(number=number)
+
+    outcome, _ = await play_into(setup_of(PAIR, agent(on_start=start), turn_timeout=0.6), SlowSink(), {})
+    assert (len(events(outcome, "agent_noted")), events(outcome, "run_stopped")) == (1200, [])
+
+
+def test_a_report_says_when_turns_ended_on_a_refusal(tmp_path):
+    async def start(self, ctx):
+        await ctx.remember("by_index", {1: "a"})
+
+    notes = run(Request("pair"), tmp_path, setup_of(PAIR, agent(on_start=start))).run.config["notes"]
+    assert any(note.startswith("2 turns ended early") for note in notes)
 
 
 def test_an_agent_that_awaits_something_of_asyncios_crashes_alone():

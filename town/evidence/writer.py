@@ -18,6 +18,7 @@ from protocol.records import BUNDLE_FORMAT, Event, Intent, Json, Kind, Manifest,
 from town.base.errors import InputError
 from town.base.files import GITIGNORE, IGNORE_ALL, sync_folder
 from town.base.redaction import Redactor
+from town.base.spool import Spool
 from town.evidence import bundle
 from town.evidence.bundle import Bundle
 from town.evidence.identity import OPERATOR, ensure_identity
@@ -40,17 +41,25 @@ def new_run_id(mode: Kind) -> str:
 
 class _HashedFile:
     def __init__(self, path: Path) -> None:
-        self.file = path.open("wb")
+        self._file = path.open("wb")
         self._hash = hashlib.sha256()
+        self.spool = Spool(self._write)
 
-    def write(self, data: bytes) -> None:
-        self.file.write(data)
+    def _write(self, data: memoryview) -> None:
+        """Each chunk is synced as it goes, so that a long run does not end with a long wait."""
         self._hash.update(data)
+        self._file.write(data)
+        self._file.flush()
+        os.fsync(self._file.fileno())
 
     def seal(self) -> str:
-        self.file.flush()
-        os.fsync(self.file.fileno())
+        self.spool.drain()
+        os.fsync(self._file.fileno())
         return f"sha256:{self._hash.hexdigest()}"
+
+    def close(self) -> None:
+        with self._file:
+            self.spool.close()
 
 
 class BundleWriter:
@@ -76,12 +85,12 @@ class BundleWriter:
     def add_events(self, events: Iterable[Event]) -> list[Event]:
         """Append events, whose ids count up from `ev-1`. Gives them as recorded, to be judged or shown."""
         recorded, lines = self._cleaned(list(events), "subject", "detail")
-        self._events.write(lines)
+        self._events.spool.add(lines)
         return recorded
 
     def add_intents(self, intents: Iterable[Intent]) -> None:
         """Append intents, whose ids count up from `in-1`."""
-        self._intents.write(self._cleaned(list(intents), "payload")[1])
+        self._intents.spool.add(self._cleaned(list(intents), "payload")[1])
 
     def _cleaned(self, records: list[Line], *free_fields: str) -> tuple[list[Line], bytes]:
         """Only the fields that can hold an agent's words are redacted, so no secret can spoil the others."""
@@ -98,7 +107,7 @@ class BundleWriter:
 
     def events(self) -> Iterator[Event]:
         """The events so far, as a verifier will read them."""
-        self._events.file.flush()
+        self._events.spool.drain()
         return bundle.read_lines(self._folder / bundle.EVENTS, Event)
 
     def publish(
@@ -169,8 +178,8 @@ class BundleWriter:
         return digest(data)
 
     def close(self) -> None:
-        with self._events.file:
-            self._intents.file.close()
+        with closing(self._events):
+            self._intents.close()
 
 
 @contextmanager

@@ -19,7 +19,7 @@ Turn = Message | Timer | None
 
 
 class Referee(Protocol):
-    def rejected(self, name: str, turn: Turn, reason: str) -> None: ...
+    def rejected(self, name: str, turn: Turn, rejection: Reject) -> None: ...
 
     def failed(self, name: str, error: BaseException) -> Exception | None:
         """Judge what a turn raised. The answer is what the supervisor should see, unless the run is over."""
@@ -61,8 +61,8 @@ class AgentActor(Actor[Turn, None]):
                 await self._agent.on_timer(self._context, *turn)
             else:
                 await self._agent.on_start(self._context)
-        except Reject as reason:
-            self._referee.rejected(self._context.name, turn, str(reason))
+        except Reject as rejection:
+            self._referee.rejected(self._context.name, turn, rejection)
         except BaseException as error:
             if isinstance(error, _NOT_THE_AGENTS) and not isinstance(error, Exception):
                 raise

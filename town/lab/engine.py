@@ -23,12 +23,12 @@ from actors import (
     take_turns,
 )
 from protocol.records import Json
-from town.agents.api import Agent, Message
+from town.agents.api import Agent, Message, Reject
 from town.lab.agent_actor import AgentActor, Resident, Turn
 from town.lab.blame import stop_for
 from town.lab.checks.judge import Judge
 from town.lab.context import Commons, LabContext
-from town.lab.errors import AgentCrashed, RunStopped
+from town.lab.errors import AgentCrashed, Denied, RunStopped
 from town.lab.faults import Byzantine, Crash, Fault, LateTimer, Pause
 from town.lab.invariants import judge_invariants, trace_for
 from town.lab.layers.interfaces import Envelope
@@ -76,20 +76,22 @@ class Engine:
         self.timers = Timers(self.world)
         self.measures: dict[str, Json] = {}
         self.stop: RunStopped | None = None
+        self.denials = 0
+        """How many turns ended on a `Denied` that the agent did not catch."""
         self._setup = setup
         self._sink = sink
         self._guests = guests
         self._residents: dict[str, Resident] = {}
         self._outages = Outages(self.world, self._residents)
         self._probe = probe
-        self._acting = "nobody"
+        self._pauses = self.world.recorder.pauses
         self._steps = 0
         self._limit_s = setup.scenario.turn_timeout
 
     async def run(self, deadline: float = math.inf) -> None:
         """Play the scenario to its end, or to `deadline` on Trio's clock. Failures go in the trace."""
         self._limit_s = min(self._limit_s, max(deadline - trio.current_time(), 0.01))
-        with self._watch():
+        with self._pauses.for_collections(), self._watch():
             self._attempt(self._found_town)
             if self.stop is None:
                 await self._play(deadline)
@@ -106,7 +108,9 @@ class Engine:
             self._record_stop(self.stop)
 
     def _watch(self) -> AbstractContextManager[None]:
-        return self._setup.catalog.watch(self._limit_s, lambda: (self._steps, self.world.recorder.count))
+        return self._setup.catalog.watch(
+            self._limit_s, lambda: (self._steps, self.world.recorder.count), self._pauses.clock
+        )
 
     def _appoint_judge(self) -> None:
         """It sees each event as exported, and so judges what a verifier will."""
@@ -121,9 +125,11 @@ class Engine:
         world.build_layers(self._setup.layers)
         if world.scenario.redact_fields:
             world.recorder.redact = world.layers.privacy.redact
+            if type(world.layers.privacy) is Redactor:
+                world.recorder.may_hold_secret = world.layers.privacy.may_occur_in
         self._appoint_judge()
         if self._probe is not None:
-            world.recorder.on_events = lambda events: None
+            world.recorder.on_events = None
         commons = Commons(world, self.post, self.timers, self._residents)
         for entry in world.scenario.agents:
             role = self._setup.roles[entry.role]
@@ -169,16 +175,15 @@ class Engine:
                 with trio.move_on_at(deadline) as limit:
                     await take_turns(self._probe.watch(self._turns()) if self._probe else self._turns())
                 if limit.cancelled_caught:
-                    self._halt(
-                        RunStopped("timeout", self._acting, f"--timeout ran out at a turn of {self._acting}")
-                    )
+                    acting = self._pauses.acting.name if self._pauses.acting else "nobody"
+                    self._halt(RunStopped("timeout", acting, f"--timeout ran out at a turn of {acting}"))
         except RestartsExhausted:
             pass  # `_observe` has put it on record.
         except BadMessage as error:
             self._halt(error)
 
     def _turns(self) -> Turns:
-        world, residents, admit = self.world, self._residents, self.post.admit
+        world, residents, admit, pauses = self.world, self._residents, self.post.admit, self._pauses
         try:
             for item in world.timeline.until(world.scenario.max_time):
                 self._steps += 1
@@ -191,7 +196,7 @@ class Engine:
                     elif resident.outages:
                         resident.overdue.append(item)
                     elif admit(item):
-                        self._acting = resident.context.name
+                        pauses.acting = resident.ref
                         resident.context._conversation = item.conversation
                         yield resident.ref, Message(item.message_id, item.sender, item.kind, item.body)
                 elif type(item) is not tuple:
@@ -199,7 +204,7 @@ class Engine:
                 elif (resident := residents[item[0]]).outages:
                     resident.overdue.append(item)
                 elif not resident.context._finished:
-                    self._acting = resident.context.name
+                    pauses.acting = resident.ref
                     resident.context._conversation = None
                     yield resident.ref, item[1]
                 if self.stop is not None:
@@ -218,9 +223,12 @@ class Engine:
         elif isinstance(error, AgentCrashed):
             self._attempt(partial(self.world.record, "town", "agent_crashed", name, {"error": str(error)}))
 
-    def rejected(self, name: str, turn: Turn, reason: str) -> None:
+    def rejected(self, name: str, turn: Turn, rejection: Reject) -> None:
+        reason = str(rejection)[:300]
+        if isinstance(rejection, Denied):
+            self.denials += 1
         during = turn.id if isinstance(turn, Message) else "start" if turn is None else turn[0]
-        self._attempt(partial(self.world.emit, name, "turn_rejected", during, {"reason": reason[:300]}))
+        self._attempt(partial(self.world.emit, name, "turn_rejected", during, {"reason": reason}))
 
     def failed(self, name: str, error: BaseException) -> Exception | None:
         if isinstance(error, AgentCrashed):
@@ -284,4 +292,4 @@ class Engine:
         if fields and (recorder.redact is None or self._setup.layers["privacy"] is not Redactor):
             fallback = Redactor(self.world)
             fallback.configure(fields)
-            recorder.redact = fallback.redact
+            recorder.redact, recorder.may_hold_secret = fallback.redact, fallback.may_occur_in

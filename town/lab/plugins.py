@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -133,7 +134,9 @@ class Catalog:
             self.load_installed()
         return self.places[place].get(name)
 
-    def watch(self, limit_s: float, progress: Callable[[], object]) -> AbstractContextManager[None]:
+    def watch(
+        self, limit_s: float, progress: Callable[[], object], clock: Callable[[], float] = time.monotonic
+    ) -> AbstractContextManager[None]:
         """Raise `Stalled` in plugin code that holds the process for this long."""
         if not self.code_files:
             return nullcontext()
@@ -143,7 +146,7 @@ class Catalog:
         def runs_for_a_plugin(frame: FrameType) -> bool:
             return any(it not in callers and self._is_plugin(it) for it, _ in traceback.walk_stack(frame))
 
-        return watchdog(limit_s, progress, runs_for_a_plugin)
+        return watchdog(limit_s, progress, runs_for_a_plugin, clock=clock)
 
     def blame(self, error: BaseException) -> Culprit | None:
         """The innermost plugin code that the error came through."""

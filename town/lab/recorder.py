@@ -10,9 +10,14 @@ import msgspec
 
 from actors import Timeline
 from protocol.records import Event, Intent, Json
+from town.base.spool import Spool
 from town.lab.errors import RunStopped
+from town.lab.pauses import Pauses
 
 _BATCH = 1024
+
+_EventRow = tuple[float, str, str, str, Json]
+_IntentRow = tuple[float, str, str, Json]
 
 _encode = msgspec.json.Encoder().encode
 _decode_row = msgspec.json.Decoder(tuple[str, str, str, Json]).decode
@@ -54,15 +59,20 @@ class MemorySink:
 class Recorder:
     def __init__(self, timeline: Timeline[Any], sink: Sink, steps_max: int) -> None:
         self.redact: Callable[[Any], Any] | None = None
-        self.on_events: Callable[[list[Event]], object] = lambda events: None
+        self.may_hold_secret: Callable[[bytes], bool] = lambda data: True
+        """For a batch's JSON. If not, `redact` is spared the batch."""
+        self.on_events: Callable[[list[Event], bytes | None], object] | None = None
+        """Given each batch as it was recorded, and JSON of all that it says if that is at hand."""
+        self.pauses = Pauses()
         self.steps_max: float = steps_max
         self._timeline = timeline
         self._sink = sink
-        self._events: list[tuple[float, str, str, str, Json]] = []
-        self._intents: list[tuple[float, str, str, Json]] = []
+        self._events: list[_EventRow] = []
+        self._intents: list[_IntentRow] = []
         self._events_out = 0
         self._intents_out = 0
         self._hash = hashlib.sha256()
+        self._hashing = Spool(self._hash.update)
 
     @property
     def count(self) -> int:
@@ -71,6 +81,7 @@ class Recorder:
     @property
     def trace_digest(self) -> str:
         """Of each event's time, observer, kind, subject and detail, as one JSON array a line."""
+        self._hashing.drain()
         return f"sha256:{self._hash.hexdigest()}"
 
     def event(self, observer: str, kind: str, subject: str, detail: Json) -> None:
@@ -94,17 +105,24 @@ class Recorder:
 
     def flush(self) -> None:
         """If the privacy layer fails, nothing of the batch is exported and all of it stays here."""
-        rows, intents, run_id = self._events, self._intents, self._sink.run_id
-        if self.redact is not None:
+        rows, intents = self._events, self._intents
+        lines = _encode_lines(rows)
+        if self.redact and (self.may_hold_secret(lines) or self.may_hold_secret(_encode(intents))):
             shown = self.redact([[row[3:] for row in rows], [row[3] for row in intents]])
             rows = [(*row[:3], end[0], end[1]) for row, end in zip(rows, shown[0], strict=True)]
             intents = [(*row[:3], payload) for row, payload in zip(intents, shown[1], strict=True)]
-        self._hash.update(_encode_lines(rows))
+            lines = _encode_lines(rows)
+        with self.pauses:
+            self._export(rows, intents, lines)
+
+    def _export(self, rows: list[_EventRow], intents: list[_IntentRow], lines: bytes) -> None:
+        run_id = self._sink.run_id
+        self._hashing.add(lines)
         events = [
             Event(f"ev-{number}", run_id, at, observer, kind, subject, detail)
             for number, (at, observer, kind, subject, detail) in enumerate(rows, self._events_out + 1)
         ]
-        events = self._sink.add_events(events)
+        recorded = self._sink.add_events(events)
         self._sink.add_intents(
             Intent(f"in-{number}", run_id, at, actor, action, payload)
             for number, (at, actor, action, payload) in enumerate(intents, self._intents_out + 1)
@@ -112,7 +130,8 @@ class Recorder:
         self._events_out += len(events)
         self._intents_out += len(intents)
         self._events, self._intents = [], []
-        self.on_events(events)
+        if self.on_events is not None:
+            self.on_events(recorded, lines if recorded == events else None)
 
 
 class GuardedRecorder(Recorder):

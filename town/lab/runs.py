@@ -168,6 +168,11 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
     notes = [*outcome.profile["adaptations"], *unread_settings(setup, request.outsiders)]
     if engine.stop is None and engine.world.timeline:
         notes.append(f"Stopped at max_time, {scenario.max_time:g} s, before the town fell quiet.")
+    if engine.denials and setup.catalog.sources:
+        notes.append(
+            f"{counted(engine.denials, 'turn')} ended early, at an operation that the town turned down. "
+            "The turn_rejected events say why."
+        )
     if scenario.expect_verdict != "passed":
         notes.append(f"This scenario is meant to come out {scenario.expect_verdict}.")
     taken = engine.measures

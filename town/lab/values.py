@@ -19,6 +19,8 @@ _decode = msgspec.json.Decoder().decode
 
 def snapshot(value: object) -> Any:
     """A copy made of JSON types alone. Raises `Denied` for what JSON cannot hold, and past the limits."""
+    if value is None or value is True or value is False or (type(value) is int and abs(value) < 1 << 63):
+        return value
     try:
         data = encode_sorted(value)
         if len(data) <= 2 * DEPTH_MAX:

@@ -85,10 +85,13 @@ class Judge:
             kind: self._handlers[prefix] for kind, prefix in _MESSAGE_EVENTS.items() if self._handlers[prefix]
         }
 
-    def feed(self, events: list[Event]) -> None:
-        """Take the next events. How the trace is cut into batches makes no difference."""
+    def feed(self, events: list[Event], data: bytes | None = None) -> None:
+        """Take the next events. How the trace is cut into batches makes no difference.
+
+        `data` is any JSON that holds their subjects and details, and spares encoding them again.
+        """
         if self._privacy.fields and events:
-            data = msgspec.json.encode(events)
+            data = data or msgspec.json.encode(events)
             self._privacy.inspect(events, data)
             if REDACTED.encode() in data:
                 events = [veiled(event) for event in events]

@@ -53,11 +53,11 @@ class Redactor:
         self._learn(record)
         return self._scrub(record)
 
+    def may_occur_in(self, data: bytes) -> bool:
+        return len(self._needles) > _NEEDLES_MAX or any(map(data.__contains__, self._needles))
+
     def _may_hold_secret(self, value: Any) -> bool:
-        if len(self._needles) > _NEEDLES_MAX:
-            return True
-        data = _encode(value)
-        return any(needle in data for needle in self._needles)
+        return len(self._needles) > _NEEDLES_MAX or self.may_occur_in(_encode(value))
 
     def _scalars(self, value: Any, secret: bool) -> Iterator[tuple[Any, bool]]:
         if isinstance(value, dict):

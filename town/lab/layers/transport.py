@@ -58,6 +58,8 @@ class MemoryTransport:
         self._rules: list[_Rule] = []
         # A search's faults are many, and each names one kind on one link.
         self._link_rules: dict[tuple[str, str, str], list[_Rule]] = {}
+        self._kinds: set[str] = set()
+        """Those that some fault selects. An empty one stands for all."""
         self._twins = Counter[bytes]()
         self._cuts: dict[int, _Cut] = {}
         self._held: dict[str, _Held] = {}
@@ -75,6 +77,8 @@ class MemoryTransport:
         spelled = msgspec.json.encode(fault)
         rule: _Rule = FaultRule(self.world, index, fault, self._twins[spelled])
         self._twins[spelled] += 1
+        # Any message may overtake one that is held.
+        self._kinds.add("" if isinstance(fault, declared.Reorder) else fault.kind)
         if fault.kind and all(
             end and self.world.roster.members(end) == [end] for end in (fault.sender, fault.to)
         ):
@@ -95,7 +99,7 @@ class MemoryTransport:
         )
 
     def send(self, sender: str, to: str, envelope: Envelope) -> None:
-        if not (self._rules or self._link_rules or self._cuts):
+        if not self._cuts and "" not in self._kinds and envelope.kind not in self._kinds:
             self.world.timeline.add(LATENCY_S, envelope)
             return
         hits = [
