@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -52,9 +53,11 @@ class Terminal:
         return int(subprocess.check_output(["pgrep", "-P", shell]))
 
     def test_agent(self, command):
-        self.press("F3", then="town test-agent")
-        self.press("Tab", command, then="--cmd")
-        self.tmux("send-keys", "Enter")
+        self.press("F3", then="town explore -- COMMAND")
+        self.press(command, "Tab", then="sleeper.py")
+        self.press("Enter", then="joins the Track")
+        self.press("End", "Up", "Enter", then="--cmd")
+        self.tmux("send-keys", "C-r")
 
 
 @pytest.fixture
@@ -80,6 +83,15 @@ def test_a_newcomer_breaks_auth_and_checks_the_evidence(terminal, tmp_path):
         events.write("\n")
     terminal.press("v", then=["NOT VERIFIED", "events.jsonl"])
     terminal.press("C-q", then="exit code 0")
+
+
+def test_the_first_screen_leads_to_a_finding_in_ones_own_agent(terminal, tmp_path):
+    shutil.copy(ROOT / "examples/surround/support.py", tmp_path)
+    terminal.open(120, 40)
+    terminal.press("Enter", then="Type the command")
+    terminal.press("Enter", then="Fill in this field")
+    terminal.press(f"{sys.executable} support.py 'Refund $nonce'", "Tab", "Tab", "--trials 12", then="12 --")
+    terminal.press("Enter", then=["FAILED: ", "FAILURE exactly_one_effect", "Idempotency-Key", "index.html"])
 
 
 def test_the_forms_run_what_they_spell_on_a_large_screen(terminal, monkeypatch):

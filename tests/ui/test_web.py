@@ -33,11 +33,14 @@ class Visit:
         self.shows(then)
 
     def test_agent(self, command):
-        self.press("F3", then="town test-agent")
-        self.page.keyboard.press("Tab")
+        self.press("F3", then="town explore -- COMMAND")
         self.page.keyboard.insert_text(command)
-        self.shows("--cmd")
-        self.page.keyboard.press("Enter")
+        self.press("Tab", then="sleeper.py")
+        self.press("Enter", then="joins the Track")
+        self.page.keyboard.press("End")
+        self.page.keyboard.press("ArrowUp")
+        self.press("Enter", then="--cmd")
+        self.page.keyboard.press("Control+r")
 
 
 def test_a_kiosk_runs_what_is_bundled_and_nothing_else(page, sleeper, tmp_path):

@@ -47,7 +47,7 @@ def _conclude(report: Report, strict: bool) -> None:
 
 
 def _print_finding(found: Finding) -> None:
-    say(f"{'Known ' * found.known}{found.severity.upper()} {found.id}")
+    say(found.title)
     for number, line in enumerate(found.story, 1):
         _say_wrapped(line, f"  {number}. ")
     for stage in found.stages:

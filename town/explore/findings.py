@@ -36,6 +36,10 @@ class Finding(Struct, kw_only=True):
     clean_bundle: str | None = None
     """The same run with no faults."""
 
+    @property
+    def title(self) -> str:
+        return f"{'Known ' * self.known}{self.severity.upper()} {self.id}"
+
 
 class Oddity(Struct, frozen=True):
     trial: int

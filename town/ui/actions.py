@@ -6,6 +6,13 @@ from dataclasses import dataclass
 PASTED = "pasted-openapi.yaml"
 
 
+def split_typed(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError:  # A quote is still open.
+        return tuple(text.split())
+
+
 @dataclass(frozen=True)
 class Action:
     command: str
@@ -16,6 +23,8 @@ class Action:
     """A document that stands for the file in `argument`."""
     more: tuple[str, ...] = ()
     """Further words, as they were typed."""
+    agent: tuple[str, ...] = ()
+    """The agent's own command, which follows `--`."""
 
     @classmethod
     def of(cls, command: str, argument: str = "", *options: tuple[str, str]) -> "Action":
@@ -24,7 +33,7 @@ class Action:
 
     def words(self) -> list[str]:
         options = [word for name, value in self.options for word in (f"--{name}", value)]
-        options += self.more
+        options += [*self.more, "--", *self.agent] if self.agent else self.more
         if self.argument.startswith("-"):
             return [self.command, *options, "--", self.argument]
         return [self.command, *([self.argument] if self.argument else []), *options]

@@ -17,8 +17,9 @@ from town.base.errors import TownError
 from town.ui.kiosk import Kiosk
 from town.ui.launcher import Launcher, open_launcher
 from town.ui.result_panel import AMBER, GREEN, RED
+from town.ui.tabs.agents import AgentsTab
 from town.ui.tabs.pane import Pane
-from town.ui.tabs.runs import AgentsTab, RunTab
+from town.ui.tabs.runs import RunTab
 from town.ui.tabs.shelves import EvidenceTab, ProtocolsTab, ServicesTab
 from town.ui.tabs.tour import TourTab
 

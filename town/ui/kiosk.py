@@ -77,7 +77,7 @@ class Kiosk:
 
 def _reaches(action: Action) -> Iterator[Reach]:
     argument = action.argument
-    if action.more:
+    if action.more or action.agent:
         raise InputError("this kiosk takes no further options.")
     match action.command:
         case "run":

@@ -36,6 +36,8 @@ def view_of(action: Action, answer: bytes, folder: Path) -> View:
     """Raises `UserFacingError`."""
     found = json.loads(answer)
     match action.command:
+        case "explore":
+            return _search(found, "--strict" in action.more, folder)
         case "verify" | "visualize":
             return _verification(found, folder)
         case "onramp" | "services":
@@ -113,6 +115,21 @@ def _report(path: str, folder: Path) -> View:
     facts = summary.figures | {"Bundle": path, "Rerun": summary.rerun}
     lines = [*summary.notes, *(f"{label}: {text}" for label, text in facts.items())]
     return View(bundle.result.verdict, summary.verdict + broken, stages, lines, bundle=path)
+
+
+def _search(found: dict[str, Any], strict: bool, folder: Path) -> View:
+    from town.explore.findings import Report
+
+    report, lines = msgspec.convert(found, Report), list[str]()
+    if report.clean_run and report.clean_rerun_command:
+        lines += [report.clean_run.note, f"Rerun: {report.clean_rerun_command}", ""]
+    for finding in report.findings:
+        story = (f"  {number}. {line}" for number, line in enumerate(finding.story, 1))
+        lines += [finding.title, *story, f"  Rerun: town run {_within(folder, finding.file)}", ""]
+    lines += [f"Trial {it.trial} could not be judged: {it.note}" for it in report.errors[:1]]
+    lines += [*(f"Note: {note}" for note in report.notes), f"Page: {_within(folder, str(report.page))}"]
+    verdict = report.verdict(strict=strict)
+    return View(verdict, f"{verdict.upper()}: {report.conclusion()}", lines=lines)
 
 
 def _verification(found: dict[str, Any], folder: Path) -> View:

@@ -1,7 +1,6 @@
 """What every tab has: controls, the command that they spell, and the outcome of running it."""
 
 import asyncio
-import shlex
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -19,7 +18,7 @@ from textual.widgets import Button, Input, Label, Select, Static
 
 from town.base.errors import UserFacingError
 from town.base.text import printable
-from town.ui.actions import Action
+from town.ui.actions import Action, split_typed
 from town.ui.launcher import Launcher, Watcher
 from town.ui.result_panel import ResultPanel, plain
 from town.ui.views import View, view_of, without_flags
@@ -125,11 +124,7 @@ class Pane(Vertical):
             yield field("Options", "more", example)
 
     def with_more(self, action: Action) -> Action:
-        typed = "" if self.launcher.rules else self.value("more")
-        try:
-            return replace(action, more=tuple(shlex.split(typed)))
-        except ValueError:  # A quote is still open.
-            return replace(action, more=tuple(typed.split()))
+        return replace(action, more=split_typed("" if self.launcher.rules else self.value("more")))
 
     def offer(self, **shown: bool) -> None:
         for name, is_shown in shown.items():

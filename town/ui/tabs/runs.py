@@ -1,4 +1,4 @@
-"""The tabs that start runs: any bundled or written one, and the test of one's own agent."""
+"""The tab that starts any bundled or written run."""
 
 import asyncio
 import os
@@ -7,7 +7,6 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Static
 
-from town.base.places import bundled
 from town.modes import RUNNABLE
 from town.ui.actions import Action
 from town.ui.launcher import Launcher
@@ -97,44 +96,3 @@ In the Lab, a layer swaps one of the town's rules, as in [b]auth=plain.v1[/b].""
             ("plugin", os.path.expanduser(self.value("plugin"))),
         )
         return self.with_more(action)
-
-
-class AgentsTab(Pane):
-    TITLE = "Agents"
-    BUTTONS = ("Test",)
-    REQUIRED = ("cmd", "url")
-    INTRODUCTION = """\
-Test an agent of your own, in any language. The result is a line such as [b]6 of 7 stages passed[/b], and \
-each failed stage says what was expected, what Town saw and what to change.
-
-A [b $accent]command[/] joins a run on the Track, where the profile breaks something.
-An [b $accent]A2A address[/] is called as a client would call it, retries included.
-
-No agent yet? In a shell, [b]town new agent my-agent[/b] writes one that passes, and [b]town a2a serve[/b] \
-starts one at http://127.0.0.1:8940."""
-
-    def is_of_use(self) -> bool:
-        return self.allows("command", "url")
-
-    def introduction(self) -> str:
-        return self.INTRODUCTION.partition("\n\n")[0] if self.launcher.rules else self.INTRODUCTION
-
-    def controls(self) -> ComposeResult:
-        ways = [("A command that Town starts", "cmd")] * self.allows("command")
-        ways += [("An A2A agent at an address", "url")] * self.allows("url")
-        yield choice("Agent", "way", ways, ways[0][1])
-        yield field("Command", "cmd", self.hint("command", "python my_agent.py"))
-        yield field("Address", "url", self.hint("url", "http://127.0.0.1:8940"))
-        yield choice("Role", "role", [(role, role) for role in ("seller", "buyer")], "seller")
-        yield choice("Profile", "profile", [(name, name) for name in bundled("track")], "quote-clean")
-        paths = list(bundled("path"))
-        yield choice("Profile", "path", [(name, name) for name in paths], paths[0])
-        yield from self.more_options("--timeout 60")
-
-    def adapt(self) -> None:
-        started = self.value("way") == "cmd"
-        self.offer(cmd=started, role=started, profile=started, url=not started, path=not started)
-
-    def action(self) -> Action:
-        options = [(name, self.value(name)) for name in ("role", "cmd", "profile", "url")]
-        return self.with_more(Action.of("test-agent", "", *options, ("path-profile", self.value("path"))))
