@@ -97,7 +97,8 @@ function drawCell(cell) {
 
 function drawGrid(cells) {
   const faults = [...new Set(cells.map((cell) => cell.fault))];
-  const places = new Map(cells.map((cell) => [cell.place, new Map()]));
+  const names = cells.map((cell) => cell.place).sort(new Intl.Collator("en", { numeric: true }).compare);
+  const places = new Map(names.map((name) => [name, new Map()]));
   for (const cell of cells) places.get(cell.place).set(cell.fault, cell);
   const heads = faults.map((fault) => element("th", { scope: "col" }, element("span", {}, fault)));
   const rows = [...places].map(([place, row]) =>
