@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/town.yml, and set the two variables under `env`.
+# Copy this to .github/workflows/town.yml. Change TOWN_PACKAGE, and the two steps that name your agent.
 name: town
 
 on:
@@ -10,10 +10,8 @@ permissions:
   contents: read
 
 env:
-  # What pip installs: a copy of Town's source, a wheel, or git+URL@COMMIT.
+  # A copy of Town's source, a wheel, or git+URL@COMMIT.
   TOWN_PACKAGE: ./vendor/town
-  # The command that starts your agent.
-  SELLER: python examples/http_seller.py
 
 jobs:
   faults:
@@ -23,21 +21,27 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
-      - run: pip install "$TOWN_PACKAGE"
+          python-version: "3.11"
 
-      - name: Kill the agent while it holds a request
-        run: town run quote-crash-restart --agent "seller=cmd:$SELLER" --junit runs/town.xml
+      - name: Install Town, apart from the agent's packages
+        run: pipx install "$TOWN_PACKAGE"
 
-      - name: Search for faults that break it
-        run: town explore quote-clean --agent "seller=cmd:$SELLER"
+      # Ubuntu 24.04 denies unprivileged programs the namespaces that seal an agent's files and processes.
+      - name: Allow the kernel's seal
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+
+      - name: Install the agent
+        run: pip install -r requirements.txt
+
+      - name: Search for faults that break the agent
+        run: town explore --junit runs/town.xml -- python main.py 'Refund order $nonce'
 
       # A bundle's state/ holds the agent's own output, and is private.
-      - name: Keep the evidence
+      - name: Keep the findings
         if: failure()
         uses: actions/upload-artifact@v4
         with:
-          name: town-evidence
+          name: town-findings
           path: |
             runs/
             !runs/**/state/**

@@ -1,28 +1,29 @@
-"""The `town` fixture. Pytest loads this module in every session, so it imports none of Town's machinery.
+"""The `town` fixture. This file is also the whole of `pytest-town`, so it imports nothing of Town.
 
 ```python
-def test_the_seller_survives_a_crash(town):
-    town.run("quote-crash-restart", agent={"seller": "cmd:python seller.py"}).assert_passed()
+def test_no_fault_breaks_the_agent(town):
+    town.explore(command=[sys.executable, "main.py", "Refund order $nonce"]).assert_passed()
 ```
 """
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from town.base.text import printable, unknown
-
+_TOWN = [sys.executable, "-m", "town"] if __package__ else ["town"]
 _FOLDER = pytest.StashKey[Path]()
 _FAILED = pytest.StashKey[bool]()
 _NAME_CHARACTERS_MAX = 80
@@ -51,7 +52,8 @@ class Run:
         __tracebackhide__ = True
         for name in stages:
             if name not in self.stages:
-                _fail(unknown("stage", name, self.stages))
+                (guess,) = difflib.get_close_matches(name, self.stages, n=1, cutoff=0)
+                _fail(f'unknown stage "{name}". Did you mean "{guess}"?')
         excused = ("passed",) if stages else ("passed", "not_tested")
         unmet = [
             f"  {stage['name']} ({stage['status']}): {stage['note']}"
@@ -65,10 +67,16 @@ class Run:
         return f"<Run {self.verdict}: {self.bundle}>"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Search:
     json: dict[str, Any]
     """What `town explore` prints with `--json`."""
+    passed: bool
+    """Whether it exited with 0."""
+
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        return list(self.json["findings"])
 
     @property
     def counterexample(self) -> dict[str, Any] | None:
@@ -76,15 +84,22 @@ class Search:
         return found
 
     def assert_passed(self) -> None:
-        """Fail the test unless the clean run passed, every trial was judged, and none broke the subject."""
+        """Fail the test, with each finding that no baseline excuses, unless the search passed."""
         __tracebackhide__ = True
+        if self.passed:
+            return
+        lines = []
         if (clean := self.json["clean_run"])["verdict"] != "passed":
-            _fail(f"The clean run came out {clean['verdict']}.", f"  {clean['note']}")
-        if found := self.counterexample:
-            lines = [*found["story"], *(f"{stage['name']}: {stage['note']}" for stage in found["stages"])]
-            _fail("This breaks it:", *(f"  {line}" for line in lines), f"Rerun: {found['rerun_command']}")
-        if errors := self.json["errors"]:
-            _fail(f"Trial {errors[0]['trial']} could not be judged: {errors[0]['note']}")
+            lines += [f"The clean run came out {clean['verdict']}.", f"  {clean['note']}"]
+        for found in (it for it in self.findings if not it["known"]):
+            told = [*found["story"], *(f"{stage['name']}: {stage['note']}" for stage in found["stages"])]
+            lines += [f"{found['severity'].upper()} {found['id']}", *(f"  {line}" for line in told)]
+            lines.append(f"  Rerun: {found['rerun_command']}")
+        lines += [f"Trial {it['trial']} could not be judged: {it['note']}" for it in self.json["errors"][:1]]
+        _fail(*lines, f"Page: {self.json['page']}")
+
+    def __repr__(self) -> str:
+        return f"<Search with {len(self.findings)} found: {self.json['folder']}>"
 
 
 class Town:
@@ -96,22 +111,29 @@ class Town:
     def __init__(self, out: Path) -> None:
         self._out = out
 
-    def run(self, target: str | Path, **options: Any) -> Run:
+    def run(self, target: str | Path = "", **options: Any) -> Run:
         __tracebackhide__ = True
-        return Run(self._call("run", str(target), **options))
+        return Run(self._call("run", target, **options)[0])
 
     def test_agent(self, **options: Any) -> Run:
         __tracebackhide__ = True
-        return Run(self._call("test-agent", **options))
+        return Run(self._call("test-agent", "", **options)[0])
 
-    def explore(self, target: str | Path, **options: Any) -> Search:
+    def explore(self, target: str | Path = "", **options: Any) -> Search:
         __tracebackhide__ = True
-        return Search(self._call("explore", str(target), **options))
+        return Search(*self._call("explore", target, **options))
 
-    def _call(self, *words: str, **options: Any) -> dict[str, Any]:
+    def _call(
+        self, verb: str, target: str | Path, command: str | Sequence[str | Path] = (), **options: Any
+    ) -> tuple[dict[str, Any], bool]:
+        """What it printed, and whether it exited with 0. `command` is what follows `--`."""
         __tracebackhide__ = True
-        flags = [flag for name, value in options.items() for flag in _flags(name, value)]
-        argv = [sys.executable, "-m", "town", *words, f"--out={self._out}", *flags, "--json"]
+        if not shutil.which(_TOWN[0]):
+            _fail("There is no town command on PATH. Install Town with uv tool install, or with pipx.")
+        argv = [*_TOWN, verb, *([str(target)] if target else []), f"--out={self._out}", "--json"]
+        argv += [flag for name, value in options.items() for flag in _flags(name, value)]
+        if command:
+            argv += ["--", *(shlex.split(command) if isinstance(command, str) else map(str, command))]
         with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             try:
                 stdout, stderr = process.communicate()
@@ -120,22 +142,24 @@ class Town:
         if not stdout:
             _fail(stderr.strip() or f"town exited with code {process.returncode}.")
         sys.stderr.write(stderr)
-        printed: dict[str, Any] = json.loads(stdout)
-        return printed
+        return json.loads(stdout), process.returncode == 0
 
 
 def _flags(name: str, value: Any) -> list[str]:
     flag = f"--{name.replace('_', '-')}"
     if value is None or isinstance(value, bool):
         return [flag] if value else []
-    if isinstance(value, Mapping):
-        value = [f"{key}={item}" for key, item in value.items()]
+    if name == "body" and not isinstance(value, str):
+        value = json.dumps(value)
+    elif isinstance(value, Mapping):
+        value = [f"{key}{': ' if name == 'header' else '='}{item}" for key, item in value.items()]
     return [f"{flag}={item}" for item in (value if isinstance(value, list | tuple) else [value])]
 
 
 def _fail(*lines: str) -> None:
     __tracebackhide__ = True
-    pytest.fail(printable("\n".join(lines)))
+    # An agent's words must not drive the terminal.
+    pytest.fail("".join(it if it.isprintable() or it == "\n" else ascii(it)[1:-1] for it in "\n".join(lines)))
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -1,0 +1,1 @@
+../../town/pytest_plugin.py
