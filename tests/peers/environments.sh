@@ -24,6 +24,11 @@ ensure() {
     echo "installed $packages"
 }
 
+# The seal is tested with uv, and the corpus is installed with it.
+ensure_uv() {
+    ensure python_peer uv 'uv==0.14.0'
+}
+
 # Wait for every `ensure ... & jobs+=($!)`, and fail if one did.
 jobs=()
 await_jobs() {

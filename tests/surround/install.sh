@@ -7,7 +7,7 @@ conda_peer() {
     micromamba create --yes --quiet --prefix "$1" --channel conda-forge "${@:2}"
 }
 
-ensure python_peer uv uv & jobs+=($!)
+ensure_uv & jobs+=($!)
 if command -v micromamba >/dev/null; then
     ensure conda_peer python-3.9 python=3.9 & jobs+=($!)
 else

@@ -1,5 +1,8 @@
 import pytest
 
+from town.surround.faults import Fault
+from town.surround.reference import single_faults
+
 AGENT = """
     def rpc(method, session=None):
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method}).encode()
@@ -31,3 +34,11 @@ def test_an_agent_that_goes_on_without_its_tools_has_not_recovered(folder, on_er
     command = folder.python(AGENT.replace("ON_ERROR", on_error)).removesuffix(" $nonce")
     ran = folder.run(command, {"action": "restart"}, call={"post": "/", "body": {"text": "$nonce"}})
     assert ran.statuses["recovery"] == status, ran
+
+
+def test_a_listing_that_is_made_again_for_a_request_is_a_place_for_faults(folder):
+    source = AGENT.replace("ON_ERROR", "[]").replace("serve(answer", "listing(connect())\n    serve(answer")
+    command = folder.python(source).removesuffix(" $nonce")
+    faults = single_faults(folder.run(command, call={"post": "/", "body": {"text": "$nonce"}}).history)
+    assert {it.nth for it in faults if it.at == "tools/list"} == {1, 2}
+    assert Fault("fail", "tools/list", 2, lasting=True) in faults

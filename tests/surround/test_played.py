@@ -74,6 +74,14 @@ def test_an_agent_that_stops_at_its_own_cap_passes(folder):
     assert "tokens more than the clean run" in story[2]
 
 
+def test_the_repeats_that_a_looping_model_asks_for_are_not_blamed_on_the_agent(folder):
+    keyless = LOOP.replace(', arguments["order"])', ", None)").replace("FAILURE", "''")
+    command = folder.python(keyless.replace("CAP", "10").replace("TAKEN", "None"))
+    ran = folder.run(command, {"action": "never_stop", "at": "model"}, improvise=["pay"])
+    assert len(ran.history.effects("first")[PAY]) > 10
+    assert ran.verdict == "passed"
+
+
 def test_an_agent_that_answers_only_the_first_of_parallel_calls_is_refused(folder):
     fault = {"action": "parallel", "at": "model"}
     assert folder.run(loop(folder), fault).verdict == "passed"

@@ -7,7 +7,7 @@ from protocol.records import Event
 from town.surround.checks.answers import without_nonces
 from town.surround.checks.words import count_of, words_of
 from town.surround.faults import HANDSHAKES, MODEL, Fault
-from town.surround.history import AGAIN, NEXT, START, Handled, History, Reference, position
+from town.surround.history import AGAIN, FIRST, NEXT, START, Handled, History, Reference, position
 
 _ENDLESS_CALLS = 20
 _REPEATS_TRIED = 3
@@ -73,7 +73,7 @@ def _at_call(history: History, call: Event, calls: list[Event]) -> Iterator[Faul
     at_start = call.detail["request"] == START and place not in HANDSHAKES
     is_last = nth == max(it.detail["nth"] for it in calls if it.detail["to"] == place)
     if at_start or place in HANDSHAKES:
-        actions = ["fail", "stall"] if nth == 1 else []
+        actions = _for_preamble(call, calls)
     elif place == MODEL:
         before = [it for it in calls if position(it) < position(call)]
         follows_effect = bool(
@@ -89,6 +89,15 @@ def _at_call(history: History, call: Event, calls: list[Event]) -> Iterator[Faul
         actions += _from_the_front(history, asked)
     for action in actions:
         yield Fault(action.removesuffix("!"), place, nth, action.endswith("!"), at_start)
+
+
+def _for_preamble(call: Event, calls: list[Event]) -> list[str]:
+    """A handshake that is made again for a request can break that request, as well as the start."""
+    same = (it for it in calls if all(it.detail[key] == call.detail[key] for key in ("to", "request")))
+    is_first = call.detail["nth"] == 1 or (call.detail["request"] == FIRST and call is next(same))
+    if not is_first:
+        return []
+    return ["fail", "stall"] if call.detail["request"] == START else ["fail", "fail!", "stall"]
 
 
 def _for_tool(call: Event, *, is_first: bool) -> Iterator[str]:

@@ -12,7 +12,7 @@ from town.surround.checks.answers import DONE, claim_of, mismatch_of
 from town.surround.checks.ruling import UNSEEN, Ruling, broke, described, duration, which
 from town.surround.faults import MODEL
 from town.surround.faults.models import BADLY
-from town.surround.history import NEXT, START, History, conversation_of, position
+from town.surround.history import FIRST, NEXT, START, History, conversation_of, position
 from town.surround.profile import is_route
 
 
@@ -20,7 +20,7 @@ def exactly_one_effect(history: History) -> Ruling:
     name = "exactly_one_effect"
     for request in history.requests():
         for place, effects in history.effects(request).items():
-            if excess := _excess(history, place, effects):
+            if excess := _excess(history, place, _own(history, effects)):
                 return _repeated(history, name, request, effects, *excess)
     for replay in history.of("tool_replayed"):
         request, place, first = (replay.detail[key] for key in ("request", "tool", "first_for"))
@@ -49,6 +49,16 @@ def exactly_one_effect(history: History) -> Ruling:
         return Ruling(not_tested(name, "Nothing took effect."))
     places = ", ".join(dict.fromkeys(it.detail["tool"] for it in effects))
     return Ruling(passed(name, f"{places} never took effect more often than a request called for.", effects))
+
+
+def _own(history: History, effects: list[Event]) -> list[Event]:
+    """A model that never stops asks for each repeat itself, and `bounded_spend` judges that."""
+    loop = next((event for event, fault in history.fired if fault.action == "never_stop"), None)
+    if loop is None:
+        return effects
+    return [
+        it for it in effects if position(it) < position(loop) or not it.detail["request"].startswith(FIRST)
+    ]
 
 
 def _stated_times(history: History, place: str) -> int | None:
