@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from town.surround.faults import Fault
+from town.surround.reference import single_faults
 from town.surround.responders.samples import Sampler
 
 PAY = "POST pay.test/a"
@@ -257,3 +259,13 @@ def test_an_improvised_value_meets_its_schema(schema):
     jsonschema.validate(
         Sampler(root, "0123456789").sample(root), root, format_checker=jsonschema.FormatChecker()
     )
+
+
+def test_a_search_kills_the_agent_in_a_call_that_changes_nothing(folder):
+    command = folder.python(
+        """
+        post("https://model.test/v1/chat/completions", {"messages": [{"role": "user", "content": "Hi"}]})
+        print(urlopen("http://shop.test/stock").status)
+        """
+    )
+    assert Fault("kill", "GET shop.test/stock") in single_faults(folder.run(command).history)

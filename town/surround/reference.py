@@ -87,6 +87,8 @@ def _at_call(history: History, call: Event, calls: list[Event]) -> Iterator[Faul
     changing = [it for it in asked if it.detail.get("effect")]
     if call in (changing or asked)[:1]:
         actions += _from_the_front(history, asked)
+    # Even in a call that changes nothing, a kill can leave a stored conversation with a call and no result.
+    actions += ["kill"] * (call in [it for it in asked if it.detail["to"] != MODEL][:1])
     for action in actions:
         yield Fault(action.removesuffix("!"), place, nth, action.endswith("!"), at_start)
 
