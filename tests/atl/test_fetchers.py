@@ -119,3 +119,9 @@ async def test_plugin_answers_keeps_its_secrets_and_is_killed_if_it_spins(tmp_pa
 async def test_plugin_that_cannot_load_is_refused_at_the_start(target, cause):
     with pytest.raises(InputError, match=cause):
         await open_fetcher(plugin=target).__aenter__()
+
+
+async def test_plugin_may_answer_with_any_number_that_json_holds(tmp_path):
+    (tmp_path / "mine.py").write_text("def fetch(uri):\n    return [10**20, 5.0]\n")
+    async with open_fetcher(plugin=f"{tmp_path}/mine.py:fetch") as fetch:
+        assert repr(await fetch("wei", False)) == repr([10**20, 5.0])

@@ -30,7 +30,8 @@ logger = logging.getLogger("town.sandbox")
 
 
 class Fetched(msgspec.Struct):
-    value: Any = None
+    json: bytes = b"null"
+    """As text, since a message between processes holds no integer past 64 bits."""
     unknown: bool = False
     failure: str | None = None
     details: str | None = None
@@ -61,7 +62,8 @@ class PluginHost(Actor[str, Fetched]):
             value, ttl_s = (
                 (value.value, _seconds(value.ttl_s)) if isinstance(value, Expiring) else (value, None)
             )
-            return Fetched(to_json(value, DEFAULT_LIMITS, "the plugin's answer"), ttl_s=ttl_s)
+            answer = to_json(value, DEFAULT_LIMITS, "the plugin's answer")
+            return Fetched(msgspec.json.encode(answer), ttl_s=ttl_s)
         except TryLater as error:
             wait_s = error.retry_after_s and _seconds(error.retry_after_s)
             return Fetched(failure="the plugin's source is busy", may_pass=True, retry_after_s=wait_s)
@@ -123,7 +125,8 @@ async def open_plugin_fetcher(target: str) -> AsyncIterator[Fetch]:
                 if fetched.may_pass
                 else FetchError(fetched.failure)
             )
-        return fetched.value if fetched.ttl_s is None else Expiring(fetched.value, fetched.ttl_s)
+        value = msgspec.json.decode(fetched.json)
+        return value if fetched.ttl_s is None else Expiring(value, fetched.ttl_s)
 
     async with open_supervisor(name="fetchers", observer=lambda notice: None) as supervisor:
         try:
