@@ -50,6 +50,14 @@ class LoopCapReached(AtlError):
         return True
 
 
+class AmbiguousField(AtlError):
+    """The program's own mistake. A `try` meant for a failed fetch would turn it into a wrong value."""
+
+    @property
+    def catchable(self) -> bool:
+        return False
+
+
 def over_limit(what: str, limit: int, unit: str) -> AtlError:
     return AtlError("limit", f"{what} would exceed {limit:,} {unit}")
 

@@ -13,7 +13,7 @@ import sys
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias, cast
 
-from protocol.atl.errors import AtlError
+from protocol.atl.errors import AmbiguousField
 from protocol.atl.runtime.values import preview, rename
 
 Tag: TypeAlias = float
@@ -130,5 +130,5 @@ def unless_key_differs(value: object, name: str, tagged: object) -> object:
     """`tagged`, which is what `value.name` means as a tag, unless it could as well mean a key."""
     if isinstance(value, dict) and name in value and value[name] != tagged:
         message = f"'.{name}' could be the key ({preview(value[name])}) or the tag ({preview(tagged)})"
-        raise AtlError("runtime", message, f'Write ["{name}"] for the key, or .{name}() for the tag.')
+        raise AmbiguousField("runtime", message, f'Write ["{name}"] for the key, or .{name}() for the tag.')
     return tagged

@@ -85,7 +85,7 @@ def next_task(
     show_fields(call("next_task", options, **fields), options)
 
 
-@click.command(epilog="Example: town atp fail --pool p --task-id t --agent a --fence 1 --error down")
+@click.command(epilog="Example: town atp fail --pool p --task-id t --agent a --fence $FENCE --error down")
 @task_options
 @click.option("--fence", required=True, help="The fence that the claim was won with.")
 @click.option("--error", required=True, help="What went wrong.")

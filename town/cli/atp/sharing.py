@@ -73,7 +73,7 @@ def claim(lease: float | None, **options: Any) -> None:
 
 
 @click.command(
-    epilog="Example: town atp renew --pool research --task-id acme --agent scout --fence 1 --lease 60"
+    epilog="Example: town atp renew --pool research --task-id acme --agent scout --fence $FENCE --lease 60"
 )
 @task_options
 @click.option("--fence", required=True, help="The fence that the claim was won with.")
