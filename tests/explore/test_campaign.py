@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 
+from tests.explore.clusters import local_cluster
 from tests.explore.searching import echo_town, rows_of
 from tests.support import TOWN, is_running, serving, town_json, wait_for
 from town.base.errors import InputError
@@ -72,12 +73,8 @@ def test_a_kept_bundle_verifies_and_its_rerun_command_gives_the_same_trace(finis
 
 
 def test_a_real_dask_cluster_gives_the_same_results(finished, tmp_path):
-    from distributed import LocalCluster
-
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
-    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     folder = commit(MATRIX, tmp_path, trials=6)
-    with LocalCluster(n_workers=2, threads_per_worker=1, scheduler_port=0, **options) as cluster:
+    with local_cluster(tmp_path) as cluster:
         summary = carry_out(folder, scheduler=cluster.scheduler_address)
         with cluster.get_client() as client:
             assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())

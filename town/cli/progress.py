@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import click
 
+scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask cluster.")
 jobs_option = click.option(
     "--jobs",
     type=click.IntRange(1, 1024),

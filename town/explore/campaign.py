@@ -8,11 +8,11 @@ from pathlib import Path
 from town.base.errors import InputError
 from town.base.files import write_atomically
 from town.evidence.bundle import encode_record
-from town.explore.plan import Access, read_plan, require_unchanged
+from town.explore.plan import Access, Plan, read_plan, require_unchanged
 from town.explore.plot import render_measures, render_plot
 from town.explore.rates import Tally
 from town.explore.record import TRIALS, Record, Row, open_record
-from town.explore.runner import core_count, run_trials
+from town.explore.runner import Take, core_count, run_trials
 from town.explore.table import render_table
 from town.trials import Trial, TrialResult
 
@@ -52,9 +52,9 @@ class Campaign:
             return
         from town.explore.cluster import run_on_cluster
 
-        check = partial(require_unchanged, self.plan, self._access)
+        play = partial(_play_on_worker, self.plan, self._access)
         left = self.plan.total - self.tally.count
-        run_on_cluster(scheduler, check, self._pending(), left, self._folder, take)
+        run_on_cluster(scheduler, play, self._pending(), left, self._folder, take)
 
     def rows(self) -> Iterator[Row]:
         return self._record.earlier_rows()
@@ -86,3 +86,8 @@ def open_campaign(folder: Path, access: Access) -> Iterator[Campaign]:
             if summary.units:
                 write_atomically(folder / MEASURES_PLOT, render_measures(summary))
             write_atomically(folder / TABLE, render_table(campaign.plan, campaign.rows()))
+
+
+def _play_on_worker(plan: Plan, access: Access, trials: list[Trial], out: Path, take: Take) -> None:
+    require_unchanged(plan, access)
+    run_trials(trials, out, 1, take)

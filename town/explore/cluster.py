@@ -13,26 +13,27 @@ from town.base.files import write_atomically
 from town.base.text import counted
 from town.base.urls import withhold_credentials
 from town.evidence.bundle import STATE
-from town.explore.runner import Take, run_trials
+from town.explore.runner import Take
 from town.trials import Trial, TrialResult, build_subject
 
 _CONNECT_S = 10
 _TASKS_A_THREAD = 2
-# A task starts a worker process, which takes as long as some hundreds of simulated trials.
-_TASK_TRIALS_MAX = {True: 2000, False: 5}
+# A task's start takes as long as some hundreds of simulated trials, or a few real ones.
+_TASK_TRIALS_MAX = {True: 2000, False: 20}
 
+Play = Callable[[list[Trial], Path, Take], None]
+"""Plays trials on a worker, with a folder for bundles. Raises `InputError` if they would differ there."""
 _Files = dict[str, bytes]
 
 
 def run_on_cluster(
     address: str,
-    check: Callable[[], object],
+    play: Play,
     trials: Iterable[Trial],
     count: int,
     out: Path,
     take: Take,
 ) -> None:
-    """`check` runs before each task, and raises `InputError` if that machine would play other trials."""
     try:
         import distributed
     except ImportError:
@@ -48,7 +49,7 @@ def run_on_cluster(
             if (first := next(remaining, None)) is not None:
                 more = min(size, _TASK_TRIALS_MAX[subject(first.spec).simulated]) - 1
                 task = [first, *islice(remaining, more)]
-                future = client.submit(_play_task, check, task, pure=False)
+                future = client.submit(_play_task, play, task, pure=False)
                 pending[future] = task
                 running.add(future)
 
@@ -64,7 +65,7 @@ def run_on_cluster(
                 # The cluster failed, not the trials, so they stay unplayed.
                 raise TownError(
                     f"the cluster could not play {counted(len(task), 'trial')}: {type(error).__name__}. "
-                    "Check that its workers run this version of Town, then resume."
+                    "Check that its workers run this version of Town, then resume or run it again."
                 ) from None
             _unpack(files, out)
             for trial, outcome in played:
@@ -90,13 +91,10 @@ def _connect(dask: Any, address: str) -> Any:
     return client
 
 
-def _play_task(
-    check: Callable[[], object], trials: list[Trial]
-) -> tuple[list[tuple[Trial, TrialResult]], _Files]:
-    check()
+def _play_task(play: Play, trials: list[Trial]) -> tuple[list[tuple[Trial, TrialResult]], _Files]:
     played: list[tuple[Trial, TrialResult]] = []
     with tempfile.TemporaryDirectory() as scratch:
-        run_trials(trials, Path(scratch), 1, lambda trial, outcome: played.append((trial, outcome)))
+        play(trials, Path(scratch), lambda trial, outcome: played.append((trial, outcome)))
         files = (path for path in Path(scratch).rglob("*") if path.is_file())
         return played, {str(path.relative_to(scratch)): path.read_bytes() for path in files}
 

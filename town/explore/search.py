@@ -6,8 +6,9 @@ file, and run again under the subject's own time limits. Only if it breaks there
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
 from random import Random
@@ -20,13 +21,15 @@ from town.base.errors import InputError
 from town.base.files import create_secret
 from town.base.text import unknown
 from town.evidence.bundle import open_bundle
+from town.explore.cluster import run_on_cluster
 from town.explore.coverage import Coverage
 from town.explore.findings import Finding, Oddity, Report
 from town.explore.grid import Grid
 from town.explore.record import Record, make_folder, name_folder, open_record
-from town.explore.runner import Runner, core_count, open_runner
+from town.explore.runner import Runner, Take, core_count, open_runner
 from town.explore.saving import save
 from town.explore.schedules import ByOpenings, ByUnfolding, Schedules
+from town.explore.share import Origin, play_share
 from town.explore.shrinking import Shrinker
 from town.trials import Spec, Subject, Symptom, Trial, TrialResult, build_subject
 
@@ -48,6 +51,8 @@ class Options:
     skip: Collection[str] = ()
     """Actions to leave out."""
     save: Path | None = None
+    scheduler: str | None = None
+    """A Dask cluster for the trials. The clean run, shrinking and confirming stay here."""
     first_only: bool = False
     """Whether to stop at the first failure."""
 
@@ -57,6 +62,8 @@ def plan_search(subject: Subject, out: Path, options: Options = Options()) -> Re
     for action in options.skip:
         if subject.actions and action not in subject.actions:
             raise InputError(f"--skip: {unknown('action', action, subject.actions)}")
+    if options.scheduler and subject.simulated:
+        raise InputError("--scheduler: a Lab search runs on one machine. Leave it out, or use town campaign.")
     seed = (subject.seed or 0) if options.seed is None else options.seed
     return Report(
         subject.name, str(name_folder(out, "explore")), seed, options.trials or subject.search_trials
@@ -185,7 +192,18 @@ class _Search:
 
         # A file's own faults are played as `town run` plays them.
         paced = (trial if declared else replace(trial, pace_s=self._pace_s) for trial in trials)
-        await self._runner.run(takewhile(lambda _: not self._is_over(), paced), take, len(trials))
+        run = self._run_on_cluster if self._options.scheduler and trials else self._runner.run
+        await run(takewhile(lambda _: not self._is_over(), paced), take, len(trials))
+
+    async def _run_on_cluster(self, trials: Iterable[Trial], take: Take, count: int) -> None:
+        def take_here(trial: Trial, result: TrialResult) -> None:
+            trio.from_thread.run_sync(take, trial, result)
+
+        def run() -> None:
+            play = partial(play_share, Origin.here(self._subject))
+            run_on_cluster(str(self._options.scheduler), play, trials, count, self._runner.out, take_here)
+
+        await trio.to_thread.run_sync(run, abandon_on_cancel=True)
 
     def _judge(self, planned: Trial, result: TrialResult, declared: bool) -> None:
         report, trial = self._report, planned.as_played(result)

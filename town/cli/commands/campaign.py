@@ -12,7 +12,7 @@ from town.base.text import counted
 from town.cli.options import Section, complete_target, json_option, out_option
 from town.cli.output import plugins_aside, print_json, print_table, say
 from town.cli.path_options import ca_file_option, header_option
-from town.cli.progress import jobs_option, progress_bar, until_interrupted
+from town.cli.progress import jobs_option, progress_bar, scheduler_option, until_interrupted
 from town.cli.run_options import run_options
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ _EXAMPLES_SHOWN = 5
     "--resume", type=click.Path(path_type=Path), metavar="FOLDER", help="Finish an interrupted campaign."
 )
 @jobs_option
-@click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask cluster.")
+@scheduler_option
 @out_option
 @json_option
 def command(targets: tuple[str, ...], resume: Path | None, as_json: bool, **options: Any) -> None:

@@ -10,7 +10,7 @@ from town.base.text import counted
 from town.cli.agent_options import TakesAnAgent, agent_options, take_overrides
 from town.cli.options import Section, complete_target, json_option, junit_option, out_option
 from town.cli.output import plugins_aside, print_json, say
-from town.cli.progress import jobs_option, progress_bar, until_interrupted
+from town.cli.progress import jobs_option, progress_bar, scheduler_option, until_interrupted
 from town.cli.run_options import run_options
 
 SECTION = Section.OWN
@@ -42,6 +42,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--update-baseline", is_flag=True, help="Write this search's findings to the --baseline file.")
 @run_options
 @jobs_option
+@scheduler_option
 @out_option
 @junit_option
 @json_option
@@ -76,7 +77,7 @@ def command(
     from town.trials import Spec, build_subject
 
     started_at = time.time()
-    how = Options(*(options.pop(name) for name in ("trials", "seed", "jobs", "skip", "save")))
+    how = Options(*(options.pop(name) for name in ("trials", "seed", "jobs", "skip", "save", "scheduler")))
     if update_baseline and baseline is None:
         raise InputError("--update-baseline needs --baseline FILE, the file to write.")
     known = read_baseline(baseline) if baseline and not update_baseline else []
