@@ -36,6 +36,7 @@ REFUSALS: dict[str, Kind] = {
     "stale_fence": Kind(409, "The fence is unknown, spent, expired or someone else's.", "object"),
     "not_claimed": Kind(409, "Nobody holds this task. Claim it first."),
     "not_holder": Kind(409, "Another agent holds this task, or has completed it."),
+    "task_reused": Kind(409, "A task of this id is done or in hand, with other arguments."),
     "payment_reused": Kind(
         409, "This payment's nonce was already sent with another task, signature or secret."
     ),

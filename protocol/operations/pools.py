@@ -11,7 +11,7 @@ ADD_TASKS: Operation[p.AddTasks, p.Added] = keyed(
     p.AddTasks,
     p.Added,
     Route("POST", "/v1/tasks/add"),
-    ("quota_exceeded",),
+    ("task_reused", "quota_exceeded"),
     tool="atp_add_tasks",
 )
 NEXT_TASK: Operation[p.NextTask, p.Next] = keyed(

@@ -83,6 +83,17 @@ def test_a_plain_function_works_through_a_queue_in_its_own_thread(address, monke
     assert "hunter2" not in statuses["leaky"].error
 
 
+def test_a_blocking_client_refuses_an_async_handler_before_it_fails_any_task(address):
+    async def handle(_task):
+        await asyncio.sleep(0.01)
+
+    with connect_tasks(*address) as town:
+        town.add("mistaken", ["t"])
+        with pytest.raises(TypeError, match="async with"):
+            town.work("mistaken", "me", handle)
+        assert town.pool_status("mistaken").tasks["t"].claims == 0
+
+
 def test_ctrl_c_gives_the_task_back(address):
     def interrupted(_task):
         raise KeyboardInterrupt

@@ -52,6 +52,25 @@ def test_retry_after_outlasts_the_backoff_and_a_final_failure_parks_at_once():
     assert fail_next(machine, retry=False).state == "parked"
 
 
+def test_a_result_never_passes_for_that_of_other_arguments():
+    def add(*args):
+        return ask(machine, calls.ADD, p.AddTasks("p", [p.NewTask("t", list(args))]))
+
+    machine = PoolMachine("p")
+    add("a typo")
+    fail_next(machine, retry=False)
+    add({"a": 1, "b": 2})
+    ask(machine, pools.RETRY_TASKS, p.RetryTasks("p"))
+    task = ask(machine, calls.TAKE, TAKE).task
+    assert task.args == [{"a": 1, "b": 2}]
+    with refused("task_reused"):
+        add("tuesday")
+    ask(machine, calls.COMPLETE, t.CompleteTask("p", "t", "a", task.fence))
+    with refused("task_reused"):
+        add("tuesday")
+    assert add({"b": 2, "a": 1}).added == 0
+
+
 def test_a_task_that_kills_its_workers_is_parked_but_a_bare_claim_lapses_for_ever():
     machine = queue_of("poison", attempts=2)
     for _ in range(2):

@@ -836,6 +836,7 @@ export type RefusalCode =
   | "stale_fence"
   | "not_claimed"
   | "not_holder"
+  | "task_reused"
   | "payment_reused"
   | "run_finished"
   | "too_large"

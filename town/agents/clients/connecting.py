@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import wraps
+from inspect import iscoroutinefunction
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import trio
@@ -26,6 +27,10 @@ from town.base.urls import normalise_url
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_NEEDS_A_LOOP = (
+    "A blocking client needs a plain function. For an async one, use `async with connect_tasks()`."
+)
 
 
 class _Bridged(TaskClient):
@@ -64,9 +69,7 @@ def _finish(coroutine: Coroutine[Any, Any, T]) -> T:
         result: T = end.value
         return result
     coroutine.close()
-    raise TypeError(
-        "A blocking client needs a plain function. For an async one, use `async with connect_tasks()`."
-    )
+    raise TypeError(_NEEDS_A_LOOP)
 
 
 def _blocking(
@@ -74,6 +77,9 @@ def _blocking(
 ) -> Callable[Concatenate[BlockingTaskClient, P], T]:
     @wraps(method)
     def block(self: BlockingTaskClient, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        # Such a handler would fail for want of a loop, and every task would be parked for it.
+        if any(map(iscoroutinefunction, (*args, *kwargs.values()))):
+            raise TypeError(_NEEDS_A_LOOP)
         return _finish(method(self.inner, *args, **kwargs))
 
     return block

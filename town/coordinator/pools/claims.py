@@ -5,13 +5,14 @@ A task's holder is one agent of one identity.
 
 import random
 
-from msgspec import Raw
+from msgspec import Raw, json
 
 from protocol import pools as p
 from protocol import tasks as t
 from protocol.envelopes import encode
 from protocol.operations import pools, tasks
 from protocol.refusals import Refused
+from town.base.text import excerpt
 from town.coordinator.admissions import PAGE_BYTES
 from town.coordinator.machine import Wait, handles
 from town.coordinator.pools import calls, facts
@@ -37,6 +38,8 @@ class Claims(Access):
     def add(self, caller: str, request: p.AddTasks) -> calls.Stored:
         state, function = self.state, request.function
         offered = {new.task_id: Raw(encode(new.args)) for new in request.tasks}
+        for task_id, args in offered.items():
+            self._refuse_reuse(task_id, args)
         changed = {
             task_id: args
             for task_id, args in offered.items()
@@ -49,6 +52,17 @@ class Claims(Access):
         self.enrol(caller)
         self.record(queued := facts.Queued(function, changed))
         return calls.Stored(len(state.tasks) - before, len(encode(queued)) + TASK_BYTES * len(changed))
+
+    def _refuse_reuse(self, task_id: str, args: Raw) -> None:
+        """Otherwise the result for the old arguments would pass for that of the new."""
+        task = self.state.tasks.get(task_id)
+        if not task or task.args in (args, NULL) or self.state.state_of(task_id) not in ("done", "claimed"):
+            return
+        if json.decode(task.args) != json.decode(args):
+            reason = (
+                f"The task {excerpt(task_id)} was begun with other arguments. Use a new id or a new pool."
+            )
+            raise Refused("task_reused", reason, task_id=task_id)
 
     @handles(tasks.CLAIM_TASK)
     def claim(self, caller: str, request: t.ClaimTask) -> t.TaskClaim:
