@@ -29,6 +29,13 @@ ensure_uv() {
     ensure python_peer uv 'uv==0.14.0'
 }
 
+# as_of FOLDER DATE PACKAGE...
+# An old release often breaks on today's dependencies, so each gets those of its day. Only uv can do that.
+as_of() {
+    "$python" -m venv --without-pip "$1"
+    "$peers/uv/bin/uv" pip install --quiet --python "$1/bin/python" --exclude-newer "$2" "${@:3}"
+}
+
 # Wait for every `ensure ... & jobs+=($!)`, and fail if one did.
 jobs=()
 await_jobs() {

@@ -3,14 +3,7 @@
 set -euo pipefail
 source "$(dirname "$0")/../peers/environments.sh"
 
-# An old release often breaks on today's dependencies, so each gets those of its day. Only uv can do that.
 ensure_uv
-
-# as_of FOLDER DATE PACKAGE...
-as_of() {
-    "$python" -m venv --without-pip "$1"
-    "$peers/uv/bin/uv" pip install --quiet --python "$1/bin/python" --exclude-newer "$2" "${@:3}"
-}
 
 node_as_of() {
     node_peer "$1" --before "$2" "${@:3}"

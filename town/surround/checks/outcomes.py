@@ -70,6 +70,7 @@ def _hang(history: History, name: str, answered: Answered) -> Ruling:
         cost="its caller gets no answer",
         fix=fix,
         is_risk=answer.gave_up and not answer.exception,
+        is_arguable=False,
     )
 
 

@@ -31,15 +31,19 @@ def broke(
     fix: str,
     cause: str | None = None,
     is_risk: bool = False,
+    is_arguable: bool = True,
 ) -> Ruling:
-    """Only the faults that fired before the first piece of evidence are told of."""
+    """Only the faults that fired before the first piece of evidence are told of.
+
+    If it `is_arguable`, it is only a risk after a fault that an agent may fairly pass on.
+    """
     faults = [fault for fired, fault in history.fired if position(fired) < position(evidence[0])]
     town_did = f"Town: {'; then '.join(map(str, faults))}." if faults else "Town: no fault at all."
     if cause is None:
         cause = f"when {faults[-1].trouble}" if faults else ""
     story = [town_did, f"The agent: {did}.", f"Cost: {cost}{_spending(history)}.", f"Change: {fix}"]
     stage = failed(name, expected=expected, seen=seen, evidence=evidence, fix=fix)
-    return Ruling(stage, is_risk or any(fault.kind.arguable for fault in faults), cause, story)
+    return Ruling(stage, is_risk or (is_arguable and any(it.kind.arguable for it in faults)), cause, story)
 
 
 def which(request: str) -> str:

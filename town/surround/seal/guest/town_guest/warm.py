@@ -71,6 +71,7 @@ def _serve_as_template(log: str) -> None:
     from . import linux
 
     town, given = socket.socket(fileno=CONTROL), dict(os.environ)
+    time.sleep(_FOLLOW_S)  # The first sleep opens a pipe of the clock's, which no library is to blame for.
     before = _held()
     _import_all(log)
     if extra := [what for what, count in _held().items() if count > before[what]]:
