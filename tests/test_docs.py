@@ -15,7 +15,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.peers import peer_folder
 from tests.support import ROOT
 
 PAGES = sorted(
@@ -47,9 +46,6 @@ def stop_group(server):
 def test_the_commands_of_a_page_work(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     folders = [Path(sys.executable).parent, os.environ["PATH"]]
-    if page == ROOT / "README.md":
-        # Its reader has installed the agent framework that its example names.
-        folders.insert(0, peer_folder("pydantic-ai") / "bin")
     env = os.environ | {"PATH": os.pathsep.join(map(str, folders))}
     options = {"cwd": tmp_path, "env": env, "text": True, "stdin": subprocess.DEVNULL}
     with ExitStack() as servers:

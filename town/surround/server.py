@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from http import HTTPStatus
+from http.client import responses
 from socket import MSG_PEEK
 from urllib.parse import urlsplit
 
@@ -182,8 +182,10 @@ async def _receive(
                 http.receive_data(data)
             elif isinstance(event, h11.Request):
                 head = event
-            elif isinstance(event, h11.Data) and len(body := body + event.data) > BODY_BYTES_MAX:
-                raise _Unplayable(f"sent a body over {BODY_BYTES_MAX >> 20} MiB")
+            elif isinstance(event, h11.Data):
+                body += event.data
+                if len(body) > BODY_BYTES_MAX:
+                    raise _Unplayable(f"sent a body over {BODY_BYTES_MAX >> 20} MiB")
     except h11.RemoteProtocolError:
         raise HangUp from None
     if head is None:
@@ -207,7 +209,7 @@ class _Peer:
         if self._http.our_state is not h11.SEND_RESPONSE:
             return
         length = {} if head.streamed else {"content-length": str(sum(map(len, head.chunks)))}
-        reason = HTTPStatus(head.status).phrase if head.status in set(HTTPStatus) else ""
+        reason = responses.get(head.status, "")
         headers = [*head.headers.items(), *length.items()]
         self._unsent = self._http.send(h11.Response(status_code=head.status, headers=headers, reason=reason))
         if not head.chunks:
