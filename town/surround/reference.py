@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from protocol.records import Event
 from town.surround.checks.answers import without_nonces
 from town.surround.checks.words import count_of, words_of
-from town.surround.faults import HANDSHAKES, MODEL, Fault
+from town.surround.faults import ACTIONS, HANDSHAKES, MODEL, Fault
 from town.surround.history import AGAIN, FIRST, NEXT, START, Handled, History, Reference, position
 
 _ENDLESS_CALLS = 20
@@ -82,6 +82,8 @@ def _at_call(history: History, call: Event, calls: list[Event]) -> Iterator[Faul
         actions = list(_for_model(history, call, is_last=is_last, follows_effect=follows_effect))
     else:
         actions = list(_for_tool(call, is_first=nth == 1)) if nth <= _REPEATS_TRIED or is_last else []
+    if not (at_start or place in HANDSHAKES):
+        actions += [name for name, action in ACTIONS.items() if action.tried_at(call.detail)]
     actions += call.detail.get("own_faults", []) if nth == 1 else []
     asked = [it for it in calls if it.detail["request"] != START and it.detail["to"] not in HANDSHAKES]
     changing = [it for it in asked if it.detail.get("effect")]
@@ -115,7 +117,6 @@ def _for_tool(call: Event, *, is_first: bool) -> Iterator[str]:
         yield from (
             ("restart", "die", "end_early", "keep_alive") if call.detail["via"] == "mcp" else ("go_silent",)
         )
-        yield from ["expire_token"] * call.detail["bears_token"]
 
 
 def _for_model(history: History, call: Event, *, is_last: bool, follows_effect: bool) -> Iterator[str]:

@@ -1,8 +1,8 @@
-"""A *driver* is one way of calling an agent. A new one is a file here, and a line in `driver_for`."""
+"""A *driver* is one way of calling an agent. A new one is a file here, and its name in `Calling`."""
+
+import pkgutil
 
 from town.surround.agent import Agent
-from town.surround.drivers.a2a import A2a
-from town.surround.drivers.command import Command
 from town.surround.drivers.door import Door
 from town.surround.drivers.driver import Conversation, Driver, Message
 from town.surround.drivers.http import Post
@@ -13,8 +13,8 @@ __all__ = ["Conversation", "Door", "Driver", "Message", "driver_for"]
 
 
 def driver_for(call: Calling, profile: SurroundProfile, agent: Agent, door: Door) -> Driver:
-    if call == "command":
-        return Command(agent)
+    """`call: a2a` is the class `A2a` in `a2a.py`, and so for each name."""
     if isinstance(call, str):
-        return A2a(agent, door, profile)
+        named: Driver = pkgutil.resolve_name(f"{__name__}.{call}:{call.capitalize()}")(agent, door, profile)
+        return named
     return Post(agent, door, call) if call.post else Mcp(agent, door, call)

@@ -6,14 +6,20 @@ import trio
 
 from actors import open_background
 from town.base.programs import Output
+from town.surround.agent import Agent
+from town.surround.drivers.door import Door
 from town.surround.drivers.driver import TEXT_CHARACTERS_MAX, Driver, Message, value_in
 from town.surround.history import FIRST, Answer
+from town.surround.profile import SurroundProfile
 
 _IDLE_S = 10.0
 
 
 class Command(Driver):
     runs_once = True
+
+    def __init__(self, agent: Agent, door: Door, profile: SurroundProfile) -> None:
+        super().__init__(agent)
 
     async def start(self) -> None:
         self.agent.is_up.set()

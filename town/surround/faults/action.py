@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from protocol.records import Json
 from town.agents.models.chat import Assistant
 from town.surround.wires.messages import Refusal, Response
 
@@ -99,3 +100,6 @@ class Action:
     """Whether passing the trouble on is a risk, and no failure."""
     is_own: bool = False
     """Whether it needs a call that lists it among its own faults."""
+    tried_at: Callable[[Json], bool] = lambda call: False
+    """Given a call's recorded detail, whether a search tries it there. `reference.py` places those that
+    depend on the calls around it."""

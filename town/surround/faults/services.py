@@ -97,6 +97,7 @@ ACTIONS = {
         "before",
         "wants a new token",
         _expire_token,
+        tried_at=lambda call: call["nth"] == 1 and call.get("bears_token", False),
         once=True,
         arguable=True,
     ),
