@@ -106,6 +106,21 @@ def test_an_ordinary_setting_is_no_secret(setting):
     assert not is_secret(*setting.split("=", 1))
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        r"ab\/cd+ef=",  # PHP
+        r"ab/cd\u002Bef=",  # .NET
+        r"ab/cd+ef\u003d",  # Gson
+        r"ab\\\/cd+ef=",
+        "ab/cd%2Bef%3D",
+        "ab%2fcd%2bef%3d",
+    ],
+)
+def test_a_secret_goes_whichever_characters_a_library_escapes(said):
+    assert Redactor([("key", "ab/cd+ef=")]).text(f"<{said}> ab/cd") == "<[redacted]> ab/cd"
+
+
 def test_a_secret_goes_in_each_spelling_and_so_does_the_password_inside_it():
     env = {
         "DATABASE_URL": "postgres://app:p%40ss-word@db.test/app",

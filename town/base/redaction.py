@@ -103,6 +103,18 @@ def _secrets_inside(value: str) -> Iterator[Named]:
             yield from [("token", token), ("password", password)]
 
 
+def _spellings_of(character: str) -> str:
+    """A pattern. An answer is often JSON or a URL inside text, and each library escapes other characters."""
+    if re.fullmatch("[A-Za-z0-9_.-]", character):
+        return re.escape(character)
+    units = character.encode("utf-16-be", "surrogatepass").hex(" ", -2).split()
+    in_json = {json.dumps(character)[1:-1].replace("/", r"\/"), "".join(rf"\u{unit}" for unit in units)}
+    in_url = {spell(character, safe="", errors="replace") for spell in (quote, quote_plus)}
+    # JSON inside JSON has more backslashes.
+    escapes = [re.escape(it).replace(r"\\", r"\\{1,3}") for it in sorted(in_json | in_url) if it != character]
+    return f"(?:(?i:{'|'.join(escapes)})|{re.escape(character)})"
+
+
 class Redactor:
     """Call it on a JSON value. It takes each secret with its name.
 
@@ -161,17 +173,12 @@ class Redactor:
             return
         if secret.lower() in _NO_SECRETS or re.search(form.format(re.escape(secret)), self._public):
             return
-        # An answer is often JSON or a URL inside text, where a secret appears escaped.
-        in_json = [json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (False, True)]
-        in_json += [json.dumps(spelling, ensure_ascii=False)[1:-1] for spelling in in_json]
-        in_url = (spell(secret, safe="", errors="replace") for spell in (quote, quote_plus))
-        for spelling in (secret, *in_json, *in_url):
-            self._patterns[spelling] = form.format(re.escape(spelling))
+        self._patterns[secret] = form.format("".join(map(_spellings_of, secret)))
 
     @cached_property
     def _secrets(self) -> re.Pattern[str]:
         longest_first = sorted(self._patterns, key=len, reverse=True)
-        return re.compile("|".join(self._patterns[spelling] for spelling in longest_first))
+        return re.compile("|".join(self._patterns[secret] for secret in longest_first))
 
     def _scalar(self, value: Any) -> Any:
         if isinstance(value, str):
