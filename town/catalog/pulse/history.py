@@ -65,9 +65,11 @@ class History:
             (name, redact(withhold_credentials(url)), digest(url.encode())) for name, url in targets.items()
         ]
         insert = """INSERT INTO endpoints (name, url, url_digest) VALUES (?, ?, ?)
-                    ON CONFLICT DO UPDATE SET url = excluded.url RETURNING id, name, url"""
+                    ON CONFLICT (name, url_digest) DO UPDATE SET url = excluded.url"""
+        select = "SELECT id, name, url FROM endpoints WHERE name = ? AND url = ? AND url_digest = ?"
         with self._database:
-            return [Endpoint(*self._database.execute(insert, row).fetchone()) for row in rows]
+            self._database.executemany(insert, rows)
+            return [Endpoint(*self._database.execute(select, row).fetchone()) for row in rows]
 
     def append(self, probes: Sequence[Probe]) -> None:
         with self._database:
