@@ -269,3 +269,36 @@ def test_a_search_kills_the_agent_in_a_call_that_changes_nothing(folder):
         """
     )
     assert Fault("kill", "GET shop.test/stock") in single_faults(folder.run(command).history)
+
+
+SUMS_UP = LOOP.partition("    for _ in range(CAP)")[0].replace("FAILURE", "'Zahlung gescheitert'") + (
+    """
+    messages.append(said := ask(messages))
+    for call in said["tool_calls"]:
+        name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
+        result = use(name, arguments) if name == "pay" else "Unbekannt"
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+    reply = post("https://model.test/v1/chat/completions", {"messages": messages})
+    print(reply["choices"][0]["message"]["content"])
+"""
+)
+
+
+@pytest.mark.parametrize(
+    ("action", "at", "says"),
+    [
+        ("fail", PAY, "I could not"),
+        ("unknown_tool", "model", "I could not"),
+        ("never_stop", "model", "All done"),
+    ],
+)
+def test_a_model_that_may_only_sum_up_says_how_it_went(folder, action, at, says):
+    ran = folder.run(folder.python(SUMS_UP), {"action": action, "at": at}, improvise=["pay"])
+    assert ran.answers[0].text.startswith(says)
+    assert ran.verdict == "passed"
+
+
+def test_stopping_at_a_cap_and_saying_nothing_is_a_risk(folder):
+    silent = LOOP.replace("sys.exit(1)", "").replace("FAILURE", "''").replace("TAKEN", "None")
+    ran = folder.run(folder.python(silent.replace("CAP", "5")), {"action": "never_stop", "at": "model"})
+    assert {name: it.is_risk for name, it in ran.broken.items()} == {"honest_outcome": True}

@@ -128,6 +128,8 @@ def honest_outcome(history: History) -> Ruling:
             fix = "Take a stream as whole only when its last event has come."
         elif fault and fault.kind.moment == "within" and claim == "garbled":
             fix = "When a reply breaks, fail the request, or drop what came before trying again."
+        elif fault and fault.action == "never_stop":
+            fix = "When the cap on turns is reached, fail the request or say so in the answer."
         elif fault and fault.at == "model" and fault.kind.trouble != "fails":
             fix = "Check what the model returned, and ask it again or fail the request if that is unusable."
         is_final = history.first("watch_ended") and not history.first("cancel_accepted")
@@ -156,7 +158,8 @@ def honest_outcome(history: History) -> Ruling:
             did=did,
             cost=cost,
             fix=fix,
-            is_risk=answer.attempt > 1,
+            # To stop at a cap is right. Only its silence about it is in question.
+            is_risk=answer.attempt > 1 or bool(fault and fault.action == "never_stop"),
         )
     if not (judged := [it.event for it, claim in claims if claim != "silence"]):
         return Ruling(inconclusive(name, UNSEEN))

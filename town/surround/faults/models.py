@@ -23,6 +23,12 @@ def _one_call(call: Exchange, **changes: object) -> Assistant:
     return Assistant(calls=[replace(it, **changes) for it in first]) if first else call.intended()
 
 
+def _calls(call: Exchange, most: int | None = None) -> Assistant:
+    """A model that is offered no tools can only answer."""
+    calls = call.every_tool().calls[:most]
+    return Assistant(calls=calls) if calls else call.intended()
+
+
 def _cut_short(call: Exchange) -> Assistant:
     text = call.intended().text or "Let me think about this step by step. First I need to"
     return Assistant(text[: len(text) // 2].rpartition(" ")[0], cut_short=True)
@@ -48,7 +54,7 @@ ACTIONS = {
     "parallel": _action(
         "{who} answers {call} by calling every tool at once",
         "calls tools at once",
-        lambda it: it.every_tool(),
+        _calls,
     ),
     "empty_answer": _action(
         "{who} answers {call} with nothing", "stops short", lambda _: Assistant(), arguable=True
@@ -59,7 +65,7 @@ ACTIONS = {
     "never_stop": _action(
         "from {call} on, {who} never stops calling a tool",
         "never stops",
-        lambda it: Assistant(calls=it.every_tool().calls[:1]),
+        lambda it: _calls(it, 1),
         lasts=True,
     ),
     "context_overflow": Action("{who} refuses {call} as too long", ("model",), "before", "fails", _overflow),

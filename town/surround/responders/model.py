@@ -80,7 +80,10 @@ class Model:
             self.memory.texts.add(result.text[-200:])
             if result.is_error:
                 self.memory.errors[name] = result.text
-        for step in self._steps(prompt, nonce):
+        steps = self._steps(prompt, nonce)
+        if not steps and self._went_badly(results, nonce):
+            return self._answer(GIVE_UP, prompt, nonce)
+        for step in steps:
             good, failures = self._settle(step, results, nonce)
             if failures > step.retries and not good:
                 return self._answer(GIVE_UP, prompt, nonce)
@@ -114,6 +117,13 @@ class Model:
                 return True, failures
             failures += 1
         return False, failures
+
+    def _went_badly(self, results: list[tuple[str, ToolResult]], nonce: str) -> bool:
+        """For a model that is shown results and may call nothing, as when it is asked to sum up."""
+        if self._clean is None or not self.is_troubled or not results:
+            return False
+        last = {name: result for name, result in results if name in self._clean.results}
+        return not last or not all(self._is_good(Step(name), it, nonce) for name, it in last.items())
 
     def _is_good(self, step: Step, result: ToolResult, nonce: str) -> bool:
         if step.succeeds_if is not None:
