@@ -79,8 +79,8 @@ def _ring(out: Path, hops: int, repeats: int) -> Figure:
         "msg/s",
         ours,
         rates,
-        "simloop's rate (goal: 2x)",
-        ours >= rates["simloop"] if "simloop" in rates else None,
+        "2.5x simloop's rate, and SimPy's",
+        None if absent else ours >= max(2.5 * rates["simloop"], rates["simpy"]),
         "Peers pass bare messages." + (f" Not installed: {absent}." if absent else ""),
     )
 
@@ -98,8 +98,10 @@ def _markets(out: Path, large: int) -> Iterator[Figure]:
         note,
     )
     big, work = _market(out, large), f"Lab: marketplace of {large:,} agents"
-    gigabytes, note = big.peak_bytes / 1e9, f"{big.result['messages']:,} messages in {big.seconds:.0f} s"
-    yield Figure(f"{work}, peak memory", "GB", gigabytes, {}, "under 2 GB", gigabytes < 2, note)
+    note = f"{big.result['messages']:,} messages"
+    yield Figure(f"{work}, whole command", "s", big.seconds, {}, "20 s", big.seconds <= 20, note)
+    gigabytes = big.peak_bytes / 1e9
+    yield Figure(f"{work}, peak memory", "GB", gigabytes, {}, "under 2 GB", gigabytes < 2)
     # The command's start is left out: it would flatter the large run.
     start_s = _market(out, 2).cpu_seconds
     ratio = ((big.cpu_seconds - start_s) / big.result["messages"]) / (
@@ -110,8 +112,8 @@ def _markets(out: Path, large: int) -> Iterator[Figure]:
         "x",
         ratio,
         {},
-        "1.5x",
-        ratio <= 1.5,
+        "1.3x",
+        ratio <= 1.3,
         "CPU time, with start-up left out.",
     )
     verified = _measure("verify", big.result["bundle"])
