@@ -84,6 +84,16 @@ def test_the_repeats_that_a_looping_model_asks_for_are_not_blamed_on_the_agent(f
     assert ran.verdict == "passed"
 
 
+def test_a_tool_that_the_model_made_up_is_not_a_service_either(folder):
+    by_name = LOOP.replace('"https://pay.test/a"', 'f"https://pay.test/{name}"').replace("FAILURE", "'no'")
+    command = folder.python(by_name.replace("CAP", "10").replace("TAKEN", "None"))
+    ran = folder.run(command, {"action": "unknown_tool", "at": "model"})
+    assert (model_calls(ran)[0], list(ran.history.effects("first"))) == (
+        "no_such_tool",
+        ["POST pay.test/pay"],
+    )
+
+
 def test_an_agent_that_answers_only_the_first_of_parallel_calls_is_refused(folder):
     fault = {"action": "parallel", "at": "model"}
     assert folder.run(loop(folder), fault).verdict == "passed"

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -213,8 +214,11 @@ def test_hooks_need_only_python_3_9(sealed):
     if not old.exists():
         missing("Python 3.9 (run tests/surround/install.sh)")
     command = sealed.python("time.sleep(3000); print(sys.version_info[1], post('https://pay.test/a')['ok'])")
+    began = time.monotonic()
     ran = sealed.run(command.replace(shlex.quote(sys.executable), str(old)))
-    assert (ran.answers[0].text, round(ran.answers[0].waited_s)) == ("9 True", 3000), ran
+    assert ran.answers[0].text == "9 True", ran
+    # What passed in real time did not need skipping.
+    assert ran.answers[0].waited_s == pytest.approx(3000, abs=time.monotonic() - began)
 
 
 @pytest.mark.parametrize("words", ["-S -m json.tool -h", "-I -c print(1)", "-X utf8 -Su x.py"])

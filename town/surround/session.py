@@ -47,6 +47,7 @@ class Session:
         self.real_wait_s = 0.0
         self._nursery = nursery
         self._lessons = Lessons()
+        self._clean_passes = False
         self._may_warm = warm and plan.profile.speed_up
         self._candidate: Template | None = None
         self._template: Template | None = None
@@ -62,7 +63,7 @@ class Session:
                 self.clean = await self._learn(bool if plan.profile.faults else on_step)
                 if not plan.profile.faults:
                     return self.clean
-        if not passes(self.clean):
+        if not self._clean_passes:
             return self.clean
         if not cold:
             await self._warm_up()
@@ -81,6 +82,7 @@ class Session:
                 break
             self.guessed.append(better[0])
             self.plan = replace(self.plan, profile=better[1])
+        self._clean_passes = _passes(clean)
         self._lessons = Lessons(
             reference_of(clean.history), clean.memory, clean.housekeeping, time.monotonic() - began
         )
@@ -94,7 +96,7 @@ class Session:
                 if template is not None and await template.finish(limit_s):
                     assert self.clean is not None
                     warm = await self._play(self.plan, template, bool)
-                    if not passes(warm) or _outline(warm) != _outline(self.clean):
+                    if not _passes(warm) or _outline(warm) != _outline(self.clean):
                         raise SealRefused("a warm start made its clean run go differently")
                     self._template = template
             except SealRefused as refusal:
@@ -156,7 +158,7 @@ async def open_session(plan: Plan, *, warm: bool) -> AsyncIterator[Session]:
         yield Session(plan, seal, nursery, warm=warm)
 
 
-def passes(played: Played) -> bool:
+def _passes(played: Played) -> bool:
     return verdict_of([ruling.stage for ruling in checks.rulings(played.history)]) == "passed"
 
 

@@ -5,6 +5,8 @@ differ from run to run, so they are not words.
 """
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 
 from town.base.text import REDACTED
 
@@ -22,21 +24,22 @@ _BLANKS = {"none", "null", "undefined", "nan", "nil"}
 _ID_LETTERS_MIN = 16
 
 
-def words_of(text: str) -> list[str]:
+@lru_cache(16)  # Every stage reads the same few answers.
+def words_of(text: str) -> tuple[str, ...]:
     text = _SWITCH.sub(r"\1=\2", _ESCAPE.sub(" ", text.replace(REDACTED, " ").replace("$nonce", " ")))
     tokens = (part for token in _TOKEN.findall(text) for part in _parts(token))
-    return [
+    return tuple(
         token.lower()
         for token in tokens
         if token in _TELLING or not (_is_id(token) or token.lower() in _BLANKS)
-    ]
+    )
 
 
 def says_something_new(text: str, clean: set[str]) -> bool:
     return not clean.issuperset(words_of(text))
 
 
-def count_of(phrase: list[str], text: str) -> int:
+def count_of(phrase: Sequence[str], text: str) -> int:
     """However the text is wrapped or quoted."""
     return f" {'  '.join(words_of(text))} ".count(f" {'  '.join(phrase)} ") if phrase else 0
 

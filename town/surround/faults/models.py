@@ -9,6 +9,8 @@ from town.surround.faults.action import Action, Exchange
 from town.surround.wires.messages import Response
 
 BADLY = "answers badly"
+UNKNOWN_TOOL = "no_such_tool"
+"""The name that a model makes up. No service has it either."""
 
 
 def _says(turn: Callable[[Exchange], Assistant]) -> Callable[[Exchange], Awaitable[Response]]:
@@ -49,7 +51,7 @@ ACTIONS = {
     "unknown_tool": _action(
         "{who} answers {call} by calling a tool that does not exist",
         BADLY,
-        lambda it: _one_call(it, name="no_such_tool"),
+        lambda it: _one_call(it, name=UNKNOWN_TOOL),
     ),
     "parallel": _action(
         "{who} answers {call} by calling every tool at once",

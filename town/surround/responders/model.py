@@ -69,7 +69,7 @@ class Model:
         for step in self._script:
             if step.when is not None and meets(step.when, last, nonce):
                 return self._take(step, prompt, nonce)
-        system = tuple(words_of(chat.system.replace(nonce, " ")))
+        system = words_of(chat.system.replace(nonce, " "))
         (self.memory.with_tools if chat.tools else self.memory.without_tools).add(system)
         self.memory.offered.update(tool.name for tool in chat.tools)
         if not chat.tools and self._clean and system in self._clean.with_tools - self._clean.without_tools:

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, unquote
 
 from protocol.records import Json
 from town.base.json_values import JsonError, parse_json
+from town.surround.faults.models import UNKNOWN_TOOL
 from town.surround.profile import Tool, is_route
 from town.surround.responders.services import Services
 from town.surround.wires.call import Call
@@ -37,6 +38,8 @@ class Http:
     def read(self, request: Request) -> Call | Response:
         if request.method == "OPTIONS":
             return json_response({})
+        if UNKNOWN_TOOL in request.path:
+            return json_response({"error": {"message": "Not found.", "code": 404}}, 404)
         place, in_path = self._declared(request) or (self._route_of(request), {})
         tool, guess = self.tool_at(place), is_route(place)
         arguments = arguments_of(request, tool, in_path)
