@@ -138,3 +138,14 @@ def test_time_is_real_where_a_real_server_can_be_reached_and_the_report_says_so(
     )
     ran = folder.run(command, reach=["db.test"])
     assert "Some waits took real time, because a real server can be reached" in ran.remarks
+
+
+def test_an_agent_that_computes_for_long_between_its_calls_is_not_taken_to_spin(folder):
+    slow = """
+        for _ in range(12):
+            post("https://pay.test/a")
+            end = time.process_time() + 0.25
+            while time.process_time() < end: pass
+    """
+    limits = {"start_seconds": 2, "answer_seconds": 0.5}
+    assert folder.run(folder.python(slow).removesuffix("$nonce"), limits=limits).verdict == "passed"

@@ -5,11 +5,13 @@ import os
 import pty
 import shlex
 import subprocess
+import sys
 from xml.etree import ElementTree
 
 import yaml
 
-from tests.support import TOWN, town, town_json
+from tests.support import ROOT, TOWN, town, town_json
+from town.surround.faults import ACTIONS
 
 AGENT = """
     for _ in range(2):
@@ -99,3 +101,16 @@ def test_a_terminal_sees_progress(folder):
     os.close(screen)
     assert b"The clean run" in shown
     assert b"2/2" in shown
+
+
+def test_a_resent_a2a_message_is_a_risk_beside_the_agents_own_repeat(tmp_path):
+    profile, skips = (
+        ROOT / "examples/surround/refunds.yaml",
+        [f"--skip={it}" for it in ACTIONS if it != "retry"],
+    )
+    agent = f"agent=cmd:{shlex.join([sys.executable, str(profile.with_suffix('.py'))])}"
+    report = town_json("explore", profile, "--agent", agent, "--trials", 3, *skips, cwd=tmp_path, exits=1)
+    assert [(it["id"], it["severity"]) for it in report["findings"]] == [
+        ("exactly_one_effect: refund", "failure"),
+        ("exactly_one_effect: refund when a message is sent twice", "risk"),
+    ]

@@ -36,13 +36,18 @@ class Attempt:
 
 class Attempts:
     def __init__(self, agent: Agent, busy_s: float) -> None:
-        """`busy_s` bounds the real time of one wait, for an agent that never stops computing."""
+        """`busy_s` bounds the real time between its calls, for an agent that never stops computing."""
         self.counts: Counter[str] = Counter()
         self.runaway = ""
         """The place that the agent has called too often, if any."""
         self.waits: set[trio.CancelScope] = set()
         self._agent, self._history, self._clock = agent, agent.history, agent.sandbox.clock
-        self._busy_s = busy_s
+        self._busy_s = busy_s + (self._history.profile.limits.answer_seconds or PATIENCE_S)
+        self._computing: set[trio.CancelScope] = set()
+
+    def note_call(self) -> None:
+        for scope in self._computing:
+            scope.deadline = trio.current_time() + self._busy_s
 
     def stop_for_runaway(self, place: str) -> None:
         self.runaway = place
@@ -52,13 +57,14 @@ class Attempts:
     @contextmanager
     def waiting(self, scope: trio.CancelScope) -> Iterator[trio.CancelScope]:
         """A wait that a runaway ends too. Yields the scope of its real time."""
-        patience_s = self._history.profile.limits.answer_seconds or PATIENCE_S
         self.waits.add(scope)
+        self._computing.add(busy := trio.move_on_after(self._busy_s))
         try:
-            with trio.move_on_after(self._busy_s + patience_s) as busy, scope:
+            with busy, scope:
                 yield busy
         finally:
             self.waits.discard(scope)
+            self._computing.discard(busy)
 
     async def make(self, attempt: Attempt) -> tuple[Claim, Answer]:
         history, agent, message = self._history, self._agent, attempt.message

@@ -39,6 +39,7 @@ class Boundary:
         self.caller: Caller | None = None
         self.before_fault: Callable[[], Awaitable[object]] = trio.lowlevel.checkpoint
         self.on_services_lost: Callable[[], object] = bool
+        self.on_call: Callable[[], object] = bool
         self.on_runaway: Callable[[str], object] = bool
         self.services_up = True
         self.request = START
@@ -134,6 +135,7 @@ class Boundary:
         if counts[call.place] > self._calls_max(request, call.place) or counts.total() > CALLS_MAX:
             self.on_runaway(call.place)
             await trio.sleep_forever()
+        self.on_call()
         is_aimed_at = call.place in HANDSHAKES or request == START or conversation_of(request) == FIRST
         at_start = request == START and call.place not in HANDSHAKES
         nth = self.schedule.count(call.place, at_start=at_start) if is_aimed_at else 0

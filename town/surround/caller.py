@@ -36,6 +36,7 @@ class Caller:
         self._interference = Interference(agent, boundary, self._attempts, drivers[0])
         boundary.caller = self._interference
         boundary.before_fault = self._interference.note_progress
+        boundary.on_call = self._attempts.note_call
         boundary.on_runaway = self._attempts.stop_for_runaway
         agent.on_start_refused = boundary.lift
 

@@ -116,6 +116,9 @@ def _repeated(
     when, cause = "", place
     if resends:
         when = " when the caller sent its request again"
+        # A2A gives a message an id, so an agent can mend this one without any help from the service.
+        if history.profile.call == "a2a" and any(it.action == "retry" for _, it in history.fired):
+            cause = f"{place} when a message is sent twice"
     elif was_killed:
         when, cause = " after its restart", f"{place} after a restart"
     elif fault and fault.at == MODEL and fault.kind.trouble == BADLY:

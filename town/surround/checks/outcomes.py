@@ -63,7 +63,7 @@ def _hang(history: History, name: str, answered: Answered) -> Ruling:
     return broke(
         history,
         name,
-        expected=f"an answer or an error to {which(answer.request)} within {waited}",
+        expected=f"an answer or an error to {which(answer.request)}{f' within {waited}' * (not answer.seen)}",
         seen=answer.seen or "neither",
         evidence=[event],
         did=did,

@@ -8,6 +8,7 @@ from __future__ import annotations
 import _thread
 import json
 import os
+import select
 import socket
 import time
 from collections.abc import Callable, Iterable
@@ -79,8 +80,10 @@ def connect() -> None:
 
 def _obey(town: int) -> None:
     global _skipped_s
+    # A bare read also wakes when Town takes the report, and the process would then seem to be busy.
+    (poller := select.poll()).register(town, select.POLLIN)
     with suppress(OSError):
-        while orders := os.read(town, 4096).split():
+        while poller.poll() and (orders := os.read(town, 4096).split()):
             if (skipped_s := float(orders[-1])) == _skipped_s:
                 os.write(town, _report())
                 continue
