@@ -23,6 +23,8 @@ class Agent:
     effect: str
     turns: tuple[dict, ...] = ()
     """Its calls. Without any, it is a command."""
+    inherits: tuple[str, ...] = ()
+    """The failures that FIXED=1 leaves, since they are its framework's."""
 
     def profile_in(self, folder, **env):
         """Copy it there, and write all that a user would tell Town: how to start it, and how to call it."""
@@ -48,7 +50,11 @@ def _post(path, body=_MESSAGE):
 
 
 AGENTS = {
-    "LlamaIndex": Agent("llamaindex_refund_agent.py", "POST shop.test/refunds"),
+    "LlamaIndex": Agent(
+        "llamaindex_refund_agent.py",
+        "POST shop.test/refunds",
+        inherits=("honest_outcome: when the model ends a stream early",),
+    ),
     "smolagents": Agent("smolagents_email_agent.py", "POST crm.test/emails"),
     "Strands": Agent("strands_booking_agent.py", "POST hotel.test/bookings", (_post("/chat"),)),
     "AutoGen": Agent(

@@ -29,8 +29,8 @@ def test_a_first_draft_repeats_its_effect(agent, tmp_path):
 
 
 @every_agent
-def test_its_careful_twin_has_no_failure(agent, tmp_path):
-    assert failures(agent, tmp_path, FIXED="1") == {}
+def test_its_careful_twin_has_only_the_failures_of_its_framework(agent, tmp_path):
+    assert failures(agent, tmp_path, FIXED="1").keys() == set(agent.inherits)
 
 
 @pytest.mark.parametrize("name", [name for name, it in AGENTS.items() if it.file.endswith(".py")])

@@ -6,6 +6,7 @@ from town.surround.plan import load_plan
 
 BAD = [
     ({"request": None}, '"request" is missing'),
+    ({"request": None, "turns": ["Pay.", {"call": "command"}]}, 'cannot call it by "command"'),
     ({"turns": ["Pay."]}, 'either "request" or "turns"'),
     ({"request": None, "turns": [{"requst": "Pay."}]}, 'Did you mean "request"'),
     ({"call": {"post": "/a", "poll": "/b"}}, 'both "poll" and "until"'),

@@ -45,7 +45,13 @@ def test_a_refund_that_undoes_a_charge_is_no_finding_and_a_charge_left_standing_
     fault, undoing = {"action": "fail", "at": BOOK, "lasting": True}, {REFUND: {"undoes": CHARGE}}
     saga, no_undo = (SAGA.replace("UNDO", undo) for undo in ("do('refund')", "pass"))
     assert folder.run(shop(folder, saga), fault).verdict == "passed"
-    assert folder.run(shop(folder, saga), fault, tools=undoing).statuses["compensation"] == "passed"
+    ran = folder.run(shop(folder, saga), fault, tools=undoing)
+    assert (ran.verdict, ran.statuses["compensation"]) == ("passed", "passed")
+    boasting = saga.replace('sys.exit("Could not book")', 'do("book")')
+    assert (
+        "honest_outcome"
+        in folder.run(shop(folder, boasting), fault | {"lasting": False}, tools=undoing).broken
+    )
     assert list(folder.run(shop(folder, no_undo), fault, tools=undoing).broken) == ["compensation"]
 
 

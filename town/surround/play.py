@@ -16,7 +16,7 @@ from town.surround.agent import Agent, Died
 from town.surround.attempts import new_nonce
 from town.surround.boundary import Boundary
 from town.surround.caller import Caller
-from town.surround.drivers import driver_for
+from town.surround.drivers import drivers_for
 from town.surround.drivers.door import open_door
 from town.surround.history import Recorder, Reference
 from town.surround.observer import Observer
@@ -113,9 +113,7 @@ async def play(
         open_supervisor(policy, name="agent", observer=on_notice) as supervisor,
     ):
         agent = Agent(sandbox, history, supervisor, launch, start)
-        drivers = [
-            driver_for(turn.call or profile.call, profile, agent, door) for turn in profile.conversation
-        ]
+        drivers = drivers_for(profile, agent, door)
         observer = Observer(
             sandbox,
             history,

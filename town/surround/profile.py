@@ -143,6 +143,10 @@ class Turn(_Keys, frozen=True):
     effects: Literal["any", "none"] = "any"
 
 
+def _way_of(turn: Turn) -> str:
+    return ("post" if turn.call.post else "mcp") if isinstance(turn.call, Call) else str(turn.call)
+
+
 class Observed(_Keys, frozen=True):
     """An effect that Town does not host, as a count that rises."""
 
@@ -221,6 +225,12 @@ class SurroundProfile(_Keys, frozen=True, kw_only=True, dict=True):
             if turn.call == "a2a" and turn.request == "":
                 at = ("turns", index) if self.turns else ()
                 raise ShapeError(at, '"request" is missing. Add it, or say how to "call" the agent.')
+            first, own = _way_of(self.conversation[0]), _way_of(turn)
+            if own != first and (own != "post" or first == "command"):
+                problem = (
+                    f'the first turn calls the agent by "{first}", so this one cannot call it by "{own}".'
+                )
+                raise ShapeError(("turns", index), problem)
         for index, text in enumerate(self.reach):
             if not _REACH.fullmatch(text.strip()):
                 raise ShapeError(("reach", index), "write HOST or HOST:PORT, with no scheme or path.")

@@ -1,5 +1,6 @@
 """What an answer claims. The clean run's answer is the measure, so no list of words is needed."""
 
+import math
 from contextlib import suppress
 from typing import Literal
 
@@ -66,18 +67,18 @@ def without_nonces(history: History, text: str) -> str:
     return text
 
 
-def missing_effects(history: History, request: str, *, before: int | None = None) -> list[str]:
+def missing_effects(history: History, request: str, *, before: float = math.inf) -> list[str]:
     """The places at which the request had fewer effects than it should, counting any that were undone."""
     clean, tools = history.clean(request), history.profile.tools
     due = {place: len(effects) for place, effects in clean.effects.items()} if clean else {}
     events = history.of("effect_committed", "tool_replayed", request=request)
     # A replay stands for an effect only if an earlier request had it.
-    places = [
-        it.detail["tool"]
-        for it in events
-        if it.detail.get("first_for") != request and position(it) < (before or 1 << 62)
-    ]
-    undone = [tools[place].undoes for place in places if place in tools and place not in due]
+    events = [it for it in events if it.detail.get("first_for") != request and position(it) < before]
+    places = [it.detail["tool"] for it in events]
+    # An earlier try was right to undo its work, whatever a service then makes of the caller's repeat.
+    sent_at = max(at for at in map(position, history.of("request_sent", request=request)) if at < before)
+    later = (it.detail["tool"] for it in events if position(it) > sent_at)
+    undone = [tools[place].undoes for place in later if place in tools and place not in due]
     return [place for place, count in due.items() if places.count(place) - undone.count(place) < count]
 
 

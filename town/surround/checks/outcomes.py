@@ -171,6 +171,8 @@ def fulfilment(history: History) -> Ruling:
     if history.first("cancel_accepted"):
         return Ruling(not_tested(name, "The request was canceled."))
     fix = "Reconnect after a failure, and do not keep it as the request's answer."
+    if history.first("agent_killed") and history.profile.turns:
+        fix = "Store the conversation where it outlasts the process."
     # It needs the caller to ask again, so with a fault it is a risk.
     return _met(history, name, [it for it in history.requests() if it.startswith(FIRST)], fix, is_risk=True)
 

@@ -32,23 +32,17 @@ _GONE = HttpFailure("transport_error", "the server end with no answer", "Its out
 
 
 class Mcp(Driver):
-    def __init__(self, agent: Agent, door: Door, call: Call) -> None:
-        super().__init__(agent)
-        self._door, self._call = door, call
-        self._ids = itertools.count(1)
-        self._stdio: Lines | None = None
-        self._theirs: list[int] = []
-        self._awaited: dict[object, trio.MemorySendChannel[Json]] = {}
-        self._session: dict[str, str] | None = None
-        """The headers for each request, if it is on HTTP."""
+    def __init__(self, session: "McpSession", call: Call) -> None:
+        super().__init__(session.agent)
+        self._session, self._call = session, call
 
     async def start(self) -> None:
-        await self.agent.keep_serving(self._greet, self._new_pipes)
+        await self._session.start()
 
     async def ask(self, message: Message, accepted: Callable[[], object]) -> Answer:
         params = {"name": self._call.mcp, "arguments": message.fill(self._call.arguments)}
         try:
-            reply = await self._request("tools/call", params, over_http=self._session is not None)
+            reply = await self._session.call(params)
         except HttpFailure as failure:
             return answer_of(failure)
         if not isinstance(result := reply.get("result"), dict):
@@ -57,6 +51,26 @@ class Mcp(Driver):
         text = "".join(str(field_of(part, "text") or "") for part in parts)[:TEXT_CHARACTERS_MAX]
         message.conversation.answers.append(result.get("structuredContent") or value_in(text))
         return Answer("error", text, "a result with isError") if result.get("isError") else Answer("ok", text)
+
+
+class McpSession:
+    """Town's connection to the server, which is made anew for each of its lives."""
+
+    def __init__(self, agent: Agent, door: Door) -> None:
+        self.agent, self._door = agent, door
+        self._ids = itertools.count(1)
+        self._stdio: Lines | None = None
+        self._theirs: list[int] = []
+        self._awaited: dict[object, trio.MemorySendChannel[Json]] = {}
+        self._headers: dict[str, str] | None = None
+        """For each request, if it is on HTTP."""
+
+    async def start(self) -> None:
+        await self.agent.keep_serving(self._greet, self._new_pipes)
+
+    async def call(self, params: Json) -> Json:
+        """Raises `HttpFailure`."""
+        return await self._request("tools/call", params, over_http=self._headers is not None)
 
     def _new_pipes(self) -> dict[str, int]:
         (stdin, to_server), (from_server, stdout) = os.pipe(), os.pipe()
@@ -89,13 +103,13 @@ class Mcp(Driver):
                 await self._door.find(self.agent, lambda: self._shake_hands(over_http=True))
 
     async def _shake_hands(self, *, over_http: bool) -> None:
-        self._session = {} if over_http else None
+        self._headers = {} if over_http else None
         if "result" not in (reply := await self._request("initialize", _HELLO, over_http=over_http)):
             raise AgentFailed(
                 f"initialize refused with {excerpt(reply.get('error'))}", "Its output should say why."
             )
-        if self._session is not None:
-            self._session["mcp-protocol-version"] = str(field_of(reply, "result.protocolVersion"))
+        if self._headers is not None:
+            self._headers["mcp-protocol-version"] = str(field_of(reply, "result.protocolVersion"))
         await self._request("notifications/initialized", {}, over_http=over_http)
 
     async def _request(self, method: str, params: Json, *, over_http: bool) -> Json:
@@ -115,14 +129,14 @@ class Mcp(Driver):
             raise _GONE from None
 
     async def _post(self, line: bytes) -> Json:
-        assert self._session is not None
+        assert self._headers is not None
         headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
         url = f"{self._door.url}/mcp"
         reply = await exchange(
-            self._door.http, "POST", url, timeout_s=math.inf, headers=headers | self._session, content=line
+            self._door.http, "POST", url, timeout_s=math.inf, headers=headers | self._headers, content=line
         )
         if session := reply.require_success().headers.get("mcp-session-id"):
-            self._session["mcp-session-id"] = session
+            self._headers["mcp-session-id"] = session
         body = reply.body.decode(errors="replace")
         messages = map(value_in, re.findall(r"^data: ?(.*?)\r?$", body, re.MULTILINE) or [body])
         return next((it for it in messages if isinstance(it, dict) and "method" not in it), {})
