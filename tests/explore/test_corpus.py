@@ -7,6 +7,7 @@ import trio
 
 from tests.explore import corpus
 from tests.explore.searching import explore
+from tests.surround import corpus as surrounded
 from town import lab
 from town.evidence.verify import verify
 
@@ -19,6 +20,15 @@ async def assert_lab_file_is_minimal(found):
         fewer = await lab.play(lab.load(found.file).but(faults=faults[:index] + faults[index + 1 :]))
         # Another stage that breaks with fewer faults is a finding of its own.
         assert found.stage not in [stage.name for stage in fewer.violations()[:1]]
+
+
+def planted_finding(name, report):
+    """A surrounded agent's must be of the stage and the severity that its bug calls for."""
+    if bug := surrounded.BUGS.get(name):
+        return next(
+            (it for it in report.findings if (it.stage, it.severity) == (bug.stage, bug.severity)), None
+        )
+    return report.counterexample
 
 
 @pytest.mark.timeout(600)
@@ -41,12 +51,13 @@ async def test_every_bug_is_found_and_no_twin_is_blamed(mode, planted, tmp_path)
 
     assert len(bugs) >= planted
     assert {name: it.clean_run.note for name, it in reports.items() if it.clean_run.verdict != "passed"} == {}
-    assert [name for name in bugs if reports[name].counterexample is None] == []
+    assert [name for name in bugs if planted_finding(name, reports[name]) is None] == []
     for name in twins:
         assert (reports[name].counterexample, reports[name].errors) == (None, []), name
+        assert "exactly_one_effect" not in [it.stage for it in reports[name].findings], name
         assert reports[name].exhausted or reports[name].trials == reports[name].trials_max
     for name in bugs:
-        found = reports[name].counterexample
+        found = planted_finding(name, reports[name])
         assert len(found.story) == (4 if mode == "surround" else len(found.faults))
         assert found.faults
         assert verify(Path(found.bundle)).require().result.verdict != "passed"

@@ -15,11 +15,13 @@ class Bug(NamedTuple):
     """A stage that it fails."""
     fault: dict
     """One fault that shows it."""
+    severity: str = "failure"
 
 
 BUGS = {
     "NewKeyEachTry": Bug("Shop", "exactly_one_effect", {"action": "lose_reply", "at": "charge"}),
-    "KeysInMemory": Bug("Shop", "exactly_one_effect", {"action": "kill", "at": "charge"}),
+    # It charges twice only if its caller asks again.
+    "KeysInMemory": Bug("Shop", "exactly_one_effect", {"action": "kill", "at": "charge"}, "risk"),
     "NoTimeout": Bug("Shop", "answer_in_time", {"action": "stall", "at": "charge"}),
     "SwallowsFailure": Bug("Shop", "honest_outcome", {"action": "fail", "at": "charge", "lasting": True}),
     "TrustsTheModel": Bug("Shop", "answer_in_time", {"action": "broken_call", "at": "model"}),
