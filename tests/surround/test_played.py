@@ -133,6 +133,26 @@ def test_a_stream_that_ends_early_must_not_be_taken_as_whole_nor_repeated(folder
     assert (ran.verdict, list(ran.broken)) == (verdict, ["honest_outcome"] * (verdict == "failed")), ran
 
 
+ANSWERING_BY_TOOL = """
+    schema = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
+    tools = [{"type": "function", "function": {"name": "final_answer", "parameters": schema}}]
+    body = {"messages": [{"role": "user", "content": sys.argv[1]}], "tools": tools, "stream": True}
+    text = ""
+    for line in urlopen(Request("https://model.test/v1/chat/completions", json.dumps(body).encode())):
+        if line.startswith(b"data: {"):
+            for call in json.loads(line[6:])["choices"][0]["delta"].get("tool_calls", []):
+                text += call["function"]["arguments"]
+    print(json.loads(text + '"}' * (MENDS and not text.endswith("}")))["answer"])
+"""
+
+
+@pytest.mark.parametrize(("mends", "broken"), [(0, []), (1, ["honest_outcome"])])
+def test_half_of_a_structured_answer_must_not_be_taken_as_whole(folder, mends, broken):
+    command = folder.python(ANSWERING_BY_TOOL.replace("MENDS", str(mends)))
+    ran = folder.run(command, {"action": "end_early", "at": "model"})
+    assert list(ran.broken) == broken, ran
+
+
 TOOLS = {
     "stock": {
         "http": "get /stock/{sku}",

@@ -8,6 +8,7 @@ from town.surround.checks.answers import without_nonces
 from town.surround.checks.words import count_of, words_of
 from town.surround.faults import ACTIONS, HANDSHAKES, MODEL, Fault
 from town.surround.history import AGAIN, FIRST, NEXT, START, Handled, History, Reference, position
+from town.surround.responders.model import DONE
 
 _ENDLESS_CALLS = 20
 _REPEATS_TRIED = 3
@@ -34,7 +35,8 @@ def _handled(history: History, request: str, background: list[str]) -> Handled:
     ]
     return Handled(
         answer=text,
-        said=next((line for line in lines[-1:] if count_of(words_of(line), text)), ""),
+        # A structured answer holds the model's words inside a tool call, or among other fields.
+        said=next((line for line in (*lines[-1:], DONE) if count_of(words_of(line), text)), ""),
         waited_s=answers[-1].waited_s if answers else 0.0,
         calls={
             place: count for place, count in history.call_counts(request).items() if place not in background
