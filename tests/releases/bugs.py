@@ -183,6 +183,13 @@ BUGS = {
         severity="risk",
     ),
     "the AI SDK's MCP client ignores its timeout": Bug(
-        "vercel/ai/issues/18075", "ai_mcp.cjs", ONCE, "stall", "answer_in_time", (JS_OLD,), (JS_NEW,)
+        "vercel/ai/issues/18075",
+        "ai_mcp.cjs",
+        ONCE,
+        "stall",
+        "answer_in_time",
+        (JS_OLD,),
+        (JS_NEW,),
+        severity="risk",
     ),
 }
