@@ -14,7 +14,7 @@ from tests.releases.bugs import BUGS
 from tests.support import TOWN
 from town.surround.faults import ACTIONS
 
-SINGLE_FAULTS_MAX = 8
+SINGLE_FAULTS_MAX = 10
 
 
 def shows(bug, release, folder):

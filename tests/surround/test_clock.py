@@ -149,3 +149,13 @@ def test_an_agent_that_computes_for_long_between_its_calls_is_not_taken_to_spin(
     """
     limits = {"start_seconds": 2, "answer_seconds": 0.5}
     assert folder.run(folder.python(slow).removesuffix("$nonce"), limits=limits).verdict == "passed"
+
+
+def test_an_agent_that_spins_after_a_fault_is_told_so(folder):
+    spins = """
+        try: post("https://pay.test/a", timeout=5)
+        except OSError:
+            while True: pass
+    """
+    ran = folder.run(folder.python(spins), STALL, limits={"start_seconds": 2, "answer_seconds": 6})
+    assert ran.broken["answer_in_time"].story[1] == "The agent: never stopped computing.", ran

@@ -44,6 +44,8 @@ class Lessons:
     memory: Memory | None = None
     housekeeping: set[str] = field(default_factory=set)
     real_s: float = 0.0
+    longest_step_s: float = 0.0
+    """The most real time between two events, once the agent had been asked."""
 
 
 @dataclass
@@ -120,9 +122,8 @@ async def play(
             launch("", nonce).env,
             lambda text, it: environment.fill(text, places_in(sandbox, "", it)),
         )
-        caller = Caller(
-            agent, boundary, drivers, observer, max(profile.limits.start_seconds, 10 * lessons.real_s)
-        )
+        busy_s = max(profile.limits.start_seconds, 10 * lessons.longest_step_s)
+        caller = Caller(agent, boundary, drivers, observer, busy_s)
         caller.on_step = partial(on_step, history)
 
         async def call() -> None:

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import dropwhile, pairwise
 
 import msgspec
 import trio
@@ -83,9 +84,8 @@ class Session:
             self.guessed.append(better[0])
             self.plan = replace(self.plan, profile=better[1])
         self._clean_passes = _passes(clean)
-        self._lessons = Lessons(
-            reference_of(clean.history), clean.memory, clean.housekeeping, time.monotonic() - began
-        )
+        times = time.monotonic() - began, _longest_step_s(clean)
+        self._lessons = Lessons(reference_of(clean.history), clean.memory, clean.housekeeping, *times)
         return clean
 
     async def _warm_up(self) -> None:
@@ -160,6 +160,11 @@ async def open_session(plan: Plan, *, warm: bool) -> AsyncIterator[Session]:
 
 def _passes(played: Played) -> bool:
     return verdict_of([ruling.stage for ruling in checks.rulings(played.history)]) == "passed"
+
+
+def _longest_step_s(played: Played) -> float:
+    asked = dropwhile(lambda event: event.kind != "request_sent", played.history.events)
+    return max((later.at - earlier.at for earlier, later in pairwise(asked)), default=0.0)
 
 
 def _outline(played: Played) -> list[tuple[str, str]]:
