@@ -67,3 +67,24 @@ async def test_trials_start_cold_if_a_template_would_change_them(folder, library
     (_, one, other), why_cold = await answers(folder, command, library)
     assert why in why_cold
     assert one[0] != other[0]
+
+
+async def test_what_a_library_builds_at_first_use_is_built_once(folder):
+    library = "import pydantic\nclass Reply(pydantic.BaseModel, defer_build=True): text: str"
+    command = folder.python("""
+        import library
+        post("https://pay.test/a")
+        print(json.dumps(library.Reply.__pydantic_complete__))
+    """)
+    assert await answers(folder, command, library) == ([False, True, True], "")
+
+
+async def test_a_file_that_the_agent_leaves_open_is_written_as_it_exits(folder):
+    leaves_open = """
+        import library
+        post("https://pay.test/a")
+        log = open(1, "w", closefd=False)
+        library.tool = lambda: log.write('"booked"')
+        library.tool()
+    """
+    assert await answers(folder, folder.python(leaves_open)) == (["booked"] * 3, "")

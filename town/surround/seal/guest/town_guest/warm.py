@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import json
@@ -23,6 +24,8 @@ CONTROL = 3
 """The template's descriptor for Town's orders."""
 
 _FOLLOW_S = 0.01
+_forever: list[object] = []
+_forever.append(_forever)  # A frozen cycle is never freed.
 
 
 def begin() -> None:
@@ -73,7 +76,10 @@ def _serve_as_template(log: str) -> None:
     town, given = socket.socket(fileno=CONTROL), dict(os.environ)
     time.sleep(_FOLLOW_S)  # The first sleep opens a pipe of the clock's, which no library is to blame for.
     before = _held()
-    _import_all(log)
+    libraries: list[str] = []
+    atexit.register(_spare, libraries)  # First, so that it runs last.
+    libraries += _import_all(log)
+    _build_deferred_models()
     if extra := [what for what, count in _held().items() if count > before[what]]:
         send(town, {"error": f"importing its libraries leaves {extra[0]}"})
         os._exit(0)
@@ -101,7 +107,8 @@ def _serve_as_template(log: str) -> None:
         numpy.seed()
 
 
-def _import_all(log: str) -> None:
+def _import_all(log: str) -> list[str]:
+    """Returns the modules that came from installed packages."""
     places: dict[str, str | None] = {}
     # `python -m` runs its module afresh, and a `__main__` would run now.
     words = getattr(sys, "orig_argv", [])
@@ -114,6 +121,28 @@ def _import_all(log: str) -> None:
         if place and place == places[top] and name != skipped and not name.endswith("__main__"):
             with suppress(Exception):  # The clean run may have tried it in vain too.
                 importlib.import_module(name)
+    installed = {top for top, place in places.items() if place and "-packages/" in place}
+    return [name for name in sys.modules if name.partition(".")[0] in installed]
+
+
+def _build_deferred_models() -> None:
+    """The vendors' SDKs build their Pydantic models at first use, which would be in each trial."""
+    unseen = [sys.modules["pydantic"].BaseModel] if "pydantic.main" in sys.modules else []
+    while unseen:
+        unseen += (model := unseen.pop()).__subclasses__()
+        if getattr(model, "model_config", {}).get("defer_build"):
+            with suppress(Exception):  # Then it fails at first use, as it would have.
+                model.model_rebuild()
+
+
+def _spare(libraries: list[str]) -> None:
+    """Python empties each listed module as it exits, and a fork would copy every library's memory for that.
+
+    The others must still be emptied, to close the agent's files. They are, if they are held.
+    """
+    _forever.extend(sys.modules.values())
+    for name in libraries:
+        sys.modules.pop(name, None)
 
 
 def _followed(log: str) -> Iterator[str]:
