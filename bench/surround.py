@@ -1,8 +1,10 @@
 """Surround: trials a second of real agents, warm beside cold, and what Town itself costs.
 
 The agents need `tests/ordinary/install-corpus.sh` and `tests/peers/install.sh`, and the peer `npm`.
+Node has a compile cache from version 22 on, which `tests/ui/install.sh` installs.
 """
 
+import os
 import shlex
 import subprocess
 import sys
@@ -19,6 +21,7 @@ import trio
 from bench.measure import TOWN, Figure, median_of, seconds, side_by_side
 from tests.ordinary import AGENTS
 from tests.peers import peer_folder
+from tests.support import ROOT
 from town.explore.runner import core_count
 from town.surround.faults import Fault
 from town.surround.plan import Plan, load_plan
@@ -26,7 +29,7 @@ from town.surround.reference import single_faults
 from town.surround.runner import run_in, run_trial
 from town.surround.session import Session, open_session
 
-_EXAMPLES = Path(__file__).parents[1] / "examples" / "surround"
+_EXAMPLES = ROOT / "examples" / "surround"
 _AIMOCK = "@copilotkit/aimock@1.44.0"
 _REQUESTS = 1500
 _MODEL_CLIENT = f"""
@@ -48,6 +51,7 @@ console.log(mock.url);
 
 
 def run(quick: bool) -> Iterator[Figure]:
+    os.environ["PATH"] = f"{ROOT / '.venv-node/bin'}{os.pathsep}{os.environ['PATH']}"
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch)
         checkout = f"{peer_folder('pydantic-ai') / 'bin' / 'python'} {_EXAMPLES / 'checkout.py'}"
