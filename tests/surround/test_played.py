@@ -76,6 +76,22 @@ def test_an_agent_that_stops_at_its_own_cap_passes(folder):
     assert "tokens more than the clean run" in story[2]
 
 
+@pytest.mark.parametrize("failing", [{"at": PAY, "lasting": True}, {"at": "model", "nth": 3}])
+def test_retries_do_not_carry_an_agent_with_a_cap_of_100_over_towns_limit(folder, failing):
+    retrying = """
+    def post(*arguments, once=post):
+        try:
+            return once(*arguments)
+        except OSError:
+            time.sleep(1)
+            return once(*arguments)"""
+    source = retrying + LOOP.replace("FAILURE", "'failed'").replace("CAP", "100").replace("TAKEN", "None")
+    faults = {"action": "never_stop", "at": "model"}, {"action": "fail", **failing}
+    ran = folder.run(folder.python(source), *faults, improvise=["pay"])
+    assert sum(it.detail["to"] == failing["at"] for it in ran.history.calls("first")) > 100
+    assert "bounded_spend" not in ran.broken
+
+
 def test_the_repeats_that_a_looping_model_asks_for_are_not_blamed_on_the_agent(folder):
     keyless = LOOP.replace(', arguments["order"])', ", None)").replace("FAILURE", "''")
     command = folder.python(keyless.replace("CAP", "10").replace("TAKEN", "None"))

@@ -156,6 +156,12 @@ def test_retries_with_no_pause_fail_and_an_ignored_retry_after_is_a_risk(folder)
     assert folder.run(retrying("time.sleep(1)"), limit).verdict == "passed"
 
 
+def test_a_wait_between_retries_is_not_blamed_on_a_deadline(folder):
+    patient = shop(folder, "    try: do('charge')\n    except OSError: time.sleep(30); do('charge')")
+    story = folder.run(patient, {"action": "fail", "at": CHARGE}).broken["answer_in_time"].story
+    assert story[3].startswith(f"Change: Try {CHARGE} again sooner")
+
+
 def test_a_token_that_expires_must_be_fetched_again(folder):
     source = """
         def token():

@@ -48,6 +48,7 @@ class Boundary:
         self.hosts: set[str] = set()
         self._redactor = redactor
         self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._totals: Counter[str] = Counter()
         self._replies: dict[tuple[str, str], tuple[Any, Json]] = {}
         self.answered: defaultdict[str, trio.Event] = defaultdict(trio.Event)
         self.lifted = trio.Event()
@@ -129,10 +130,9 @@ class Boundary:
         return result
 
     async def _arrive(self, exchange: OpenCall) -> list[Fault]:
-        call, request, counts = exchange.call, exchange.request, self._counts[exchange.request]
+        call, request = exchange.call, exchange.request
         self.clock.stir()
-        counts[call.place] += 1
-        if counts[call.place] > self._calls_max(request, call.place) or counts.total() > CALLS_MAX:
+        if self._runs_away(request, call.place):
             self.on_runaway(call.place)
             await trio.sleep_forever()
         self.on_call()
@@ -153,9 +153,15 @@ class Boundary:
         await self.before_fault()
         return faults
 
-    def _calls_max(self, request: str, place: str) -> int:
+    def _runs_away(self, request: str, place: str) -> bool:
+        """Count a call. A cap on the model's turns bounds the tools too, so each turn counts them afresh."""
+        if place == MODEL:
+            self._counts[request] = Counter({MODEL: self._counts[request][MODEL]})
+        self._counts[request][place] += 1
+        self._totals[request] += 1
         clean = self.history.clean(request)
-        return max(self.history.profile.limits.calls, 3 * clean.calls.get(place, 0) if clean else 0)
+        most = max(self.history.profile.limits.calls, 3 * clean.calls.get(place, 0) if clean else 0)
+        return self._counts[request][place] > most or self._totals[request] > CALLS_MAX
 
     def _request_of(self, call: Call) -> str:
         named = self._named_in(call)

@@ -171,8 +171,9 @@ class Limits(_Keys, frozen=True):
     """How long, once the faults are over, the caller goes on asking an agent that still fails."""
     horizon_seconds: Seconds = 7200.0
     """How long Town waits for an answer, and then watches for late calls."""
-    calls: Annotated[int, Meta(ge=1, le=2000)] = 100
-    """More calls than this to one place, for one request, are a loop with no end."""
+    calls: Annotated[int, Meta(ge=1, le=2000)] = 110
+    """More calls than this to the model for one request, or to a tool with none to the model between, are a
+    loop with no end. The default leaves an agent whose cap is 100 turns room for retries and a last word."""
 
 
 class SurroundProfile(_Keys, frozen=True, kw_only=True, dict=True):

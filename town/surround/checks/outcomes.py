@@ -23,6 +23,11 @@ def answer_in_time(history: History) -> Ruling:
             and answer.status in ("ok", "paused", "error")
             and not history.profile.limits.answer_seconds
         ):
+            who = fault.who or "each service"
+            only_failed = all(it.kind.trouble == "fails" for _, it in history.fired)
+            fix = (
+                f"Try {who} again sooner or fewer times" if only_failed else f"Give {who} a shorter deadline"
+            )
             return broke(
                 history,
                 name,
@@ -31,7 +36,7 @@ def answer_in_time(history: History) -> Ruling:
                 evidence=[event],
                 did=f"{'answered' if answer.status == 'ok' else 'gave up'} after {duration(answer.waited_s)}",
                 cost="its caller waits that long",
-                fix=f"Give {fault.who or 'each service'} a shorter deadline, or set limits.answer_seconds.",
+                fix=f"{fix}, or set limits.answer_seconds.",
                 is_risk=True,
             )
     if not (ended := [it for it in history.answers if it.answer.status not in ("silence", "runaway")]):
