@@ -1,6 +1,6 @@
 """Trials and seconds to find each bug of examples/protocols, beside other searches.
 
-`python -m bench._search RESULTS.jsonl` prints Markdown tables. It takes about half an hour, so it stands
+`python -m bench._search RESULTS.jsonl` prints Markdown tables. It takes about an hour, so it stands
 apart from the other benchmarks, and goes on from what the file already holds.
 
 Every search gets 1,000 trials on each of three seeds. Seconds are CPU time, start-up included; Town's own

@@ -59,7 +59,7 @@ def _planted_bugs(folder: Path, quick: bool) -> Figure:
         ]
         taken.append(seconds(partial(_town, folder, "explore", spec.target, *words, exits=1)))
     median, note = statistics.median(taken), f"{len(taken)} bugs; the slowest took {max(taken):.1f} s"
-    return Figure("find and shrink a planted Lab bug", "s", median, target="2", met=median <= 2, note=note)
+    return Figure("a whole search of a planted Lab bug", "s", median, target="2", met=median <= 2, note=note)
 
 
 def _sweeps(folder: Path, quick: bool) -> Iterator[Figure]:
