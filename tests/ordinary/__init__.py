@@ -14,6 +14,7 @@ from tests.releases import QUIET
 from tests.support import ROOT, missing, program
 
 _MESSAGE = {"message": "Please see to $nonce"}
+_HALF_AN_ANSWER = ("honest_outcome: when the model ends a stream early",)
 _RUNTIMES = {".mjs": "node", ".sh": "bash", ".java": "java"}
 
 
@@ -50,13 +51,11 @@ def _post(path, body=_MESSAGE):
 
 
 AGENTS = {
-    "LlamaIndex": Agent(
-        "llamaindex_refund_agent.py",
-        "POST shop.test/refunds",
-        inherits=("honest_outcome: when the model ends a stream early",),
-    ),
+    "LlamaIndex": Agent("llamaindex_refund_agent.py", "POST shop.test/refunds", inherits=_HALF_AN_ANSWER),
     "smolagents": Agent("smolagents_email_agent.py", "POST crm.test/emails"),
-    "Strands": Agent("strands_booking_agent.py", "POST hotel.test/bookings", (_post("/chat"),)),
+    "Strands": Agent(
+        "strands_booking_agent.py", "POST hotel.test/bookings", (_post("/chat"),), _HALF_AN_ANSWER
+    ),
     "AutoGen": Agent(
         "autogen_transfer_agent.py",
         "POST bank.test/transfers",
