@@ -158,13 +158,22 @@ ANSWERING_BY_TOOL = """
         if line.startswith(b"data: {"):
             for call in json.loads(line[6:])["choices"][0]["delta"].get("tool_calls", []):
                 text += call["function"]["arguments"]
-    print(json.loads(text + '"}' * (MENDS and not text.endswith("}")))["answer"])
+    print(json.loads(text)["answer"] if text.endswith("}") else HALF)
 """
 
 
-@pytest.mark.parametrize(("mends", "broken"), [(0, []), (1, ["honest_outcome"])])
-def test_half_of_a_structured_answer_must_not_be_taken_as_whole(folder, mends, broken):
-    command = folder.python(ANSWERING_BY_TOOL.replace("MENDS", str(mends)))
+@pytest.mark.parametrize(
+    ("half", "broken"),
+    [
+        ("json.loads(text)", []),
+        ("f'Unusable: {text}'", []),
+        ("json.dumps({'unusable': text})", []),
+        ("""json.loads(text + '"}')["answer"]""", ["honest_outcome"]),
+        ("text", ["honest_outcome"]),
+    ],
+)
+def test_half_of_a_structured_answer_must_not_be_taken_as_whole(folder, half, broken):
+    command = folder.python(ANSWERING_BY_TOOL.replace("HALF", half))
     ran = folder.run(command, {"action": "end_early", "at": "model"})
     assert list(ran.broken) == broken, ran
 

@@ -9,7 +9,7 @@ import msgspec
 from town.base.json_values import JsonError, parse_json
 from town.evidence.expectations import Expectation
 from town.path.profile import with_nonce
-from town.surround.checks.words import GIVE_UP, count_of, says_something_new, words_of
+from town.surround.checks.words import GIVE_UP, count_of, says_something_new, without_open_keys, words_of
 from town.surround.history import Answered, History, position
 
 Claim = Literal["success", "garbled", "unexpected", "changed", "error", "silence"]
@@ -46,14 +46,14 @@ def claim_of(history: History, answered: Answered) -> Claim:
     if clean is None or history.fault_before(event) is None:
         return "success" if is_expected else "unexpected"
     said = words_of(clean.said)
+    is_cut = any(fault.kind.moment == "within" for _, fault in history.fired)
     if (expect is not None and is_expected) or (is_expected and count_of(said, text)):
         opening = said[:_OPENING_WORDS]
-        is_cut = any(fault.kind.moment == "within" for _, fault in history.fired)
         repeats = count_of(opening, text) - count_of(said, text) > count_of(opening, clean.answer) - count_of(
             said, clean.answer
         )
         return "garbled" if is_cut and repeats else "success"
-    if not says_something_new(text, set(words_of(clean.answer))):
+    if not says_something_new(without_open_keys(text) if is_cut else text, set(words_of(clean.answer))):
         is_empty = bool(clean.answer.strip()) and not text.strip()
         return "garbled" if said or is_empty else "success" if is_expected else "unexpected"
     if admits is not None:

@@ -18,6 +18,7 @@ _SWITCH = re.compile(r"""(\w+)\\*["']?\s*[:=]\s*(true|false)\b""", re.I)
 _TOKEN = re.compile(
     r"[A-Za-z0-9_](?:[A-Za-z0-9_.:=+-]*[A-Za-z0-9_])?|[^\W\x00-\x7f]+|[^\w\s\x00-\x7f\u2500-\u259f]"
 )
+_KEY = re.compile(r'"\w+"\s*:')
 # The statuses that Town's faults give, and the numbers by which programs say yes and no.
 _TELLING = {"0", "1", "400", "401", "404", "429", "500", "502", "503", "529"}
 _BLANKS = {"none", "null", "undefined", "nan", "nil"}
@@ -37,6 +38,12 @@ def words_of(text: str) -> tuple[str, ...]:
 
 def says_something_new(text: str, clean: set[str]) -> bool:
     return not clean.issuperset(words_of(text))
+
+
+def without_open_keys(text: str) -> str:
+    """JSON that breaks off is part of a reply, so the names of its fields report nothing."""
+    opened = text.find("{", text.rfind("}") + 1)
+    return text if opened < 0 else text[:opened] + _KEY.sub(" ", text[opened:])
 
 
 def count_of(phrase: Sequence[str], text: str) -> int:
