@@ -33,13 +33,16 @@ async def test_the_search_finds_rafts_figure_8_and_its_file_spares_the_sound_raf
 @pytest.mark.corpus
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("seed", [1, 2, 3])
-async def test_nine_bugs_in_ten_are_found_and_no_sound_protocol_is_blamed(seed, tmp_path):
-    reports = {
-        name: await explore(spec_of(name), tmp_path, seed=seed, first_only=True)
-        for name in (*WITNESSES, *PROTOCOLS)
-    }
-    missed = [name for name in WITNESSES if reports[name].counterexample is None]
+async def test_nine_bugs_in_ten_are_found(seed, tmp_path):
+    reports = {name: await explore(spec_of(name), tmp_path, seed=seed, first_only=True) for name in WITNESSES}
+    missed = [name for name, report in reports.items() if report.counterexample is None]
     assert len(missed) <= 0.1 * len(WITNESSES), missed
-    for name in PROTOCOLS:
-        report = reports[name]
-        assert (report.trials, report.findings, report.errors, report.unconfirmed) == (1000, [], [], []), name
+
+
+@pytest.mark.corpus
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("name", PROTOCOLS)
+async def test_no_sound_protocol_is_blamed(name, seed, tmp_path):
+    report = await explore(spec_of(name), tmp_path, seed=seed, first_only=True)
+    assert (report.trials, report.findings, report.errors, report.unconfirmed) == (1000, [], [], [])
