@@ -85,6 +85,19 @@ async def test_a_failure_stops_nothing_else_and_a_second_call_tries_it_again():
         assert (done.values, list(done.failures)) == ({"a": 1, "down": 2, "odd": 0, "bb": 2}, ["missing"])
 
 
+async def test_only_a_task_that_succeeds_shares_its_stipulations():
+    async def run(uri, k):
+        return await run_pipeline(town, job([uri], f"fn get(uri):\n  S k = {k}\n  D 12 / k"), pool_id="p")
+
+    async with open_node() as node:
+        town = await node.tenant()
+        assert list((await run("a", 0)).failures) == ["a"]
+        assert (await run("a", 2)).values == {"a": 6}
+        assert (await run("b", 3)).values == {"b": 6}
+        await town.invalidate("p", "k")
+        assert (await run("c", 3)).values == {"c": 4}
+
+
 async def test_a_model_writes_a_jobs_function_once():
     tasks = [
         RunTask("value_it", "analyst", it, [it], kind="valuation")

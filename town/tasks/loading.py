@@ -96,8 +96,9 @@ class Loader:
             stand_in.ttl_s = held.ttl_s
         run = self._sandbox.start(stand_in, call, timeout_s, since_s)
         outcome = await self._sandbox.finish(run, partial(self.fetch, stand_in, task.ttl_s))
-        # What rests on a fetch that failed only for now must not stand for every task.
-        if task.isolated and outcome.change and not self._setbacks and (new := _shareable(outcome.change)):
+        # What a failed task stipulated, or what rests on a passing failure, must not stand for every task.
+        is_sound = not (outcome.error or self._setbacks)
+        if task.isolated and is_sound and outcome.change and (new := _shareable(outcome.change)):
             await self.pool.merge(Offer(new, []))
         return outcome
 
