@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -25,6 +26,11 @@ WAIT_S_MAX = 25.0
 ERROR_CHARACTERS_MAX = 2000
 PAGE_ITEMS_MAX = 10_000
 DELAY_S_MAX = 7 * 86400
+TASKS_OWN_FAILURES = ("task_failed", "model_failed", "spend_cap_reached", "invalid_request")
+"""The refusals of `run_task` that cost an attempt. Any other stops the worker."""
+
+# Tasks that failed together should not all come back together.
+_JITTER = 0.25
 
 Attempts = Annotated[int, Meta(ge=1, le=1000, description="How often a task may fail before it is parked.")]
 Delay = Annotated[float, Meta(ge=0, le=DELAY_S_MAX)]
@@ -40,6 +46,11 @@ class PoolSettings(Struct, frozen=True):
     """The wait after a first failure. It doubles with each further one."""
     backoff_max_s: float = 300.0
     ttl_s: float | None = None
+
+    def wait_s_after(self, failures: int, retry_after_s: float | None) -> float:
+        """`failures` counts the one that has just happened."""
+        backoff_s = min(self.backoff_s * 2 ** min(failures - 1, 64), self.backoff_max_s)
+        return max(backoff_s * random.uniform(1, 1 + _JITTER), min(retry_after_s or 0, DELAY_S_MAX))
 
 
 class ConfigurePool(Struct, frozen=True, omit_defaults=True):
@@ -123,9 +134,12 @@ class FailTask(Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def after(cls, refusal: Refused, pool_id: str, task_id: str, agent: str, fence: str) -> FailTask:
-        """A refused `run_task` says whether another try could go better, and when."""
-        retry = refusal.fields.get("retry", refusal.code != "invalid_request")
-        return cls(pool_id, task_id, agent, fence, refusal.reason, retry, refusal.fields.get("retry_after_s"))
+        return cls(pool_id, task_id, agent, fence, refusal.reason, *advice_in(refusal))
+
+
+def advice_in(refusal: Refused) -> tuple[bool, float | None]:
+    """A refused `run_task` says whether another try could go better, and when."""
+    return refusal.fields.get("retry", refusal.code != "invalid_request"), refusal.fields.get("retry_after_s")
 
 
 class RetryTasks(Struct, frozen=True, omit_defaults=True):

@@ -85,6 +85,37 @@ async def test_a_failure_stops_nothing_else_and_a_second_call_tries_it_again():
         assert (done.values, list(done.failures)) == ({"a": 1, "down": 2, "odd": 0, "bb": 2}, ["missing"])
 
 
+async def test_the_last_task_is_tried_again_as_the_pool_says_and_throttling_costs_it_no_attempt():
+    setbacks = [*[TryLater("no room", 0.01, was_sent=False)] * 3, TryLater("429", 0.2)]
+
+    async def fetch(uri, _fresh):
+        if uri == "busy" and setbacks:
+            raise setbacks.pop(0)
+        return {"n": len(uri)}
+
+    async with open_node(fetch) as node:
+        town, (then,) = await node.tenant(), job(["busy"])
+        await town.run("default", "get", ["warm"], source=LOAD)
+        began = trio.current_time()
+        done = await run_pipeline(town, job("a"), then=then, attempts=2, backoff_s=0)
+        assert (done.values, done.final.value) == ({"a": 1}, 4)
+        assert trio.current_time() - began >= 0.2
+
+
+@pytest.mark.parametrize(("uri", "tries"), [("down", 3), ("missing", 1)])
+async def test_a_last_task_that_fails_for_good_names_the_pool_to_resume(uri, tries):
+    fetch = Fetcher()
+    fetch.values = {"down": TryLater("it is down")}
+    async with open_node(fetch) as node:
+        town = await node.tenant()
+        with refused("task_failed") as caught:
+            await run_pipeline(town, job("a"), then=job([uri])[0], attempts=3, backoff_s=0.01)
+        pool_id = caught.value.fields["pool_id"]
+        assert pool_id in caught.value.__notes__[0]
+        assert (await run_pipeline(town, job("a"), pool_id=pool_id)).values == {"a": 1}
+    assert fetch.calls == {"a": 1, uri: tries}
+
+
 async def test_only_a_task_that_succeeds_shares_its_stipulations():
     async def run(uri, k):
         return await run_pipeline(town, job([uri], f"fn get(uri):\n  S k = {k}\n  D 12 / k"), pool_id="p")

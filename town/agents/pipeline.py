@@ -58,19 +58,33 @@ def run_pipeline(
     """Run every task, until each is done or parked. Await it, unless the client is a blocking one.
 
     Called again with the same `pool_id`, it does only what is left or failed. Raises `Refused` or
-    `Unreachable`, but not for one task's failure.
+    `Unreachable`, but not for one task's failure, unless only `then` failed. A refusal's `fields` have the
+    `pool_id` to resume with.
     """
     return town.on_trio(partial(_run_pipeline, tasks=tasks, **options))
 
 
 async def _run_pipeline(
+    town: TaskClient, tasks: Sequence[RunTask], pool_id: str | None = None, **options: Any
+) -> Pipeline:
+    pool_id = pool_id or f"pipeline-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(12)}"
+    try:
+        return await _run_in_pool(town, tasks, pool_id, **options)
+    except (Refused, Unreachable) as error:
+        error.add_note(f"What is done is kept. To resume, give pool_id={pool_id!r}.")
+        if isinstance(error, Refused):
+            error.fields["pool_id"] = pool_id
+        raise
+
+
+async def _run_in_pool(
     town: TaskClient,
     tasks: Sequence[RunTask],
+    pool_id: str,
     *,
     workers: int = 3,
     at_once: int = 1,
     then: RunTask | None = None,
-    pool_id: str | None = None,
     lease_s: float = p.LEASE_S,
     attempts: int | None = None,
     backoff_s: float | None = None,
@@ -79,7 +93,6 @@ async def _run_pipeline(
     if workers < 1:
         raise Refused("invalid_request", "A pipeline needs at least one worker.")
     _require_ids(tasks)
-    pool_id = pool_id or f"pipeline-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(12)}"
     if (attempts, backoff_s, ttl_s) != (None, None, None):
         await town.configure(pool_id, attempts=attempts, backoff_s=backoff_s, ttl_s=ttl_s)
     if await _queue(town, pool_id, tasks, lent=True) < len(tasks):
@@ -93,8 +106,8 @@ async def _run_pipeline(
                 )
     except* (Refused, Unreachable) as errors:
         raise errors.exceptions[0] from None
-    statuses = (await town.pool_status(pool_id)).tasks
-    ended = {task.task_id: statuses.get(task.task_id) for task in tasks}
+    status = await town.pool_status(pool_id)
+    ended = {task.task_id: status.tasks.get(task.task_id) for task in tasks}
     done = {task_id: it for task_id, it in ended.items() if it and it.state == "done"}
     failures = {
         task_id: (it and it.error) or "It was taken out of the pipeline's hands."
@@ -103,7 +116,7 @@ async def _run_pipeline(
     }
     final = None
     try:
-        final = await run_downstream(town, pool_id, then) if then else None
+        final = await _run_last(town, pool_id, then, status.settings) if then else None
     except Refused as refusal:
         if not (then and failures and refusal.code == "task_failed"):
             raise
@@ -128,6 +141,22 @@ async def work_through(
 async def run_downstream(town: TaskClient, pool_id: str, task: RunTask) -> TaskResult:
     """Run a task that sees the pool's facts, and no others."""
     return await town.client.call(RUN_TASK, replace(task, pool_id=pool_id, isolated=True))
+
+
+async def _run_last(town: TaskClient, pool_id: str, task: RunTask, policy: p.PoolSettings) -> TaskResult:
+    """It is not queued, since a queued task keeps only its value and is never run again on resuming."""
+    failures = 0
+    while True:
+        try:
+            return await run_downstream(town, pool_id, task)
+        except Refused as refusal:
+            retry, wait_s = p.advice_in(refusal)
+            if not refusal.fields.get("throttled"):  # Then the source was never asked, so it was no attempt.
+                failures += 1
+                if not (retry and refusal.code in p.TASKS_OWN_FAILURES and failures < policy.attempts):
+                    raise
+                wait_s = policy.wait_s_after(failures, wait_s)
+        await trio.sleep(wait_s or 0)
 
 
 async def _notice_deletion(town: TaskClient, pool_id: str) -> None:

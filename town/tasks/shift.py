@@ -24,8 +24,6 @@ from town.tasks.sandbox.state import AgentState
 
 AUTHORING_FAILURES_MAX = 3
 
-_TASKS_OWN_FAILURES = ("task_failed", "model_failed", "spend_cap_reached", "invalid_request")
-
 
 async def work_pool(engine: Engine, identity: str, request: p.WorkPool) -> p.Worked:
     """Raises `Refused`. If cancelled, the tasks in hand are released, and what was spent is metered."""
@@ -148,7 +146,7 @@ class _Shift:
             await courier.ask(call, partial(self._note_end, task, call))
             await trio.sleep_until(min(trio.current_time() + answer.fields["retry_after_s"], self._ends_at))
             return
-        elif answer.code in _TASKS_OWN_FAILURES:
+        elif answer.code in p.TASKS_OWN_FAILURES:
             call = pools.FAIL_TASK.call(p.FailTask.after(answer, *held))
             size = len(answer.reason)
         else:

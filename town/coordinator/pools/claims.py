@@ -3,8 +3,6 @@
 A task's holder is one agent of one identity.
 """
 
-import random
-
 from msgspec import Raw, json
 
 from protocol import pools as p
@@ -26,8 +24,6 @@ TASK_BYTES = 64
 """What a task counts for in a quota, beside its id and arguments."""
 
 _LAPSED = "Its lease lapsed: the worker died, or did not renew."
-# Tasks that failed together should not all come back together.
-_JITTER = 0.25
 _NO_ARGS = Raw(b"[]")
 
 Held = t.CompleteTask | t.RenewTask | t.ReleaseTask | p.FailTask
@@ -115,11 +111,8 @@ class Claims(Access):
 
     @handles(pools.FAIL_TASK)
     def fail(self, caller: str, request: p.FailTask) -> t.TaskStatus:
-        task, settings = self._unfinished_task_of(caller, request), self.state.settings
-        backoff_s = min(settings.backoff_s * 2 ** min(task.failures, 64), settings.backoff_max_s)
-        wait_s = max(
-            backoff_s * random.uniform(1, 1 + _JITTER), min(request.retry_after_s or 0, p.DELAY_S_MAX)
-        )
+        task = self._unfinished_task_of(caller, request)
+        wait_s = self.state.settings.wait_s_after(task.failures + 1, request.retry_after_s)
         self.record(facts.Reopened(request.task_id, task.fence, "failed"))
         error = request.error[: p.ERROR_CHARACTERS_MAX]
         self._count_failure(request.task_id, error, wait_s if request.retry else None)
