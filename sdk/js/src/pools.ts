@@ -77,10 +77,11 @@ async function attempt(
   const renew = () => town.call("renew_task", { ...held, lease_s }).catch(() => {});
   const renewing = setInterval(renew, (1000 * lease_s) / 3);
 
-  async function fail(error: any, retry?: boolean): Promise<"failed"> {
+  async function fail(error: any, mayPass = true): Promise<"failed"> {
     const advice = (error instanceof Refused ? error.fields : error) ?? {};
     const text = String(error).slice(0, 2000).replace(/\p{Surrogate}/gu, "?");
-    await town.call("fail_task", { ...held, error: text, retry: retry ?? advice.retry, retry_after_s: advice.retry_after_s });
+    const retry = mayPass && advice.retry !== false;
+    await town.call("fail_task", { ...held, error: text, retry, retry_after_s: secondsIn(advice.retry_after_s) });
     return "failed";
   }
 
@@ -109,4 +110,11 @@ async function attempt(
   } finally {
     clearInterval(renewing);
   }
+}
+
+/** A number, or the text of a `Retry-After` header: seconds or a date. */
+function secondsIn(given: unknown): number | undefined {
+  const text = String(given);
+  const seconds = Number.isNaN(Number(text)) ? (Date.parse(text) - Date.now()) / 1000 : Number(text);
+  return seconds > 0 ? Math.min(seconds, Number.MAX_SAFE_INTEGER) : undefined;
 }

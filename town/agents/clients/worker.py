@@ -17,6 +17,7 @@ from protocol.operations import pools
 from protocol.refusals import Refused
 from town.agents.api import Reject
 from town.agents.clients.base import Unreachable
+from town.base.http import retry_after_s
 from town.base.redaction import Redactor, secrets_in
 
 if TYPE_CHECKING:
@@ -71,8 +72,8 @@ class Claim:
         # Others read it, and an HTTP library's error may quote a URL with its key.
         text = Redactor(secrets_in(os.environ)).text(f"{type(error).__name__}: {error}")
         text = text[: p.ERROR_CHARACTERS_MAX].encode(errors="backslashreplace").decode()
-        wait_s = getattr(error, "retry_after_s", None)
-        return p.FailTask(*self._held, text, not isinstance(error, Reject), wait_s and max(float(wait_s), 0))
+        wait_s = retry_after_s({"Retry-After": str(getattr(error, "retry_after_s", ""))})
+        return p.FailTask(*self._held, text, not isinstance(error, Reject), wait_s)
 
     async def _keep(self, town: TaskClient) -> None:
         try:

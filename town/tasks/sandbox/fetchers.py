@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import trio
 
+from town.base import http
 from town.base.errors import InputError
 from town.base.json_values import JsonError, parse_json
 from town.tasks.sandbox.run import Fetch, FetchError
@@ -33,11 +34,17 @@ class UnknownUri(FetchError):
 
 
 class TryLater(FetchError):
-    """The source is down or busy, so a pool tries the task again. A plugin may raise it too."""
+    """The source is down or busy, so a pool tries the task again. A plugin may raise it too.
 
-    def __init__(self, reason: str, retry_after_s: float | None = None, *, was_sent: bool = True) -> None:
+    `retry_after_s` may be the text of a `Retry-After` header. One that cannot be read is left out.
+    """
+
+    def __init__(
+        self, reason: str, retry_after_s: float | str | None = None, *, was_sent: bool = True
+    ) -> None:
         super().__init__(reason)
-        self.retry_after_s, self.was_sent = retry_after_s, was_sent
+        self.retry_after_s = http.retry_after_s({"Retry-After": str(retry_after_s)})
+        self.was_sent = was_sent
 
 
 class Expiring(NamedTuple):
