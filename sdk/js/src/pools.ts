@@ -8,6 +8,8 @@ import type { Assignment, NewTask, TaskFunction, Worked } from "./operations.js"
 const BATCH_BYTES = (1 << 20) - 2048;
 const BATCH_TASKS = 10_000;
 const WAIT_S = 25;
+const SECRET_NAME = /(key|token|secret|passw(or)?d|passphrase|cred(ential)?|cookie|authorization|dsn|webhook|_(pwd|pat|pass|auth))s?(_|$)/i;
+const SETTING_NAME = /_(file|path|dir|name|type|host|port|sock|limit)$|(^|_)max_/i;
 
 export interface WorkOptions {
   /** Returns the task's result. What it throws may have `retry: false`, or `retry_after_s`. */
@@ -79,7 +81,7 @@ async function attempt(
 
   async function fail(error: any, mayPass = true): Promise<"failed"> {
     const advice = (error instanceof Refused ? error.fields : error) ?? {};
-    const text = String(error).slice(0, 2000).replace(/\p{Surrogate}/gu, "?");
+    const text = redacted(String(error)).slice(0, 2000).replace(/\p{Surrogate}/gu, "?");
     const retry = mayPass && advice.retry !== false;
     await town.call("fail_task", { ...held, error: text, retry, retry_after_s: secondsIn(advice.retry_after_s) });
     return "failed";
@@ -117,4 +119,17 @@ function secondsIn(given: unknown): number | undefined {
   const text = String(given);
   const seconds = Number.isNaN(Number(text)) ? (Date.parse(text) - Date.now()) / 1000 : Number(text);
   return seconds > 0 ? Math.min(seconds, Number.MAX_SAFE_INTEGER) : undefined;
+}
+
+/** Others read a task's error, and an HTTP library's may quote a URL with its key. A browser has no environment. */
+function redacted(text: string): string {
+  const env: Record<string, string> = (globalThis as any).process?.env ?? {};
+  const spellings = Object.entries(env)
+    .flatMap(([name, value]) => [
+      /:\/\/[^\s/@:]*:([^\s/]+)@/.exec(value)?.[1] ?? "",
+      SECRET_NAME.test(name) && !SETTING_NAME.test(name) ? value.trim().replace(/^(bearer|basic) +/i, "") : "",
+    ])
+    .filter((secret) => secret.length >= 6) // A shorter one occurs in honest words.
+    .flatMap((it) => [it, encodeURIComponent(it), encodeURI(it), `${new URLSearchParams({ "": it })}`.slice(1)]);
+  return spellings.sort((a, b) => b.length - a.length).reduce((rest, it) => rest.replaceAll(it, "[redacted]"), text);
 }
