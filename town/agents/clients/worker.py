@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
+import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import trio
-from msgspec import Raw
+from msgspec import Raw, to_builtins
 
 from protocol import pools as p
 from protocol.envelopes import encode
@@ -52,7 +53,7 @@ class Claim:
     async def _try(self, town: TaskClient, handler: Handler) -> bool:
         try:
             result = handler(self._task)
-            encoded = Raw(encode(await result if inspect.isawaitable(result) else result))
+            encoded = _encoded(await result if inspect.isawaitable(result) else result)
         except Exception as error:
             failure = self._failure(error)
         else:
@@ -85,3 +86,11 @@ class Claim:
             if not self._ended:
                 with trio.move_on_after(_GOODBYE_S, shield=True), suppress(Refused, Unreachable):
                     await town.release(*self._held)
+
+
+def _encoded(result: object) -> Raw:
+    """Raises for what JSON cannot hold."""
+    encoded = encode(result)
+    if b"null" in encoded:  # Which is also how msgspec writes NaN and infinity.
+        json.dumps(to_builtins(result, str_keys=True, enc_hook=repr), allow_nan=False)
+    return Raw(encoded)
