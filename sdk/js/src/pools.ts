@@ -65,6 +65,8 @@ export async function workOn(town: AtpClient, pool_id: string, agent: string, op
     }
   }
 
+  // A client rides out a restart only once the town has answered it, and a lane's calls are long.
+  await town.poolProgress(pool_id);
   await Promise.all(Array.from({ length: handler ? at_once : 1 }, lane));
   return total;
 }

@@ -125,6 +125,8 @@ class TaskClient:
             raise ValueError(
                 "A handler takes one task at a time. For more, call work from several threads or tasks."
             )
+        # A client rides out a restart only once the town has answered it, and the calls below are long.
+        await self.progress(pool_id)
         done = failed = 0
         while True:
             if handler is None:

@@ -91,7 +91,7 @@ def with_client(
 
     async def perform() -> T:
         if url is not None:
-            # Over a WebSocket, a worker rides out a restart even in its first, long call.
+            # A worker's calls are long, and a WebSocket's pings tell them from a town that has gone silent.
             async with connect_tasks(url, key, "ws" if runs_tasks else "http") as town:
                 return await use(town)
         async with reaching(None, options, runs_tasks=runs_tasks) as ask:
