@@ -198,6 +198,8 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
     broken: list[Stage] = []
     """The stages that show a bug, as opposed to a fault that never fired."""
     symptoms: list[Symptom] = []
+    doubt: str = ""
+    """Why it may have broken, though it has no symptom."""
     trace_digest: str | None = None
     bundle: str | None = None
     """Its name, in the runner's folder."""
@@ -218,10 +220,13 @@ class TrialResult(Struct, frozen=True, omit_defaults=True):
     measures: dict[str, int | float | None] = {}
 
     @classmethod
-    def of(cls, verdict: Verdict, stages: Sequence[Stage], broken: list[Stage], **more: Any) -> "TrialResult":
+    def of(
+        cls, verdict: Verdict, stages: Sequence[Stage], broken: list[Stage], *, remark: str = "", **more: Any
+    ) -> "TrialResult":
+        """`remark` is its note if no stage is amiss."""
         amiss = [stage for stage in (*broken, *stages) if stage.status not in ("passed", "not_tested")]
         amiss.sort(key=lambda stage: stage.status != verdict)
-        note = f"{amiss[0].name}: {amiss[0].note}" if amiss else ""
+        note = f"{amiss[0].name}: {amiss[0].note}" if amiss else remark
         statuses = {stage.name: stage.status for stage in stages}
         broken = [] if verdict == "error" else broken
         # Later stages most often break because the first did.

@@ -69,6 +69,44 @@ async def test_what_a_plugin_keeps_in_a_global_does_not_reach_the_next_trial(tmp
     assert (report.trials, report.counterexample, report.unconfirmed) == (20, None, [])
 
 
+ONCE = """
+@invariant("once", reads=["message_delivered"])
+def once(trace):
+    if len(trace.delivered("ping")) > 1:
+        {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("slip", "said"),
+    [
+        ("return False", "raise Violation"),
+        ("return Violation(expected='one', seen='two')", "raise Violation"),
+        ("raise Violation(*trace.sent('ping'), expected='one', seen='two')", "`reads`"),
+    ],
+)
+async def test_an_invariant_that_slips_just_when_it_is_broken_does_not_pass(slip, said, tmp_path):
+    report = await explore(echo_town(tmp_path, top=ONCE.format(slip)), tmp_path, trials=20, jobs=1)
+    assert (report.verdict(), report.findings) == ("incomplete", [])
+    assert said in report.errors[0].note
+
+
+async def test_a_trial_that_breaks_and_cannot_be_repeated_does_not_pass(tmp_path):
+    seen = repr(str(tmp_path / "seen"))
+    only_once = f"ctx.now < 20 or os.path.exists({seen}) or os.mkdir({seen})"
+    report = await explore(echo_town(tmp_path, f"assert {only_once}"), tmp_path, trials=40, jobs=1)
+    assert (report.verdict(), len(report.errors)) == ("incomplete", 1)
+    assert "ctx.random" in report.errors[0].note
+
+
+async def test_a_search_names_the_settings_that_nothing_reads(tmp_path):
+    spec = echo_town(tmp_path)
+    file = Path(spec.target)
+    file.write_text(file.read_text().replace('"role": "server"', '"role": "server", "config": {"bgu": 1}'))
+    (note,) = (await explore(spec, tmp_path, trials=1, jobs=1)).notes
+    assert 'does not read "bgu"' in note
+
+
 async def test_a_bug_is_found_in_a_town_whose_traces_never_repeat(tmp_path):
     spec = echo_town(tmp_path, "await ctx.note(id=uuid.uuid4().hex); assert ctx.now < 20")
     assert (await explore(spec, tmp_path, jobs=1, trials=40)).counterexample.stages[0].name == "agents_ran"

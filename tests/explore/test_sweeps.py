@@ -1,5 +1,7 @@
 import csv
 import math
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -35,6 +37,7 @@ def test_a_sweep_leaves_one_table_that_agrees_with_python_and_with_its_summary(t
         {key: str(value) for key, value in row.items()} for row in expected
     ]
     assert sorted({row["cell"] for row in rows_of(tmp_path / summary["folder"])}) == [0, 1, 2, 3]
+    assert {row["faults"] for row in table} == {"drop_rate"}
     first = summary["cells"][0]
     assert first["label"] == "raft, drop_rate, node.count=3, faults.0.rate=0.1"
     times = [row["time_to_elect"] for row in expected[:3]]
@@ -77,3 +80,24 @@ def test_the_interval_is_students(count, t):
     error = math.sqrt((count + 1) / 12)
     assert taken.interval[1] - taken.mean == pytest.approx(t * error, rel=5e-4)
     assert (taken.min, taken.p50, taken.max) == (0, (count - 1) // 2, count - 1)
+
+
+def test_a_role_with_no_config_takes_only_the_settings_that_its_source_names(tmp_path):
+    file = echo_town(tmp_path, "await ctx.note(volume=ctx.config.get('volume'))").target
+    town("campaign", file, "--set", "server.volume=1,2", "--trials", 1, cwd=tmp_path)
+    refusal = town("campaign", file, "--set", "server.cuont=1,2", cwd=tmp_path, exits=2).stderr
+    assert 'mean "server.count"' in refusal
+    (script := tmp_path / "study.py").write_text(
+        "from town.lab import load, sweep\nsweep(load('echo.yaml'), {'server.volmue': [1]})"
+    )
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert 'InputError: unknown setting "server.volmue"' in done.stderr
+
+
+def test_a_measure_that_raises_says_why(tmp_path):
+    top = "from town.lab import measure\n@measure('share')\ndef share(trace): return 1 / 0"
+    file = echo_town(tmp_path, top=top).target
+    why = "The measure share failed: ZeroDivisionError"
+    assert f"Note: {why}" in town("campaign", file, "--trials", 2, cwd=tmp_path).stdout
+    with pytest.warns(UserWarning, match=why):
+        assert lab.sweep(lab.load(file), seeds=1)[0]["share"] is None

@@ -119,4 +119,5 @@ class Report(Struct):
         reach = (
             "every single fault and pair" if self.exhausted else f"seed {self.seed}; --trials goes further"
         )
-        return f"{found or 'nothing broke it'} in {counted(self.trials, 'trial')} ({reach})"
+        found = found or ("no finding" if self.errors or self.unconfirmed else "nothing broke it")
+        return f"{found} in {counted(self.trials, 'trial')} ({reach})"

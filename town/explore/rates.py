@@ -11,7 +11,6 @@ from protocol.records import Verdict
 from town.explore.distributions import Distribution, distribution_of
 from town.explore.plan import Cell, Plan
 from town.explore.record import Row
-from town.trials import Faults
 
 _Z_95 = 1.959964
 
@@ -58,6 +57,8 @@ class Summary(Struct, frozen=True, kw_only=True):
 class Tally:
     def __init__(self, plan: Plan) -> None:
         self.count = 0
+        self.remark = ""
+        """The first note of a trial that passed, such as why a measure failed."""
         self._plan = plan
         self._done: list[set[int]] = [set() for _ in plan.cells]
         self._verdicts = [Counter[Verdict]() for _ in plan.cells]
@@ -80,7 +81,9 @@ class Tally:
         for name, value in row.measures.items():
             if value is not None:
                 self._values[row.cell][name].append(value)
-        if row.verdict != "passed":
+        if row.verdict == "passed":
+            self.remark = self.remark or row.note
+        else:
             unmet = (name for name, status in row.stages.items() if status not in ("passed", "not_tested"))
             self._unmet[row.cell].update(unmet)
             if row.trial <= self._first_unmet.get(row.cell, row).trial:
@@ -135,21 +138,23 @@ def _tail(target: str, namesakes: set[str]) -> str:
 
 
 def _label(cell: Cell, name: str) -> str:
-    settings = dict(cell.spec.settings)
-    faults = cell.spec.setting_values["faults"] if settings.pop("faults", None) else cell.faults
-    if faults is not None:  # What is swept in them is shown once, as its setting.
-        faults = [
-            {key: it for key, it in fault.items() if f"faults.{index}.{key}" not in settings}
-            if isinstance(fault, dict)
-            else fault
-            for index, fault in enumerate(faults)
-        ]
-    layers, chosen = ([f"{key}={it}" for key, it in pairs] for pairs in (cell.spec.layers, settings.items()))
-    return ", ".join([name, *layers, *([] if faults is None else [faults_label(faults)]), *chosen])
+    settings = [it for it in cell.spec.settings if it[0] != "faults"]
+    layers, chosen = ([f"{key}={it}" for key, it in pairs] for pairs in (cell.spec.layers, settings))
+    return ", ".join(filter(None, [name, *layers, faults_label(cell), *chosen]))
 
 
-def faults_label(faults: Faults) -> str:
-    return " + ".join(map(_described, faults)) or "no faults"
+def faults_label(cell: Cell) -> str:
+    """Empty if it has the subject's own. What is swept in them is left out, and shown as its setting."""
+    settings = cell.spec.setting_values
+    if (faults := settings.get("faults", cell.faults)) is None:
+        return ""
+    unswept = [
+        {key: it for key, it in fault.items() if f"faults.{index}.{key}" not in settings}
+        if isinstance(fault, dict)
+        else fault
+        for index, fault in enumerate(faults)
+    ]
+    return " + ".join(map(_described, unswept)) or "no faults"
 
 
 def percent(rate: float) -> str:

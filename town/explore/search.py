@@ -41,6 +41,10 @@ _PACE_AFTER_FALSE_ALARM = 3
 _SUSPECTS_MAX = 4
 """For one symptom. One that so many trials show and none repeats is the machine's doing."""
 _COMBINATIONS_MIN = 20
+_NOT_DETERMINISTIC = (
+    "It broke, but the same seed and faults then gave another run. "
+    "In plugins, take chance from ctx.random and time from ctx.now."
+)
 
 
 @dataclass(frozen=True)
@@ -220,6 +224,8 @@ class _Search:
             report.errors.append(Oddity(report.trials, trial.faults or [], result.note))
         elif declared and result.verdict != "passed" and not result.symptoms:
             report.errors.append(Oddity(report.trials, trial.faults or [], f"Its own faults: {result.note}"))
+        elif result.doubt and not result.symptoms:
+            report.errors.append(Oddity(report.trials, trial.faults or [], result.doubt))
         for symptom in result.symptoms:
             identity = symptom.id, symptom.severity
             if len(self._suspects[identity]) < _SUSPECTS_MAX:
@@ -259,12 +265,15 @@ class _Search:
         results, doubt = await self._repeat(subject.confirming(smallest, file), symptom)
         broken = [result for result in results if result.showing(symptom) and result.bundle]
         if doubt or not broken:
-            oddity = Oddity(suspect.number, faults, doubt or symptom.stage.note)
-            (report.errors if doubt else report.unconfirmed).append(oddity)
             self._known[_key(smallest)] = TrialResult("incomplete")
             self._pace_s = min(self._pace_s * _PACE_AFTER_FALSE_ALARM, subject.limit_s)
-            tries_again = _key(smallest) != _key(paced) and doubts < _SUSPECTS_MAX
-            return tries_again and await self._confirm(suspect, doubts + 1)
+            if _key(smallest) != _key(paced) and doubts < _SUSPECTS_MAX:
+                return await self._confirm(suspect, doubts + 1)
+            if subject.simulated and not doubt:  # No busy machine can be the cause.
+                doubt = f"{_NOT_DETERMINISTIC} {symptom.stage.name}: {symptom.stage.note}"
+            oddity = Oddity(suspect.number, faults, doubt or symptom.stage.note)
+            (report.errors if doubt else report.unconfirmed).append(oddity)
+            return False
         bundle, shown = self._runner.out / str(broken[0].bundle), broken[0].showing(symptom)
         assert shown is not None
         self._grid.blame(faults, shown.id)

@@ -29,8 +29,4 @@ def render_table(plan: Plan, rows: Iterable[Row]) -> bytes:
 
 def _parameters(cell: Cell) -> dict[str, Any]:
     layers = {f"layers.{layer}": name for layer, name in cell.spec.layers}
-    return (
-        cell.spec.setting_values
-        | layers
-        | ({} if cell.faults is None else {"faults": faults_label(cell.faults)})
-    )
+    return cell.spec.setting_values | layers | ({"faults": label} if (label := faults_label(cell)) else {})

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _OWN_FIELDS = ("subject", "observer")
 _ABSENT = object()
+_NOTHING_TO_JUDGE = "None of the invariant's queries found an event to judge."
 
 
 class Violation(Exception):
@@ -124,6 +125,11 @@ def judge_invariants(setup: Setup, trace: Trace) -> Iterator[tuple[str, Json]]:
         yield name, detail | {"mark": invariant.mark}
 
 
+def is_blind(stage: Stage) -> bool:
+    """Whether an invariant had events to judge and gave no verdict on them, so that it may hide a bug."""
+    return stage.status == "not_enough_evidence" and not stage.note.startswith(_NOTHING_TO_JUDGE)
+
+
 def _judge(setup: Setup, name: str, invariant: Invariant, trace: Trace) -> Stage:
     try:
         note = consult(setup, trace, invariant.check, invariant.reads)
@@ -146,5 +152,5 @@ def _judge(setup: Setup, name: str, invariant: Invariant, trace: Trace) -> Stage
         return verdicts.inconclusive(name, "The invariant must return a note or None, or raise Violation.")
     if not trace._consulted:
         fix = "To show that something never happens, also query the events that could have led to it."
-        return verdicts.inconclusive(name, f"None of the invariant's queries found an event to judge. {fix}")
+        return verdicts.inconclusive(name, f"{_NOTHING_TO_JUDGE} {fix}")
     return verdicts.passed(name, printable(note or "It holds."), trace._consulted)

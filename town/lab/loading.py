@@ -71,11 +71,14 @@ class Setup:
             named |= {f"{name}.{key}": it for key, it in value.items()} if nested else {str(name): value}
         if "plugin_files" in named:
             raise InputError("plugin_files cannot be changed once they are loaded. Load the scenario again.")
-        open_roles = [name for name, role in self.roles.items() if not hasattr(role, "Config")]
         try:
-            return prepare(fit(changed(self.scenario, named, open_roles), Scenario), self.catalog)
+            return prepare(fit(changed(self.scenario, named, self._reads), Scenario), self.catalog)
         except ShapeError as error:
             raise _misfit(error.path, str(error)) from None
+
+    def _reads(self, role: str, key: str) -> bool:
+        """The keys of a `Config` are in the entry already. One that nothing names would test nothing."""
+        return not hasattr(self.roles.get(role), "Config") and not self.catalog.unnamed({key})
 
     def unchecked(self, **changes: Any) -> Setup:
         """As `but`, for values that are known to fit."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import os
+import re
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Set
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -68,6 +70,21 @@ class Catalog:
                 self.measures[name] = self.places[place][name]
             self.code_files.add(getattr(sys.modules.get(found.__module__), "__file__", None) or "")
         return len(marks)
+
+    def unnamed(self, keys: Set[str]) -> Set[str]:
+        """The keys that neither a plugin's source has, nor a module that it imports from its own folder."""
+        if not keys or "" in self.code_files:  # One from a notebook has no file to read.
+            return set()
+        folders = set(map(os.path.dirname, self.code_files))
+        # The script that runs a sweep names its settings too.
+        modules = [
+            it for name, it in list(sys.modules.items()) if inspect.ismodule(it) and name != "__main__"
+        ]
+        for file in self.code_files | {vars(module).get("__file__") or "" for module in modules}:
+            if os.path.dirname(file) in folders:
+                with suppress(OSError):
+                    keys = keys - set(re.findall(r"[\w-]+", Path(file).read_text(errors="replace")))
+        return keys
 
     def load_file(self, path: Path) -> None:
         """Run a plugin file. Raises `InputError`."""

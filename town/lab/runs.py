@@ -175,8 +175,7 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
         )
     if scenario.expect_verdict != "passed":
         notes.append(f"This scenario is meant to come out {scenario.expect_verdict}.")
-    taken = engine.measures
-    notes += [f"The measure {name} failed: {it['problem']}." for name, it in taken.items() if "problem" in it]
+    notes += outcome.measure_problems()
     return {
         "seed": scenario.seed,
         "wire": request.wire,
@@ -198,7 +197,7 @@ def _config(request: Request, setup: Setup, outcome: Outcome, engine: Engine) ->
             or "none measured",
             **{
                 name: "none" if it["value"] is None else f"{it['value']:,.6g} {it['unit']}".strip()
-                for name, it in taken.items()
+                for name, it in engine.measures.items()
             },
             "Trace digest": outcome.trace_digest,
         },

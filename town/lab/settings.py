@@ -7,7 +7,7 @@ every entry that has that setting.
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from typing import Any
@@ -23,15 +23,15 @@ from town.lab.scenario import Scenario
 _SCENARIO_KEYS = frozenset(Scenario.__struct_fields__)
 _ENTRY_KEYS = ("count", "role", "config")
 
+Reads = Callable[[str, str], bool]
+"""For a role and a key that its entry lacks: whether the role may read it."""
 
-def changed(scenario: Scenario, settings: Mapping[str, Any], open_roles: Container[str]) -> Json:
-    """The scenario as plain data, with each setting made. Raises `InputError` or `ShapeError`.
 
-    `open_roles` declare no `Config`, so any key may be theirs.
-    """
+def changed(scenario: Scenario, settings: Mapping[str, Any], reads: Reads) -> Json:
+    """The scenario as plain data, with each setting made. Raises `InputError` or `ShapeError`."""
     document: Json = plain(msgspec.structs.asdict(scenario))
     for name, value in settings.items():
-        places = list(_places(document, name, open_roles))
+        places = list(_places(document, name, reads))
         if not places:
             raise InputError(unknown("setting", name, _names(document)))
         for holder, steps in places:
@@ -44,7 +44,7 @@ def changed(scenario: Scenario, settings: Mapping[str, Any], open_roles: Contain
 
 def value_of(document: Json, name: str) -> Any:
     """What a scenario's plain data holds under a name, or None."""
-    for holder, steps in _places(document, name, ()):
+    for holder, steps in _places(document, name, lambda _role, _key: False):
         with suppress(LookupError, TypeError, ValueError):
             return reduce(lambda it, step: it[_key(it, step)], steps, holder)
     return None
@@ -58,7 +58,7 @@ def plain(value: Any) -> Any:
         raise InputError(f"{excerpt(value)} is not plain data. Use numbers, text, lists and dicts.") from None
 
 
-def _places(document: Json, name: str, open_roles: Container[str]) -> Iterator[tuple[Json, list[str]]]:
+def _places(document: Json, name: str, reads: Reads) -> Iterator[tuple[Json, list[str]]]:
     name = re.sub(r"\[(\d+)\]", r".\1", name)
     steps = name.split(".")
     if steps[0] in _SCENARIO_KEYS:
@@ -70,7 +70,7 @@ def _places(document: Json, name: str, open_roles: Container[str]) -> Iterator[t
             own = name.removeprefix(f"{entry['name']}.").split(".")
             if own[0] in _ENTRY_KEYS:
                 yield entry, own
-            elif own[0] in (*config, "balance_cents") or entry["role"] in open_roles:
+            elif own[0] in (*config, "balance_cents") or reads(entry["role"], own[0]):
                 yield config, own
         elif steps[0] in config:
             yield config, steps

@@ -37,6 +37,11 @@ class Outcome:
     def events(self) -> Iterable[Event]:
         return self.sink.events()
 
+    def measure_problems(self) -> list[str]:
+        taken = (it for it in self.events if it.kind == "measure_taken" and "problem" in it.detail)
+        failed = taken if None in self.measures.values() else ()
+        return [f"The measure {it.subject} failed: {it.detail['problem']}." for it in failed]
+
     def violations(self, *, faults_stopped: bool = True) -> list[Stage]:
         """The stages that show a bug, as opposed to a fault that never fired or never ended."""
         return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
@@ -42,6 +43,8 @@ async def _play_all(cells: list[tuple[dict[str, Any], Setup]], seeds: Iterable[i
     rows = []
     for (settings, setup), seed in product(cells, seeds):
         outcome = await play(setup.but(seed=seed))
+        for problem in outcome.measure_problems():
+            warnings.warn(problem, stacklevel=1)
         stages = {stage.name: stage.status for stage in outcome.stages}
         rows.append(
             table_row(settings, {"seed": seed, "verdict": outcome.verdict}, measures_of(outcome), stages)

@@ -23,6 +23,7 @@ from town.base.shapes import ShapeError, fit
 from town.evidence.bundle import Bundle
 from town.lab.checks.judge import Judge
 from town.lab.faults import TIME_MAX, Fault
+from town.lab.invariants import is_blind
 from town.lab.layers.transport import MemoryTransport
 from town.lab.recorder import MemorySink
 from town.lab.runs import Request, run
@@ -31,6 +32,7 @@ from town.lab.search.behaviours import Behaviours
 from town.lab.search.nemesis import Nemesis
 from town.lab.simulation import play_into
 from town.lab.sweeps import measures_of
+from town.lab.unread import unread_settings
 from town.trials import Faults, Spec, Subject, Symptom, Trial, TrialResult, Unfolding
 
 _RECOVERY_S = 120.0
@@ -81,6 +83,9 @@ class LabSubject(Subject):
 
     def declared_schedules(self) -> list[Faults]:
         return [self._own_faults] if self._own_faults else []
+
+    def notes(self) -> list[str]:
+        return list(unread_settings(self._setup, self._request.outsiders))
 
     async def play(self, trial: Trial, out: Path) -> TrialResult:
         planned, played, bundle = trial, None, None
@@ -150,10 +155,13 @@ class LabSubject(Subject):
             seen["openings"] = openings.openings(outcome.events)
         if outcome.verdict != "error":
             seen["symptoms"] = [Symptom(stage, cause=_cause_of(stage)) for stage in broken[:1]]
+        blind = (it for it in outcome.stages if it.name in self._setup.invariants and is_blind(it))
         return TrialResult.of(
             outcome.verdict,
             outcome.stages,
             broken,
+            remark=" ".join(outcome.measure_problems()),
+            doubt=next((f"{it.name}: {it.note}" for it in blind), ""),
             # An outage that the nemesis ended early leaves a mark on the clock, which a replay lacks.
             trace_digest=None if planned.unfolding else outcome.trace_digest,
             bundle=bundle,

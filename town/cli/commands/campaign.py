@@ -85,7 +85,7 @@ def command(targets: tuple[str, ...], resume: Path | None, as_json: bool, **opti
 
         print_json({**msgspec.to_builtins(summary), "folder": folder, **files})
     else:
-        _print(summary, folder)
+        _print(summary, tally.remark, folder)
         for name, file in files.items():
             say(f"{name.replace('_', ' ').capitalize()}: {file}")
         say(_conclusion(summary))
@@ -101,7 +101,7 @@ def _refuse_changes() -> None:
             raise InputError(f"a plan cannot be changed. With --resume, leave out {given}.")
 
 
-def _print(summary: Summary, folder: Path) -> None:
+def _print(summary: Summary, remark: str, folder: Path) -> None:
     from town.cli.measures_output import print_measures
     from town.explore.rates import percent
 
@@ -128,6 +128,8 @@ def _print(summary: Summary, folder: Path) -> None:
     if identical := sum(cell.identical for cell in summary.cells):
         cells = "Every trial" if len(summary.cells) == 1 else f"In {counted(identical, 'cell')}, every trial"
         say(f"Note: {cells} had the same trace. The seed matters only to chance, such as a drop_rate.")
+    if remark:
+        say(f"Note: {remark}")
     say(f"Plan: {summary.plan_fingerprint}\nRecord: {folder}")
 
 
