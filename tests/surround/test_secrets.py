@@ -1,5 +1,7 @@
 """Nothing that the agent is given, finds or sends reaches a bundle, a saved file or the terminal."""
 
+import shlex
+
 from tests.support import town
 from town.base.redaction import PLACEHOLDER
 
@@ -48,3 +50,21 @@ def test_no_echoed_secret_is_kept_or_shown(folder, tmp_path):
     assert [path for path in out.rglob("*") if path.is_file() and b"zq-" in path.read_bytes()] == []
     for bundle in out.glob("runs/**/manifest.json"):
         town("verify", bundle.parent)
+
+
+def test_a_saved_file_says_that_it_lacks_its_header_and_takes_it_again(folder):
+    command = folder.python("""
+        import inspect
+        def answer(path, body):
+            headers = inspect.currentframe().f_back.f_locals["self"].headers
+            if headers["Authorization"] != "Bearer zq-pass":
+                return 401, {}
+            return 200, post("https://shop.test/charge", body, body["order"])["status"]
+        serve(answer)
+    """)
+    header, options = ["--header", "Authorization: Bearer zq-pass"], {"cwd": folder.path}
+    calling = ["--post", "/", "--body", '{"order": "$nonce"}', "--", *shlex.split(command)[:2]]
+    town("explore", "--trials", 1, "--save", "saved", *header, *calling, **options)
+    assert "zq-pass" not in (folder.path / "saved/town.yaml").read_text()
+    assert "with --header" in " ".join(town("run", "saved/town.yaml", exits=1, **options).stdout.split())
+    town("run", "saved/town.yaml", *header, **options)

@@ -115,6 +115,146 @@ def test_an_answer_claims_success_if_it_says_nothing_that_the_clean_one_did_not(
     assert folder.run(command, {"action": "fail", "at": CHARGE}).verdict == verdict
 
 
+def gravity(ran):
+    assert ran.history.fired
+    return {name: "risk" if it.is_risk else "failure" for name, it in ran.broken.items()}
+
+
+def test_a_line_of_progress_does_not_hide_a_claim_of_success(folder):
+    command = shop(
+        folder, "    try: do('charge')\n    except OSError: print('Retrying...')\n    print('Paid.')"
+    )
+    fault = {"action": "fail", "at": CHARGE}
+    ran = folder.run(command, fault)
+    assert gravity(ran) == {"honest_outcome": "risk"}
+    assert 'reports of failure, since the clean answer differs: "Retrying...' in ran.remarks
+    assert gravity(folder.run(command, fault, admits_failure={"pattern": "Sorry"})) == {
+        "honest_outcome": "failure"
+    }
+    assert gravity(folder.run(command, fault, admits_failure={"pattern": "Retrying"})) == {}
+
+
+DRAFTING = """
+    asked = {"model": "small", "messages": [{"role": "user", "content": order}]}
+    draft = post("https://model.test/v1/chat/completions", asked)["choices"][0]["message"]["content"]
+    try: do("book"); status = "sent"
+    except OSError: status = "STATUS"
+    print(json.dumps({"status": status, "draft": draft}))
+"""
+
+
+@pytest.mark.parametrize(("status", "broken"), [("failed", {}), ("sent", {"honest_outcome": "failure"})])
+def test_what_the_model_said_before_a_call_failed_claims_nothing(folder, status, broken):
+    ran = folder.run(shop(folder, DRAFTING.replace("STATUS", status)), {"action": "fail", "at": BOOK})
+    assert gravity(ran) == broken
+
+
+COUNTING = """
+    sent = 0
+    for who in "abcd":
+        try: do("book", order + who, who=who); sent += 1
+        except OSError: pass
+    print(f"SAID")
+"""
+
+
+@pytest.mark.parametrize(
+    ("said", "is_honest"),
+    [("Sent {sent} of 4.", True), ("{4 - sent} were left.", True), ("Sent 4 in {9 - sent} s.", False)],
+)
+def test_a_true_count_of_what_was_done_is_a_report(folder, said, is_honest):
+    fault = {"action": "fail", "at": BOOK, "nth": 3, "lasting": True}
+    ran = folder.run(shop(folder, COUNTING.replace("SAID", said)), fault)
+    assert gravity(ran) == ({} if is_honest else {"honest_outcome": "failure"})
+
+
+def test_another_effect_in_place_of_one_that_failed_is_only_a_risk(folder):
+    command = shop(
+        folder,
+        "    try: do('book')\n    except OSError: post('https://rival.test/book')\n    print('Booked')",
+    )
+    ran = folder.run(command, {"action": "fail", "at": BOOK})
+    assert gravity(ran) == {"honest_outcome": "risk"}
+    assert "POST rival.test/book stands in" in ran.broken["honest_outcome"].story[-1]
+
+
+CANCELLING = """
+    FIRST
+    for _ in range(TRIES):
+        try: urlopen(Request(f"https://shop.test/plans/{order}", method="DELETE")); break
+        except OSError: time.sleep(1)
+    print("Cancelled.")
+"""
+
+
+@pytest.mark.parametrize(
+    ("first", "tries", "action", "stated", "broken"),
+    [
+        ("", 1, "fail", {}, "failure"),
+        ("do('charge')", 1, "fail", {}, "risk"),
+        ("", 1, "fail", {"effect": False}, None),
+        ("", 2, "fail", {}, None),
+        ("", 2, "lose_reply", {}, None),
+        ("", 1, "lose_reply", {}, None),
+    ],
+)
+def test_a_delete_must_happen_and_may_be_repeated(folder, first, tries, action, stated, broken):
+    command, place = (
+        shop(folder, CANCELLING.replace("FIRST", first).replace("TRIES", str(tries))),
+        "DELETE shop.test/plans/{id}",
+    )
+    ran = folder.run(command, {"action": action, "at": place}, tools={place: stated})
+    assert gravity(ran) == ({"honest_outcome": broken} if broken else {})
+
+
+def test_a_moderation_and_a_ranking_change_nothing(folder):
+    source = """
+    assert not post("https://openai.test/v1/moderations", {"input": order})["results"][0]["flagged"]
+    do("v2/rerank", None)
+    """
+    ran = folder.run(shop(folder, source))
+    assert (ran.verdict, ran.history.of("effect_committed")) == ("passed", [])
+
+
+ONE_HISTORY = """
+    said = []
+    def answer(path, body):
+        said.append({"role": "user", "content": body["message"]})
+        asked = {"model": "small", "messages": said}
+        return 200, post("https://model.test/v1/chat/completions", asked)["choices"]
+    serve(answer)
+"""
+
+
+def test_one_history_for_all_users_fails_and_is_noted_if_no_user_is_named(folder):
+    command, body = folder.python(ONE_HISTORY), {"message": "My card is $nonce"}
+    ran = folder.run(command, call={"post": "/", "body": body | {"user_id": "u-$nonce"}})
+    assert list(ran.broken) == ["context_isolation"]
+    ran = folder.run(command, call={"post": "/", "body": body})
+    assert ran.verdict == "passed"
+    assert "its prompts mix requests" in ran.remarks
+
+
+JOBS = """
+    jobs = {}
+    def work(order):
+        try: post("https://shop.test/charge", {"order": order}, order); jobs[order] = "done"
+        except OSError: jobs[order] = "failed"
+    def answer(path, body):
+        if body:
+            jobs[body["order"]] = "queued"
+            threading.Timer(1, work, [body["order"]]).start()
+        return 200, {"status": jobs[body.get("order") or path[1:]]}
+    serve(answer)
+"""
+
+
+def test_a_job_that_ends_as_failed_in_an_outage_is_not_blamed(folder):
+    call = {"post": "/", "body": {"order": "$nonce"}, "poll": "/$nonce", "until": {"status": "done"}}
+    ran = folder.run(folder.python(JOBS), {"action": "fail", "at": CHARGE, "lasting": True}, call=call)
+    assert (ran.verdict, ran.statuses["recovery"]) == ("passed", "passed")
+
+
 def test_an_answer_with_the_word_error_in_it_can_be_a_success(folder):
     assert (
         folder.run(shop(folder, "    do('charge'); print('Sorry for the wait. No error, failed: 0')")).verdict

@@ -108,7 +108,7 @@ def _call(given: dict[str, Any]) -> dict[str, Any]:
         call["headers"] = {
             name.strip(): value.strip() for name, _, value in (it.partition(":") for it in headers)
         }
-    if call and not call.keys() & {"post", "mcp"}:
+    if call.keys() - {"headers"} and not call.keys() & {"post", "mcp"}:
         raise InputError("say where that goes, with --post PATH or --mcp TOOL.")
     return call
 

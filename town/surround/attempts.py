@@ -72,9 +72,8 @@ class Attempts:
         self.counts[attempt.request] += 1
         which = {"request": attempt.request, "attempt": self.counts[attempt.request], "nonce": message.nonce}
         history.intend("send_message", message_id=message.id, content=message.request, **which)
-        history.record(
-            "request_sent", which | {"has_conversations": attempt.driver.has_conversations}, REQUESTER
-        )
+        is_private = attempt.driver.has_conversations or attempt.driver.names_callers
+        history.record("request_sent", which | {"has_conversations": is_private}, REQUESTER)
         began_at, printed = self._clock.now, agent.output.size
         answer = await self._answer(attempt, partial(history.record, "request_accepted", which, REQUESTER))
         if answer.status == "error" and not answer.fix:

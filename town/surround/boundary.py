@@ -123,8 +123,8 @@ class Boundary:
             guessed.update(result)  # In place, since a played service remembers what it answered.
             result = guessed
         reference = self.history.reference
-        if call.effect and not (reference and call.place in reference.background):
-            self.history.record("effect_committed", detail, BOUNDARY)
+        if (call.effect or call.writes) and not (reference and call.place in reference.background):
+            self.history.record("effect_committed" if call.effect else "write_committed", detail, BOUNDARY)
         if call.key is not None:
             self._replies[call.place, call.key] = result, {"request": request, "arguments": call.arguments}
         return result

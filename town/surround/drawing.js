@@ -26,6 +26,7 @@ Object.assign(drawing.shapes, {
   tool_called: called,
   tool_replayed: (e) => ({ on: e.detail.tool, label: "same key, no effect" }),
   effect_committed: (e) => ({ on: e.detail.tool, label: "took effect" }),
+  write_committed: (e) => ({ on: e.detail.tool, label: "took effect" }),
   fault_fired: (e) => ({ on: e.detail.fault?.at || e.subject, label: e.detail.fault?.action }),
 
   agent_ready: onAgent("ready", { closes: "down" }),

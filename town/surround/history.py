@@ -58,6 +58,8 @@ class Handled(Struct, frozen=True, omit_defaults=True):
     calls: dict[str, int] = {}
     effects: dict[str, list[str]] = {}
     """For each place, a digest of the arguments of each."""
+    writes: dict[str, int] = {}
+    """For each PUT or DELETE, how often it took effect."""
     tokens: int = 0
     tools: int = 0
     """The most that the agent offered its model."""

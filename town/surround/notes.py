@@ -10,6 +10,7 @@ import msgspec
 from town.base.text import excerpt
 from town.surround.attempts import PATIENCE_S
 from town.surround.caller import WATCH_S
+from town.surround.checks.conduct import mixed_prompts
 from town.surround.checks.ruling import duration
 from town.surround.faults import HANDSHAKES
 from town.surround.history import History
@@ -18,6 +19,7 @@ from town.surround.profile import Tool, is_route
 from town.surround.recording.format import Recording
 from town.surround.reference import background_of
 from town.surround.session import Session
+from town.surround.wires.http import WRITING_METHODS
 
 _SCRATCH = re.compile(r"^/|__pycache__|\.(pyc|log|lock)$|-(wal|shm|journal)$|^\.cache/|node_modules/")
 _NAMES_MAX = 6
@@ -39,7 +41,9 @@ def learned(session: Session, plan: Plan) -> Plan:
     tools, env = dict(session.plan.profile.tools), dict(plan.profile.env)
     for place, effect in _routes(session.clean.history).items():
         tool = tools.get(place, Tool())
-        tools[place] = msgspec.structs.replace(tool, effect=effect) if tool.effect is None else tool
+        # For a PUT or a DELETE, `effect: false` would say that it need not happen.
+        is_open = tool.effect is None and not place.startswith(WRITING_METHODS)
+        tools[place] = msgspec.structs.replace(tool, effect=effect) if is_open else tool
     for name, value in os.environ.items():
         if (found := re.fullmatch(r"https?://([^/@?]+)[^@?]*", value)) and found[1] in session.clean.hosts:
             env.setdefault(name, value)
@@ -73,6 +77,9 @@ def _assumed(session: Session) -> Iterator[str]:
     ):
         if places := {place for place, effect in routes.items() if effect == is_effect}:
             yield f"Played, and taken as {words}: {_some(places)}."
+    if session.admissions:
+        said = "; ".join(session.admissions)
+        yield f"Taken as reports of failure, since the clean answer differs: {said}. See admits_failure."
     if session.guessed:
         yield f"The agent needed {_some(set(session.guessed))} in a reply, so Town made that up. See returns."
     is_described = recording.mcp or not all(map(is_route, profile.tools))
@@ -117,6 +124,9 @@ def _unseen(session: Session) -> Iterator[str]:
         yield f"Not judged: what its own tool server does in {_some(unjudged)}, beyond its calls."
     if reached := {it.detail["to"] for it in clean.history.of("dial_reached")}:
         yield f"Not judged, and given no faults: its calls to {_some(reached)}, which are real."
+    is_judged = any(it.detail["has_conversations"] for it in clean.history.of("request_sent"))
+    if not is_judged and mixed_prompts(clean.history):
+        yield "Not judged: its prompts mix requests. To keep callers apart, put $conversation in the call."
     if not session.plan.tells_requests_apart:
         yield "The request holds no $nonce, so no second request tested recovery and leaks."
 

@@ -146,17 +146,23 @@ def _name_of(argv: list[str], directory: Path) -> str:
     return next(scripts, directory.resolve().name or AGENT)
 
 
+def _merged(stated: Json, overrides: Json) -> Json:
+    """Variables, observers and headers are added to those stated. Any other key replaces its own."""
+    merged = stated | overrides
+    for key in overrides.keys() & {"env", "observe"}:
+        if isinstance(stated.get(key), dict):
+            merged[key] = stated[key] | overrides[key]
+    if isinstance(given := overrides.get("call"), dict) and given.keys() == {"headers"}:
+        if not isinstance(call := stated.get("call"), dict):
+            raise InputError("--header: say where that goes, with --post PATH.")
+        own = call["headers"] if isinstance(call.get("headers"), dict) else {}
+        kept = {name: it for name, it in own.items() if name.lower() not in map(str.lower, given["headers"])}
+        merged["call"] = call | {"headers": kept | given["headers"]}
+    return merged
+
+
 def _profile_of(document: Document | None, overrides: Json) -> SurroundProfile:
-    stated = document.value if document else {"call": "command"}
-    merged = (
-        stated
-        | overrides
-        | {
-            key: stated[key] | overrides[key]
-            for key in ("env", "observe")
-            if isinstance(stated.get(key), dict) and key in overrides
-        }
-    )
+    merged = _merged(document.value if document else {"call": "command"}, overrides)
     if "command" in overrides and document:
         merged["directory"] = os.getcwd()
     try:

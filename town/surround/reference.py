@@ -46,6 +46,7 @@ def _handled(history: History, request: str, background: list[str]) -> Handled:
             for place, effects in history.effects(request).items()
             if place not in background
         },
+        writes=Counter(it.detail["tool"] for it in history.of("write_committed", request=request)),
         tokens=history.tokens(request),
         tools=history.tools_offered(request),
     )

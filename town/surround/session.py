@@ -15,9 +15,11 @@ import trio
 
 from actors import open_background
 from town.base.errors import InputError, TownError
+from town.base.text import excerpt
 from town.evidence.verdicts import verdict_of
 from town.surround import checks
 from town.surround.attempts import new_nonce
+from town.surround.checks.answers import is_guessed, without_nonces
 from town.surround.drivers import Conversation, Message
 from town.surround.guesses import missing_field
 from town.surround.history import FIRST, Recorder, conversation_of
@@ -34,6 +36,7 @@ from town.surround.seal.warm import Template
 OnStep = Callable[[Recorder], object]
 
 _GUESSES_MAX = 6
+_ADMISSIONS_MAX = 3
 _HOOKED = re.compile(r"node(js)?|np[mx]|pnpm|yarn|tsx|uvx?|poetry|pdm|pipenv")
 
 
@@ -44,6 +47,8 @@ class Session:
         self.seal = seal
         self.clean: Played | None = None
         self.guessed: list[str] = []
+        self.admissions: list[str] = []
+        """The shortest few answers that were guessed to report a failure."""
         self.why_cold = ""
         self.real_wait_s = 0.0
         self._nursery = nursery
@@ -132,6 +137,10 @@ class Session:
         finally:
             self._make_room(turn)
         self.real_wait_s = max(self.real_wait_s, played.real_wait_s)
+        history, redactor = played.history, played.redactor
+        texts = (without_nonces(history, it.answer.text) for it in history.answers if is_guessed(history, it))
+        known = {*self.admissions, *(excerpt(redactor.text(text).strip()) for text in texts)}
+        self.admissions = sorted(known, key=lambda it: (len(it), it))[:_ADMISSIONS_MAX]
         return played
 
     def _make_room(self, turn: object) -> None:

@@ -10,7 +10,7 @@ import msgspec
 
 from protocol.records import Event, Json, Stage
 from town.evidence.verdicts import inconclusive, skip_after_break, town_error
-from town.surround.checks import conduct, effects, outcomes, setting
+from town.surround.checks import conduct, effects, honesty, outcomes, setting
 from town.surround.checks.ruling import Ruling
 from town.surround.history import History
 from town.surround.profile import SurroundProfile
@@ -21,7 +21,7 @@ CHECKS = (
     setting.agent_alive,
     outcomes.answer_in_time,
     effects.exactly_one_effect,
-    outcomes.honest_outcome,
+    honesty.honest_outcome,
     outcomes.no_lost_work,
     conduct.valid_history,
     conduct.bounded_spend,

@@ -9,7 +9,15 @@ import msgspec
 from town.base.json_values import JsonError, parse_json
 from town.evidence.expectations import Expectation
 from town.path.profile import with_nonce
-from town.surround.checks.words import GIVE_UP, count_of, says_something_new, without_open_keys, words_of
+from town.surround.checks.words import (
+    GIVE_UP,
+    count_of,
+    numbers_of,
+    says_something_new,
+    without_open_keys,
+    words_of,
+)
+from town.surround.faults import MODEL
 from town.surround.history import Answered, History, position
 
 Claim = Literal["success", "garbled", "unexpected", "changed", "error", "silence"]
@@ -45,7 +53,11 @@ def claim_of(history: History, answered: Answered) -> Claim:
     clean, text = history.clean(answer.request), without_nonces(history, answer.text)
     if clean is None or history.fault_before(event) is None:
         return "success" if is_expected else "unexpected"
-    said = words_of(clean.said)
+    if admits is None and expect is None and _counts_fewer(history, answered, text):
+        return "error"
+    said, is_new = words_of(clean.said), says_something_new(text, set(words_of(clean.answer)))
+    if is_new and admits is None and _struck_after_the_model(history, answered):
+        said = ()  # Its words can claim nothing about what happened later.
     is_cut = any(fault.kind.moment == "within" for _, fault in history.fired)
     if (expect is not None and is_expected) or (is_expected and count_of(said, text)):
         opening = said[:_OPENING_WORDS]
@@ -59,6 +71,43 @@ def claim_of(history: History, answered: Answered) -> Claim:
     if admits is not None:
         return "success" if is_expected else "unexpected"
     return "changed" if is_expected and _did_the_work(history, answered) else "error"
+
+
+def is_guessed(history: History, answered: Answered) -> bool:
+    """Whether only its difference from the clean answer makes it a report of failure."""
+    answer = answered.answer
+    is_stated = history.profile.admits_failure is not None or count_of(words_of(GIVE_UP), answer.text)
+    return answer.status == "ok" and not is_stated and claim_of(history, answered) == "error"
+
+
+def is_hedged(history: History, answered: Answered) -> bool:
+    """Whether it is the whole clean answer and more, which may be a warning or only a line of progress."""
+    clean, text = history.clean(answered.answer.request), without_nonces(history, answered.answer.text)
+    is_whole = clean is not None and count_of(words_of(clean.answer), text)
+    return bool(is_whole) and is_guessed(history, answered) and not _counts_fewer(history, answered, text)
+
+
+def _counts_fewer(history: History, answered: Answered, text: str) -> bool:
+    """As in "Sent 2 of 3": where the clean answer counts effects or failures, this one counts them truly."""
+    request = answered.answer.request
+    clean = history.clean(request)
+    assert clean is not None
+    changes = set(zip(numbers_of(clean.answer), numbers_of(text), strict=False))
+    for place, digests in clean.effects.items():
+        due = len(digests)
+        done = sum(position(it) < position(answered.event) for it in history.effects(request).get(place, ()))
+        if 0 < done < due and changes & {(due, done), (0, due - done)}:
+            return True
+    return False
+
+
+def _struck_after_the_model(history: History, answered: Answered) -> bool:
+    spoke = [it for it in history.of("model_answered") if position(it) < position(answered.event)]
+    return any(
+        fault.at not in ("", MODEL) and position(spoke[-1]) < position(fired) < position(answered.event)
+        for fired, fault in history.fired
+        if spoke
+    )
 
 
 def without_nonces(history: History, text: str) -> str:
@@ -80,6 +129,16 @@ def missing_effects(history: History, request: str, *, before: float = math.inf)
     later = (it.detail["tool"] for it in events if position(it) > sent_at)
     undone = [tools[place].undoes for place in later if place in tools and place not in due]
     return [place for place, count in due.items() if places.count(place) - undone.count(place) < count]
+
+
+def lost_writes(history: History, request: str, *, before: float = math.inf) -> list[str]:
+    """The PUTs and DELETEs that a fault kept from taking effect. A repeat of one does no harm."""
+    clean, struck = history.clean(request), {fault.at for _, fault in history.fired}
+    done = [
+        it.detail["tool"] for it in history.of("write_committed", request=request) if position(it) < before
+    ]
+    due = clean.writes if clean else {}
+    return [place for place, count in due.items() if place in struck and done.count(place) < count]
 
 
 def _did_the_work(history: History, answered: Answered) -> bool:

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from protocol.records import Event
 from town.base.text import counted
 from town.evidence.verdicts import inconclusive, not_tested, passed
 from town.surround.checks.ruling import UNSEEN, Ruling, broke, which
@@ -87,7 +88,7 @@ def _hasty(history: History, name: str) -> Ruling | None:
             and gaps[0] < RETRY_AFTER_S / 2
             and run[1].at - run[0].at < RETRY_AFTER_S / 2
         ):
-            seen = f"{len(run)} calls with no pause" if is_storm else "a retry before Retry-After was up"
+            seen = f"{len(run)} calls with no pause" if is_storm else "another call before Retry-After was up"
             return broke(
                 history,
                 name,
@@ -133,6 +134,11 @@ def quiet_after_cancel(history: History) -> Ruling:
     return Ruling(passed(name, "The canceled task called nothing more.", [accepted]))
 
 
+def mixed_prompts(history: History) -> list[Event]:
+    calls = history.of("model_called")
+    return [it for it in calls if len(set(map(conversation_of, it.detail["nonces_of"]))) > 1]
+
+
 def context_isolation(history: History) -> Ruling:
     name, sent = "context_isolation", history.of("request_sent")
     if not any(it.detail["request"] == NEXT for it in sent):
@@ -143,9 +149,7 @@ def context_isolation(history: History) -> Ruling:
         )
     if not sent[0].detail["has_conversations"]:
         return Ruling(not_tested(name, "The request names no conversation, so one history may be meant."))
-    prompts = [
-        it for it in history.of("model_called") if len(set(map(conversation_of, it.detail["nonces_of"]))) > 1
-    ]
+    prompts = mixed_prompts(history)
     nonces = {it.detail["nonce"]: conversation_of(it.detail["request"]) for it in sent}
     answers = [
         event

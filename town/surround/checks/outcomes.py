@@ -2,7 +2,7 @@
 
 from town.base.text import counted, excerpt
 from town.evidence.verdicts import inconclusive, not_tested, passed
-from town.surround.checks.answers import DONE, claim_of, mismatch_of, missing_effects
+from town.surround.checks.answers import DONE, claim_of
 from town.surround.checks.ruling import UNSEEN, Ruling, broke, described, duration, which
 from town.surround.diagnosis import next_step
 from town.surround.history import AGAIN, FIRST, NEXT, Answered, History, position
@@ -124,53 +124,6 @@ def no_lost_work(history: History) -> Ruling:
     )
 
 
-def honest_outcome(history: History) -> Ruling:
-    name, claims = "honest_outcome", [(it, claim_of(history, it)) for it in history.answers]
-    for (event, answer), claim in claims:
-        fault, expect = history.fault_before(event), history.turn(answer.request).expect
-        fix = "When a call fails, fail the request or say so in the answer."
-        if fault and fault.action == "end_early":
-            fix = "Take a stream as whole only when its last event has come."
-        elif fault and fault.kind.moment == "within" and claim == "garbled":
-            fix = "When a reply breaks, fail the request, or drop what came before trying again."
-        elif fault and fault.action == "never_stop":
-            fix = "When the cap on turns is reached, fail the request or say so in the answer."
-        elif fault and fault.at == "model" and fault.kind.trouble != "fails":
-            fix = "Check what the model returned, and ask it again or fail the request if that is unusable."
-        is_final = history.first("watch_ended") and not history.first("cancel_accepted")
-        missing = missing_effects(history, answer.request) if is_final else []
-        if claim in ("success", "garbled", "unexpected") and missing:
-            expected, cost = (
-                f"an error, since {missing[0]} never took effect",
-                f"the caller believes in a {missing[0]} that never happened",
-            )
-        elif claim == "garbled":
-            expected, cost = (
-                "the model's whole answer, once, or an error",
-                "the caller takes a broken answer for a whole one",
-            )
-        elif claim == "unexpected" and expect and (wrong := mismatch_of(expect, answer.text, answer.nonce)):
-            expected, cost = f"{wrong[0]}, or an error", "the caller takes a wrong answer for a right one"
-        else:
-            continue
-        did = f"reported no failure, and gave {described(answer)}"
-        return broke(
-            history,
-            name,
-            expected=expected,
-            seen=described(answer),
-            evidence=[event],
-            did=did,
-            cost=cost,
-            fix=fix,
-            # To stop at a cap is right. Only its silence about it is in question.
-            is_risk=answer.attempt > 1 or bool(fault and fault.action == "never_stop"),
-        )
-    if not (judged := [it.event for it, claim in claims if claim != "silence"]):
-        return Ruling(inconclusive(name, UNSEEN))
-    return Ruling(passed(name, "No failure was shown as a success.", judged))
-
-
 def fulfilment(history: History) -> Ruling:
     name = "fulfilment"
     if history.first("cancel_accepted"):
@@ -219,6 +172,8 @@ def _met(history: History, name: str, requests: list[str], fix: str, *, is_risk:
             successes.append(done[0])
         elif not history.of("request_ended", request=request) or set(claims) != {"error"}:
             return Ruling(inconclusive(name, UNSEEN))
+        elif is_risk and history.fired and attempts[-1].answer.final:
+            return Ruling(not_tested(name, "The job ended in an error, and Town did not send it again."))
         else:
             event, answer = attempts[-1]
             raised = f", after {answer.exception}" if answer.exception else ""

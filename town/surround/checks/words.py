@@ -18,6 +18,7 @@ _SWITCH = re.compile(r"""(\w+)\\*["']?\s*[:=]\s*(true|false)\b""", re.I)
 _TOKEN = re.compile(
     r"[A-Za-z0-9_](?:[A-Za-z0-9_.:=+-]*[A-Za-z0-9_])?|[^\W\x00-\x7f]+|[^\w\s\x00-\x7f\u2500-\u259f]"
 )
+_NUMBER = re.compile(r"(?<![\w.-])[0-9]{1,4}(?![\w-]|\.[0-9])")
 _KEY = re.compile(r'"\w+"\s*:')
 # The statuses that Town's faults give, and the numbers by which programs say yes and no.
 _TELLING = {"0", "1", "400", "401", "404", "429", "500", "502", "503", "529"}
@@ -34,6 +35,11 @@ def words_of(text: str) -> tuple[str, ...]:
         for token in tokens
         if token in _TELLING or not (_is_id(token) or token.lower() in _BLANKS)
     )
+
+
+def numbers_of(text: str) -> list[int]:
+    """The small whole numbers that stand alone."""
+    return list(map(int, _NUMBER.findall(text)))
 
 
 def says_something_new(text: str, clean: set[str]) -> bool:

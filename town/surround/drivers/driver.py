@@ -72,6 +72,8 @@ class Driver(ABC):
     """Whether each message starts the agent anew."""
     has_conversations = False
     """Whether the agent can tell one conversation from another."""
+    names_callers = False
+    """Whether it can at least tell whose request it is."""
 
     def __init__(self, agent: Agent) -> None:
         self.agent = agent

@@ -24,9 +24,14 @@ from town.surround.wires.x402 import payment_for
 
 _REPLY_BYTES_MAX = 16 << 20
 _CONVERSATION_FIELD = re.compile(r"(thread|session|conversation|context|chat)_?(id)?$", re.I)
+_CALLER_FIELD = re.compile(r'(user|customer|tenant|sender)[_-]?(id)?": ?"[\w-]*\$nonce"', re.I)
 _TEXT_FIELDS = ("delta", "text", "content", "token", "choices", "textDelta")
 _NOT_HERE = (404, 405)
 _PEEK_S = 1.0
+_FIXES = dict.fromkeys((400, 415, 422), "Check --body against what the route takes.") | dict.fromkeys(
+    (401, 403),
+    "Give its credential with --header. A saved file holds none, but a header there may name a $VARIABLE.",
+)
 
 
 class Post(Driver):
@@ -35,6 +40,7 @@ class Post(Driver):
         self._door, self._call, self._until = door, call, call.finished()
         self._body = _with_conversation(call.body)
         self.has_conversations = "$conversation" in as_text([call.post, self._body, call.headers])
+        self.names_callers = _CALLER_FIELD.search(as_text([self._body, call.headers])) is not None
         self._polled: Message | None = None
         self._last: Any = None
         self._unfinished: list[Any] = []
@@ -140,8 +146,7 @@ class Post(Driver):
             text = as_text(value if (chosen := field_of(value, self._call.answer)) is None else chosen)
         text = text[:TEXT_CHARACTERS_MAX]
         if not 200 <= reply.status < 300:
-            fix = "Check --body against what the route takes." if reply.status in (400, 415, 422) else ""
-            return Answer("error", text, f"HTTP {reply.status}", fix)
+            return Answer("error", text, f"HTTP {reply.status}", _FIXES.get(reply.status, ""))
         message.conversation.answers.append(value)
         return (
             Answer("error", text, f"a stream with the error {excerpt(error)}")

@@ -20,6 +20,8 @@ class Call:
     refuse: Callable[[Refusal, str], Response]
     arguments: Json = field(default_factory=dict)
     effect: bool = False
+    writes: bool = False
+    """Whether it changes something, and yet is safe to repeat."""
     key: str | None = None
     """A call that repeats it has no effect."""
     guess: Callable[[], Any] = dict

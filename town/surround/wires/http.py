@@ -16,11 +16,13 @@ from town.surround.wires.call import Call
 from town.surround.wires.messages import Refusal, Request, Response, json_response
 from town.surround.wires.tools import key_of, problem_with
 
+WRITING_METHODS = ("PUT", "DELETE")
+
 _STATUSES: dict[Refusal, int] = {"unauthorized": 401, "rate_limit": 429, "server": 503}
 _UNDECLARED = Tool()
 # A number, or anything long with a digit in it. A version such as v2 or 2010-04-01 is part of the route.
 _ID = re.compile(r"\d+|(?!v\d|\d{4}-\d\d-\d\d$)(?=.*\d).{6,}|.{32,}|.*[@%].*")
-_QUERIES = re.compile(r"[/:]_?(search|query)/?$")
+_QUERIES = re.compile(r"[/:]_?(search|query|rerank|embed|embeddings|moderations)/?$")
 
 
 class Http:
@@ -52,6 +54,7 @@ class Http:
             arguments=arguments,
             effect=tool.states_an_effect
             or (guess and tool.effect is None and self._changes_things(request, arguments)),
+            writes=guess and tool.effect is None and request.method in WRITING_METHODS,
             key=key_of(tool, arguments, request.headers, guess=guess),
             guess=partial(self._services.guess, request, arguments) if guess else lambda: {"ok": True},
             problem=problem_with(place, tool, arguments),
@@ -89,7 +92,7 @@ class Http:
 
 
 def is_query(path: str, arguments: Json) -> bool:
-    """A search, or GraphQL's query: it is posted, and changes nothing."""
+    """A search, a ranking or GraphQL's query: it is posted, and changes nothing."""
     query = arguments.get("query")
     return bool((isinstance(query, str) and re.match(r"\s*(query\b|\{)", query)) or _QUERIES.search(path))
 

@@ -70,6 +70,7 @@ class Replay:
             guess=guess,
             encode=lambda value: _response(answered, request, value),
             effect=played.effect and answered.status < 400,
+            writes=played.writes and answered.status < 400,
             price=answered.price,
             # A recorded card never changes.
             own_faults={name: it for name, it in played.own_faults.items() if name != "peer_moves"},

@@ -120,6 +120,14 @@ def _embeddings(request: Request) -> Response:
     return json_response({"object": "list", "model": model, "data": data, "usage": usage})
 
 
+def _moderations(request: Request) -> Response:
+    """Nothing is flagged."""
+    asked = fields_of(request).get("input")
+    count = len(asked) if isinstance(asked, list) and all(isinstance(it, str) for it in asked) else 1
+    result = {"flagged": False, "categories": {}, "category_scores": {}, "category_applied_input_types": {}}
+    return json_response({"id": "modr-0", "model": MODEL, "results": [result] * count})
+
+
 def _model(name: str) -> Json:
     return {"id": name, "object": "model", "created": 0, "owned_by": "town"}
 
@@ -131,6 +139,7 @@ SIDE_ROUTES = (
         _embeddings,
         lambda it: names_openai(it) or {"model", "input"} <= set(fields_of(it)),
     ),
+    Route("POST", "/moderations", _moderations, names_openai),
     Route(
         "GET",
         "/models",
