@@ -160,12 +160,15 @@ class WorkPool(Struct, frozen=True, omit_defaults=True):
     forever: Forever = False
 
 
-class Worked(Struct, frozen=True):
+class Worked(Struct, frozen=True, omit_defaults=True):
     done: int
     failed: int
     """Attempts, whether or not they will be made again."""
     finished: bool
-    """Each task that has a function is done or parked."""
+    """The pool has tasks, and each is done or parked."""
+    without_function: Annotated[
+        int, Meta(description="If only tasks with no function are left, how many. The town cannot run them.")
+    ] = 0
 
 
 class WatchPool(Struct, frozen=True, omit_defaults=True):

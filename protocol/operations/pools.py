@@ -41,7 +41,9 @@ RETRY_TASKS: Operation[p.RetryTasks, p.Retried] = keyed(
 )
 WORK_POOL: Operation[p.WorkPool, p.Worked] = keyed(
     "work_pool",
-    "Have the town claim, run and complete a pool's ATL tasks for a while. Call it until `finished`.",
+    "Have the town claim, run and complete a pool's ATL tasks for a while. Call it until `finished`, or "
+    "until `without_function` counts tasks that it cannot run: add those again with a function, or do them "
+    "yourself.",
     p.WorkPool,
     p.Worked,
     Route("POST", "/v1/tasks/work"),

@@ -124,6 +124,15 @@ def test_a_whole_job_needs_no_daemon(key, tmp_path):
             atp("add", source, *pool)
 
 
+def test_work_does_not_pass_over_tasks_with_no_function_in_silence(key, tmp_path):
+    (source := tmp_path / "job.atl").write_text("fn get(it):\n  D it")
+    atp("add", "-", "--pool", "p", stdin="a\nb")
+    with pytest.raises(CheckFailed, match=r"2 tasks have no function.*--fn"):
+        atp("work", "--pool", "p", "--agent", "a")
+    atp("add", "-", "--pool", "p", "--fn", "get", "--source", source, stdin="a\nb")
+    assert atp("work", "--pool", "p", "--agent", "a") == "done: 2\nfailed: 0\nfinished: true\n"
+
+
 def test_keys_are_listed_revoked_and_audited_without_being_shown(key):
     (listed,) = json.loads(atp("keys", "--json"))["keys"]
     atp("revoke", listed["prefix"])

@@ -205,6 +205,20 @@ async def test_a_worker_that_hangs_up_gives_its_tasks_back_and_one_that_stays_ke
         assert await town.work("p", "heir") == p.Worked(3, 0, True)
 
 
+async def test_the_town_leaves_tasks_with_no_function_to_handlers_and_says_so():
+    async with open_node(Fetcher()) as node:
+        town = await node.tenant()
+        await town.add("p", ["mine", "held"])
+        assert await town.work("p", "w") == p.Worked(0, 0, False, without_function=2)
+        held = await town.claim("p", "held", "me")
+        assert (await run_pipeline(town, job("ab"), pool_id="p")).values == {"a": 1, "b": 1}
+        await town.add("p", ["c"], TaskFunction("get", LOAD))
+        assert await town.work("p", "w", at_once=2) == p.Worked(1, 0, False, without_function=2)
+        await town.complete("p", "held", "me", held.fence)
+        assert await town.work("p", "me", lambda task: 0) == p.Worked(1, 0, True)
+        assert await town.work("p", "w") == p.Worked(0, 0, True)
+
+
 async def test_a_full_quota_stops_a_job_and_parks_nothing():
     fetch = Fetcher()
     fetch.values = {uri: {"n": 1, "pad": "x" * 3000} for uri in "abcdef"}

@@ -191,6 +191,8 @@ async def test_the_daemon_serves_its_tools_to_the_official_mcp_client():
                 await use("renew_task", **held, lease_s=60)
                 await use(ending, **held, **more)
             assert (await use("retry_tasks", pool_id="job"))["retried"] == 1
+            worked = await use("work_pool", pool_id="job", agent="a")
+            assert (worked["finished"], worked["without_function"]) == (False, 1)
             function = {"fn_name": "add", "source": ADD}
             await use(
                 "add_tasks", pool_id="job", tasks=[{"task_id": "mine", "args": [1, 2]}], function=function

@@ -11,7 +11,7 @@ from actors import open_background
 from protocol import pools as p
 from protocol import tasks as t
 from protocol.envelopes import Call, Reply
-from protocol.operations import pools, tasks
+from protocol.operations import Nothing, pools, tasks
 from protocol.refusals import Refused
 from town.coordinator.pools import calls
 from town.tasks.attempt import Answer, Job
@@ -64,7 +64,8 @@ class _Shift:
                 )
         if self._refusal:
             raise self._refusal
-        return p.Worked(self._done, self._failed, self._finished)
+        left = await self._pool.call(calls.WITHOUT_FUNCTION, Nothing()) if self._finished else 0
+        return p.Worked(self._done, self._failed, self._finished and not left, left)
 
     async def _work_one_at_a_time(self) -> None:
         turn = self._engine.turn_for(self._identity)

@@ -699,6 +699,8 @@ export interface Worked {
   done: number;
   failed: number;
   finished: boolean;
+  /** If only tasks with no function are left, how many. The town cannot run them. */
+  without_function?: number;
 }
 
 export interface Operations {
@@ -784,7 +786,7 @@ export interface Operations {
   fail_task: { request: FailTask; response: TaskStatus };
   /** Open parked tasks again, with all of their attempts. */
   retry_tasks: { request: RetryTasks; response: Retried };
-  /** Have the town claim, run and complete a pool's ATL tasks for a while. Call it until `finished`. */
+  /** Have the town claim, run and complete a pool's ATL tasks for a while. Call it until `finished`, or until `without_function` counts tasks that it cannot run: add those again with a function, or do them yourself. */
   work_pool: { request: WorkPool; response: Worked };
   /** Count a pool's tasks by state, now or after the next change. */
   pool_progress: { request: WatchPool; response: Progress };

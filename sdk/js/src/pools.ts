@@ -41,7 +41,7 @@ export function* batchesOf(tasks: Array<string | NewTask>, fn: TaskFunction | un
 
 export async function workOn(town: AtpClient, pool_id: string, agent: string, options: WorkOptions): Promise<Worked> {
   const { handler, at_once = 1, lease_s = 30, forever = false } = options;
-  const total = { done: 0, failed: 0, finished: true };
+  const total: Worked = { done: 0, failed: 0, finished: true };
   let broken = false;
 
   async function step(): Promise<Worked> {
@@ -54,10 +54,11 @@ export async function workOn(town: AtpClient, pool_id: string, agent: string, op
   async function lane(): Promise<void> {
     try {
       while (!broken) {
-        const { done, failed, finished } = await step();
+        const { done, failed, finished, without_function } = await step();
         total.done += done;
         total.failed += failed;
-        if (finished && !forever) return;
+        if (without_function) Object.assign(total, { finished, without_function });
+        if ((finished || without_function) && !forever) return;
       }
     } catch (error) {
       broken = true;

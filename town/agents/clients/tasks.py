@@ -118,8 +118,9 @@ class TaskClient:
     ) -> p.Worked:
         """Be a worker until every task is done or parked. An empty pool is waited on.
 
-        With no `handler`, the town runs each task's function, `at_once` at a time. A handler is given each
-        task in turn, and returns its result or raises.
+        With no `handler`, the town runs each task's function, `at_once` at a time. If only tasks with no
+        function are left, it returns their number as `without_function`, and not `finished`. A handler is
+        given each task in turn, and returns its result or raises.
         """
         if handler is not None and at_once != 1:
             raise ValueError(
@@ -137,8 +138,8 @@ class TaskClient:
                     p.NextTask(pool_id, agent, lease_s, p.WAIT_S_MAX, forever), handler
                 )
             done, failed = done + worked.done, failed + worked.failed
-            if worked.finished and not forever:
-                return p.Worked(done, failed, True)
+            if (worked.finished or worked.without_function) and not forever:
+                return structs.replace(worked, done=done, failed=failed)
 
     async def _work_on_next(self, request: p.NextTask, handler: Handler) -> p.Worked:
         found = await self.client.call(pools.NEXT_TASK, request)

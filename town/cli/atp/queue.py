@@ -6,6 +6,8 @@ from typing import Any, BinaryIO
 
 import click
 
+from town.base.errors import CheckFailed
+from town.base.text import counted
 from town.cli.atp.reach import call, key_options, with_client
 from town.cli.atp.sharing import pool_option, task_of, task_options
 from town.cli.atp.tasks import agent_option, show_fields
@@ -61,13 +63,21 @@ def add(
 @engine_options
 @key_options
 def work(pool_id: str, agent: str, at_once: int, lease: float, forever: bool, **options: Any) -> None:
-    """Run a pool's ATL tasks until each is done or parked."""
+    """Run a pool's ATL tasks until each is done or parked.
+
+    Exit 1 if tasks with no function are left.
+    """
     worked = with_client(
         options,
         lambda town: town.work(pool_id, agent, at_once=at_once, lease_s=lease, forever=forever),
         runs_tasks=True,
     )
     show_fields(worked, options)
+    if left := worked.without_function:
+        raise CheckFailed(
+            f"{counted(left, 'task')} {'has' if left == 1 else 'have'} no function, so the pool is not "
+            "finished. Run `town atp add` again with --fn, or start a worker that has a handler of your own."
+        )
 
 
 @click.command("next", epilog="Example: town atp next --pool nightly --agent scout --wait 20")

@@ -134,6 +134,9 @@ AWAIT_WORK: Operation[AwaitWork, None] = internal(
     AwaitWork,
     None,
 )
+WITHOUT_FUNCTION: Operation[Nothing, int] = internal(
+    "without_function", "Count the unfinished tasks that the town cannot run.", Nothing, int
+)
 COMPLETE: Operation[t.CompleteTask, Completion] = internal(
     "complete", "Mark a task done, and say whether it already was.", t.CompleteTask, Completion
 )

@@ -8,7 +8,7 @@ from msgspec import Raw, json
 from protocol import pools as p
 from protocol import tasks as t
 from protocol.envelopes import encode
-from protocol.operations import pools, tasks
+from protocol.operations import Nothing, pools, tasks
 from protocol.refusals import Refused
 from town.base.text import excerpt
 from town.coordinator.admissions import PAGE_BYTES
@@ -16,7 +16,7 @@ from town.coordinator.machine import Wait, handles
 from town.coordinator.pools import calls, facts
 from town.coordinator.pools.access import Access
 from town.coordinator.pools.calls import member_of
-from town.coordinator.pools.state import NULL, Task
+from town.coordinator.pools.state import NULL, UNFINISHED, Task
 
 CHANGE, WORK = "\0change", "\0work"
 """Topics to wait on. Every other is a uri."""
@@ -89,6 +89,10 @@ class Claims(Access):
         if queue.count("open", needs_function) or (queue.is_finished(needs_function) and not request.forever):
             return None
         return Wait(WORK)
+
+    @handles(calls.WITHOUT_FUNCTION)
+    def without_function(self, _caller: str, _request: Nothing) -> int:
+        return sum(self.state.queue.counts[state, False] for state in UNFINISHED)
 
     @handles(tasks.RENEW_TASK)
     def renew(self, caller: str, request: t.RenewTask) -> t.TaskStatus:

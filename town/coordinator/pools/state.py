@@ -14,6 +14,7 @@ from protocol.transcripts import Fact, Facts, Kind
 from town.coordinator.leases import Leases
 
 NULL = Raw(b"null")
+UNFINISHED: tuple[TaskState, ...] = ("claimed", "open", "waiting")
 
 
 class Task(Struct, array_like=True, gc=False):
@@ -77,8 +78,7 @@ class Queue:
         return self.counts[state, True] + (0 if needs_function else self.counts[state, False])
 
     def is_finished(self, needs_function: bool = False) -> bool:
-        unfinished: tuple[TaskState, ...] = ("claimed", "open", "waiting")
-        return bool(self.order) and not any(self.count(state, needs_function) for state in unfinished)
+        return bool(self.order) and not any(self.count(state, needs_function) for state in UNFINISHED)
 
 
 class PoolState(Struct, dict=True):
