@@ -2,18 +2,33 @@
 
 import asyncio
 import inspect
+import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 
 import pytest
 import trio
+from msgspec import Raw
 
 from protocol.pools import Worked
 from tests.daemon.rig import ADMIN, daemon_in, request
 from tests.stores.servers import reserved_port
-from tests.tasks.nodes import ADD, SPIN, refused
-from town import BlockingTaskClient, Reject, RunTask, TaskClient, TryLater, connect_tasks, run_pipeline
+from tests.support import TOWN, wait_for
+from tests.tasks.nodes import ADD, LOAD, SPIN, refused
+from town import (
+    BlockingTaskClient,
+    Reject,
+    RunTask,
+    TaskClient,
+    TaskFunction,
+    TryLater,
+    connect_tasks,
+    run_pipeline,
+)
 from town.agents.clients import Unreachable
 
 JOB = [RunTask("add", task_id=f"{n}", args=[n, 1], source=ADD) for n in range(3)]
@@ -81,6 +96,42 @@ def test_a_plain_function_works_through_a_queue_in_its_own_thread(address, monke
     assert (statuses["bad"].error, statuses["bad"].failures) == ("Reject: no such record", 1)
     assert "shop.test" in statuses["leaky"].error
     assert "hunter2" not in statuses["leaky"].error
+
+
+def test_a_wait_may_be_a_headers_text(address):
+    waits = {
+        "seconds": "600",
+        "date": formatdate(time.time() + 600, usegmt=True),
+        "odd": "soon",
+        "nan": "nan",
+    }
+
+    def handle(task):
+        if task.task_id == "last":
+            raise KeyboardInterrupt
+        error = OSError("429")
+        error.retry_after_s = waits[task.task_id]
+        raise error
+
+    with connect_tasks(*address) as town:
+        town.configure("waits", backoff_s=100)
+        town.add("waits", [*waits, "last"])
+        with pytest.raises(KeyboardInterrupt):
+            town.work("waits", "me", handle)
+        waiting = town.pool_status("waits", "waiting").tasks
+    assert [round(it.retry_at - time.time(), -2) for it in waiting.values()] == [600, 600, 100, 100]
+    assert [round(TryLater("429", it).retry_after_s or 0, -2) for it in waits.values()] == [600, 600, 0, 0]
+
+
+def test_a_result_that_json_cannot_hold_is_not_kept_as_null(address):
+    results = {"nan": float("nan"), "deep": {1: ({float("-inf")},)}, "null": [None, Raw(b"1"), {2: 0.5}]}
+    with connect_tasks(*address) as town:
+        town.configure("nan", attempts=1)
+        town.add("nan", list(results))
+        town.work("nan", "me", lambda task: results[task.task_id])
+        statuses = town.pool_status("nan").tasks
+    assert [it.state for it in statuses.values()] == ["parked", "parked", "done"]
+    assert statuses["null"].result == [None, 1, {"2": 0.5}]
 
 
 def test_a_blocking_client_refuses_an_async_handler_before_it_fails_any_task(address):
@@ -155,3 +206,61 @@ def test_a_job_rides_out_a_killed_daemon_and_a_missing_one_is_one_error(tmp_path
             first.wait()
             with daemon_in(tmp_path, *options):
                 assert running.result(60).values == {f"{n}": n for n in range(40)}
+
+
+def stuck_plugin(folder):
+    """Its first fetch hangs."""
+    (plugin := folder / "stuck.py").write_text(
+        "import pathlib, time\ndef fetch(uri):\n"
+        f"    if not (seen := pathlib.Path({str(folder / 'seen')!r})).exists():\n"
+        "        seen.touch()\n        time.sleep(60)\n    return {'n': 7}"
+    )
+    return "--fetch-plugin", f"{plugin}:fetch"
+
+
+def test_a_worker_over_http_rides_out_a_restart_in_its_first_call(tmp_path):
+    def work():
+        with connect_tasks(f"http://127.0.0.1:{port}", key, "http") as town:
+            return town.work("p", "w", lease_s=0.5)
+
+    with reserved_port() as port, ThreadPoolExecutor() as threads:
+        options, key = ("--port", port, *stuck_plugin(tmp_path)), "atp_key"
+        with pytest.raises(Unreachable):
+            threads.submit(work).result(10)
+        with daemon_in(tmp_path, *options) as first, connect_tasks(first.url, key := key_for(first)) as town:
+            town.add("p", ["t"], TaskFunction("get", LOAD))
+            working = threads.submit(work)
+            wait_for((tmp_path / "seen").exists)
+            first.kill()
+            first.wait()
+        with daemon_in(tmp_path, *options):
+            assert working.result(60) == Worked(1, 0, True)
+
+
+WITH_A_HANDLER = """
+import pathlib, signal, time, town
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+with town.connect_tasks() as it:
+    it.work("p", "w", lambda task: (pathlib.Path("seen").touch(), time.sleep(60)))
+"""
+
+
+@pytest.mark.parametrize("worker", ["command", "command with no daemon", "handler"])
+def test_sigterm_gives_the_task_back(tmp_path, worker):
+    plugin, command = stuck_plugin(tmp_path), [*TOWN, "atp", "work", "--pool", "p", "--agent", "w"]
+    argv = {
+        "command": command,
+        "command with no daemon": [*command, *plugin],
+        "handler": [sys.executable, "-c", WITH_A_HANDLER],
+    }[worker]
+    with daemon_in(tmp_path, *plugin) as daemon, connect_tasks(daemon.url, key := key_for(daemon)) as town:
+        town.add("p", ["t"], TaskFunction("get", LOAD))
+        url = "" if "no daemon" in worker else daemon.url
+        env = os.environ | {"TOWN_HOME": str(tmp_path), "TOWN_URL": url, "TOWN_API_KEY": key}
+        with subprocess.Popen(argv, cwd=tmp_path, env=env) as process:
+            try:
+                wait_for((tmp_path / "seen").exists)
+            finally:
+                process.terminate()
+        wait_for(lambda: town.progress("p").open, 10)
+        assert town.pool_status("p").tasks["t"].failures == 0

@@ -66,6 +66,7 @@ for (const wire of ["http", "ws"]) {
     assert.deepEqual(worked, { done: 3, failed: 2, finished: true });
     assert.equal((await town.poolStatus(pool, "parked")).tasks.bad.error, "Error: no such record");
     assert.deepEqual(await town.retryTasks(pool), { retried: 1 });
+    assert.deepEqual(await town.work(pool, "me"), { done: 0, failed: 0, finished: false, without_function: 1 });
     await town.addTasks(pool, [{ task_id: "bad", args: [7] }], ECHO);
     assert.equal((await town.work(pool, "me")).done, 1);
     const results = Object.entries((await town.poolStatus(pool)).tasks).map(([id, it]) => [id, it.result]);
@@ -116,6 +117,49 @@ test("calls made together share a frame, and each gets its own answer", async (t
   const answers = await Promise.all(numbers.map((n) => town.runTask({ fn_name: "echo", args: [n] })));
   assert.deepEqual(answers.map((it) => it.value), numbers);
   assert.ok(frames.some((frame) => frame.length === 200));
+});
+
+test("a handler's error is stored without the environment's secrets", async () => {
+  const secrets = { MY_API_TOKEN: "s3cr3t/Tok+en 99", DATABASE_URL: "postgres://me:hunter22@db.test/shop" };
+  Object.assign(process.env, secrets, { TOKEN_FILE: "/run/token", MAX_TOKENS: "100000" });
+  const town = await tenant("http");
+  const { MY_API_TOKEN: key, DATABASE_URL: url } = secrets;
+  const texts = [`${key} ${encodeURIComponent(key)} ${new URLSearchParams({ key })} ${url} /run/token 100000`, "x".repeat(1992) + key];
+  await town.addTasks("leaky", ["0", "1"]);
+  const handler = ({ task_id }) => Promise.reject({ toString: () => texts[task_id], retry: false });
+  await town.work("leaky", "me", { handler });
+  assert.deepEqual(Object.values((await town.poolStatus("leaky")).tasks).map((it) => it.error), [
+    "[redacted] [redacted] key=[redacted] postgres://me:[redacted]@db.test/shop /run/token 100000",
+    `${"x".repeat(1992)}[redacte`,
+  ]);
+});
+
+test("a wait may be a header's text, and no advice stops the worker", async () => {
+  const town = await tenant("http");
+  const waits = ["600", new Date(Date.now() + 600_000).toUTCString(), "soon", NaN, null, -1];
+  await town.configurePool("waits", { backoff_s: 100 });
+  await town.addTasks("waits", [...Object.keys(waits), "last"]);
+  const handler = async ({ task_id }) => {
+    if (task_id !== "last") throw Object.assign(new Error("429"), { retry_after_s: waits[task_id], retry: "yes" });
+    const waiting = Object.values((await town.poolStatus("waits", "waiting")).tasks);
+    seen = waiting.map((it) => Math.round((it.retry_at - Date.now() / 1000) / 100));
+    await admin.call("revoke_key", { key_id: town.keyId }); // Or it would wait them out.
+  };
+  let seen;
+  await assert.rejects(town.work("waits", "me", { handler }), { code: "unauthorized" });
+  assert.deepEqual(seen, [6, 6, 1, 1, 1, 1]);
+});
+
+test("a worker rides out a restart in its first call, and a wrong address fails at once", async () => {
+  const { key: apiKey } = await admin.call("issue_key", { owner: "someone" });
+  await new AtpClient({ baseUrl, apiKey }).addTasks("first", ["t"], ECHO);
+  let [breaks, tries] = [2, 0];
+  const broken = () => Promise.reject(new TypeError("fetch failed"));
+  const restarting = (url, init) => (url.endsWith("/work") && breaks-- > 0 ? broken() : fetch(url, init));
+  assert.equal((await new AtpClient({ baseUrl, apiKey, fetch: restarting }).work("first", "me")).done, 1);
+  const lost = new AtpClient({ baseUrl, apiKey, fetch: () => (tries++, broken()) });
+  await assert.rejects(lost.work("first", "me"), { name: "Unreachable" });
+  assert.equal(tries, 1);
 });
 
 test("bad arguments are refused before anything is sent, and no key is repeated", async () => {
