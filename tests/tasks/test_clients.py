@@ -130,6 +130,8 @@ def test_a_result_that_json_cannot_hold_is_not_kept_as_null(address):
         town.add("nan", list(results))
         town.work("nan", "me", lambda task: results[task.task_id])
         statuses = town.pool_status("nan").tasks
+        with pytest.raises(ValueError, match="JSON"):
+            town.complete("nan", "by hand", "me", result=results["nan"])
     assert [it.state for it in statuses.values()] == ["parked", "parked", "done"]
     assert statuses["null"].result == [None, 1, {"2": 0.5}]
 

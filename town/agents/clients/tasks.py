@@ -15,7 +15,7 @@ from protocol.envelopes import ENVELOPE_BYTES_MAX, encode
 from protocol.operations import Nothing, Operation, pools, tasks
 from protocol.transcripts import Facts, Finding, Policy, Savings, Transcript
 from town.agents.clients.base import A, Q
-from town.agents.clients.worker import Claim, Handler
+from town.agents.clients.worker import Claim, Handler, as_result
 
 T = TypeVar("T")
 Document = Transcript | dict[str, Any]
@@ -167,7 +167,7 @@ class TaskClient:
     async def complete(
         self, pool_id: str, task_id: str, agent: str, fence: str | None = None, result: Any = None
     ) -> t.TaskStatus:
-        request = t.CompleteTask(pool_id, task_id, agent, fence, result)
+        request = t.CompleteTask(pool_id, task_id, agent, fence, as_result(result))
         return await self.client.call(tasks.COMPLETE_TASK, request)
 
     async def fail(

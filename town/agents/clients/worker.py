@@ -53,7 +53,7 @@ class Claim:
     async def _try(self, town: TaskClient, handler: Handler) -> bool:
         try:
             result = handler(self._task)
-            encoded = _encoded(await result if inspect.isawaitable(result) else result)
+            encoded = as_result(await result if inspect.isawaitable(result) else result)
         except Exception as error:
             failure = self._failure(error)
         else:
@@ -88,8 +88,10 @@ class Claim:
                     await town.release(*self._held)
 
 
-def _encoded(result: object) -> Raw:
+def as_result(result: object) -> Raw:
     """Raises for what JSON cannot hold."""
+    if isinstance(result, Raw):
+        return result
     encoded = encode(result)
     if b"null" in encoded:  # Which is also how msgspec writes NaN and infinity.
         json.dumps(to_builtins(result, str_keys=True, enc_hook=repr), allow_nan=False)
