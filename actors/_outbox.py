@@ -17,17 +17,20 @@ class Outbox:
 
     def __init__(self, link: Link) -> None:
         self.closed = False
-        self.drained = trio.Event()
-        """Set once it is closed, and all is written or the link has gone."""
         self._link = link
         self._waiting: list[msgspec.Raw] = []
         self._waiting_bytes = 0
+        self._writing: list[msgspec.Raw] = []
         self._writer = trio.lowlevel.ParkingLot()
         self._senders = trio.lowlevel.ParkingLot()
 
     @property
     def is_full(self) -> bool:
         return self._waiting_bytes > _WAITING_BYTES_MAX and not self.closed
+
+    @property
+    def unwritten(self) -> list[msgspec.Raw]:
+        return self._writing + self._waiting
 
     async def wait_for_room(self) -> None:
         while self.is_full:
@@ -58,10 +61,10 @@ class Outbox:
             while self._waiting or not self.closed:
                 if not self._waiting:
                     await self._writer.park()
-                envelopes, self._waiting, self._waiting_bytes = self._waiting, [], 0
+                self._writing, self._waiting, self._waiting_bytes = self._waiting, [], 0
                 if self._senders:
                     self._senders.unpark_all()
-                for frame in pack_frames(envelopes, self._link.frame_bytes_max):
+                for frame in pack_frames(self._writing, self._link.frame_bytes_max):
                     await self._link.send(frame)
+                self._writing = []
         self.close()
-        self.drained.set()

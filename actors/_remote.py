@@ -1,6 +1,7 @@
 """`tell` and `ask` across a link: `expose` an actor at one end, `open_remote` at the other.
 
-Each frame is a JSON array of requests, or of answers.
+Each frame is a JSON array of requests, or of answers. A request with no message asks for a receipt: its
+answer says that every `tell` before it is in the mailbox, or has been refused.
 """
 
 from __future__ import annotations
@@ -27,12 +28,11 @@ from actors._errors import (
 from actors._letter import Letter
 from actors._links import FRAME_BYTES_MAX, Link
 from actors._outbox import Outbox
-from actors._ref import ASK_TIMEOUT_S, Ref
+from actors._ref import ASK_TIMEOUT_S, Ref, logger
 from actors._tasks import open_background
 
 # A peer that asks and never reads is not listened to past this many open asks.
 _OPEN_ASKS_MAX = 1024
-_FLUSH_TIMEOUT_S = 5.0
 _ERRORS = {error.__name__: error for error in (ActorCrashed, ActorStopped, BadMessage, DeadlineExceeded)}
 
 
@@ -43,11 +43,12 @@ class _Request(msgspec.Struct, omit_defaults=True):
 
 
 class _UnreadRequest(_Request):
-    message: Raw
+    message: Raw = Raw()
 
 
 class _Answer(msgspec.Struct, omit_defaults=True):
-    id: int
+    id: int | None
+    """None for the refusal of a `tell`."""
     value: Any
     error: tuple[str, str] | None = None
 
@@ -56,6 +57,7 @@ class _UnreadAnswer(_Answer):
     value: Raw
 
 
+_decode_request = msgspec.json.Decoder(_UnreadRequest).decode
 _decode_requests = msgspec.json.Decoder(list[_UnreadRequest]).decode
 _decode_answers = msgspec.json.Decoder(list[_UnreadAnswer]).decode
 _UNREADABLE = (ValueError, RecursionError)
@@ -64,12 +66,12 @@ _UNREADABLE = (ValueError, RecursionError)
 async def expose(ref: Ref[Any, Any], link: Link) -> None:
     """Serve the actor until the link closes. Messages keep their order, and back-pressure is passed on.
 
-    A `tell` that the actor refuses closes the link, since nobody is waiting to be told why.
+    A `tell` to an actor that has stopped closes the link, so that the sender's next call fails.
     """
     from_json = shared_codec("json", ref._messages.expected, FRAME_BYTES_MAX).copy
     outbox, open_asks = Outbox(link), trio.Semaphore(_OPEN_ASKS_MAX)
 
-    def refuse(ask_id: int, error: ActorError) -> None:
+    def refuse(ask_id: int | None, error: ActorError) -> None:
         outbox.put(_Answer(ask_id, None, (type(error).__name__, str(error)[:1000])))
 
     def answer(ask_id: int, letter: Letter[Any, Any]) -> None:
@@ -93,13 +95,20 @@ async def expose(ref: Ref[Any, Any], link: Link) -> None:
 
     async with link, open_background() as nursery:
         nursery.start_soon(outbox.write)
-        with closing(outbox), suppress(BadMessage, ActorStopped, *_UNREADABLE):
+        with closing(outbox), suppress(ActorStopped, *_UNREADABLE):
             async for frame in link:
                 for request in _decode_requests(frame):
                     if request.id is None:
-                        await ref.tell(from_json(request.message))
-                    else:
+                        try:
+                            await ref.tell(from_json(request.message))
+                        except BadMessage as error:
+                            await outbox.wait_for_room()
+                            refuse(None, error)
+                    elif request.message:
                         await ask(request.id, request.message)
+                    else:
+                        await outbox.wait_for_room()
+                        outbox.put(_Answer(request.id, None))
 
 
 class Remote:
@@ -112,11 +121,17 @@ class Remote:
         self._asks: dict[int, Letter[None, Any]] = {}
         self._outbox = Outbox(link)
         self._alarms = Alarms()
+        self._told = self._arrived = self._refused = 0
+        self._first_refusal = ""
 
     async def tell(self, message: object) -> None:
-        """Raises `BadMessage`, or `ActorStopped` once the link has closed."""
+        """Raises `BadMessage` if it cannot be encoded, or `ActorStopped` once the link has closed.
+
+        Only the far end knows the actor's type, so its refusal is raised when the block ends.
+        """
         await self._outbox.wait_for_room()
         self._send(_Request(message))
+        self._told += 1
 
     async def ask(self, message: object, *, timeout_s: float = ASK_TIMEOUT_S) -> Any:
         """Raises what `Ref.ask` does. A link that closes before the answer is `ActorCrashed`."""
@@ -131,11 +146,40 @@ class Remote:
         self._send(_Request(message, ask_id))
         letter = self._asks[ask_id] = Letter(None, self._replies, awaited=True)
         alarm = self._alarms.set(due, lambda: letter.fail(_no_answer(timeout_s)))
+        told = self._told
         try:
-            return await letter.wait()
+            answer = await letter.wait()
         finally:
             self._alarms.clear(alarm)
             del self._asks[ask_id]
+        if told > self._arrived:  # Order is kept, so an answer is a receipt too.
+            self._arrived = told
+        return answer
+
+    async def _finish(self, timeout_s: float) -> None:
+        """A frame that is written may still be lost with the link, so only the far end's word counts."""
+        if self._arrived < self._told:
+            try:
+                await self._wait_for_receipt(timeout_s)
+            except ActorError as error:
+                unsent = sum(_decode_request(it).id is None for it in self._outbox.unwritten)
+                in_doubt = self._told - self._arrived - unsent
+                raise type(error)(
+                    f"{error}; of {self._told} tells, {unsent} were not sent and {in_doubt} more may be lost"
+                ) from None
+        if self._refused:
+            raise BadMessage(
+                f"the actor refused {self._refused} of {self._told} tells: {self._first_refusal}"
+            )
+
+    async def _wait_for_receipt(self, timeout_s: float) -> None:
+        self._send(_Request(msgspec.UNSET, ask_id := next(self._ids)))
+        self._outbox.close()
+        letter = self._asks[ask_id] = Letter(None, shared_codec("json", None, FRAME_BYTES_MAX), awaited=True)
+        with trio.move_on_after(timeout_s) as waiting:
+            await letter.wait()
+        if waiting.cancelled_caught:
+            raise _no_answer(timeout_s)
 
     def _send(self, request: _Request) -> None:
         if self._outbox.closed:
@@ -154,6 +198,13 @@ class Remote:
                 letter.fail(ActorCrashed("the link closed before the answer came"))
 
     def _settle(self, answer: _Answer) -> None:
+        if answer.id is None:
+            if answer.error and not self._refused:
+                self._first_refusal = answer.error[1]
+                # The block may last long, or end by an error of its own.
+                logger.warning("a remote actor refused a tell: %s", self._first_refusal)
+            self._refused += 1
+            return
         if (letter := self._asks.get(answer.id)) is None:
             return
         if answer.error is not None:
@@ -170,14 +221,19 @@ def _no_answer(timeout_s: float) -> DeadlineExceeded:
 
 
 @asynccontextmanager
-async def open_remote(link: Link, *, returns: Any = Any) -> AsyncIterator[Remote]:
-    """Reach the actor that is exposed at the other end. The link is closed with the block."""
+async def open_remote(
+    link: Link, *, returns: Any = Any, flush_s: float = ASK_TIMEOUT_S
+) -> AsyncIterator[Remote]:
+    """Reach the actor that is exposed at the other end. The link is closed with the block.
+
+    A normal end waits until every `tell` is in the mailbox. It raises `DeadlineExceeded` after `flush_s`,
+    `ActorStopped` or `ActorCrashed` if the link closes first, and `BadMessage` if the actor refused any.
+    An error or a cancellation waits for nothing.
+    """
     async with link, open_background() as nursery:
         remote = Remote(link, returns)
         nursery.start_soon(remote._read)
         nursery.start_soon(remote._outbox.write)
         nursery.start_soon(remote._alarms.ring)
         yield remote
-        remote._outbox.close()
-        with trio.move_on_after(_FLUSH_TIMEOUT_S):
-            await remote._outbox.drained.wait()
+        await remote._finish(flush_s)

@@ -1,7 +1,9 @@
 """The contract of every link, and of `tell` and `ask` across one."""
 
 import json
+import math
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 import pytest
 import trio
@@ -13,6 +15,7 @@ from trio.testing import wait_all_tasks_blocked
 
 from actors import (
     FRAME_BYTES_MAX,
+    Actor,
     ActorCrashed,
     ActorStopped,
     BadMessage,
@@ -264,6 +267,90 @@ async def test_a_broken_link_leaves_no_asker_waiting(pair):
             await remote.ask("sleep 600")
         with pytest.raises(ActorStopped):
             await remote.tell("more")
+
+
+async def tell_each(link, messages, **options):
+    """Each gets a frame of its own, while the link takes them."""
+    async with open_remote(link, **options) as remote:
+        for message in messages:
+            await remote.tell(message)
+            await wait_all_tasks_blocked()
+
+
+async def test_the_end_of_the_block_waits_for_tells_that_a_slow_actor_holds_back(autojump_clock):
+    log, (near, far) = [], channel_pair(0)
+    async with open_supervisor() as supervisor, open_background() as nursery:
+        puppet = await supervisor.spawn("puppet", lambda: Puppet(log), mailbox_size=1)
+        nursery.start_soon(expose, puppet, far)
+        await tell_each(near, orders := ["sleep 14", *map(str, range(20))])
+    assert log[1:-1] == [f"did {order}" for order in orders]
+
+
+async def test_tells_to_a_silent_peer_are_counted_in_an_error(autojump_clock):
+    near, _far = channel_pair(2)
+    with pytest.raises(DeadlineExceeded, match="7 s; of 5 tells, 3 were not sent and 2 more may be lost"):
+        await tell_each(near, range(5), flush_s=7)
+    assert trio.current_time() == 7
+
+
+async def test_a_cancelled_block_does_not_wait_for_its_tells(autojump_clock):
+    near, _far = channel_pair(0)
+    with trio.move_on_after(1):
+        await tell_each(near, ["unread"])
+    assert trio.current_time() == 1
+
+
+@reporting_the_close
+async def test_a_link_that_closes_is_an_error_only_for_tells_that_no_answer_followed(pair):
+    async with remote_puppet(pair) as (remote, _, far):
+        await remote.tell("first")
+        await remote.ask("second")
+        await far.aclose()
+    async with pair() as (near, far), open_supervisor() as supervisor, open_background() as nursery:
+        nursery.start_soon(expose, puppet := await supervisor.spawn("puppet", Puppet), far)
+        await puppet.stop()
+        with pytest.raises((ActorStopped, ActorCrashed), match="of 1 tells"):
+            await tell_each(near, ["too late"])
+
+
+async def test_a_mistyped_tell_is_reported_and_those_after_it_are_handled(pair, caplog):
+    log = []
+    async with pair() as (near, far), open_supervisor() as supervisor, open_background() as nursery:
+        nursery.start_soon(expose, await supervisor.spawn("puppet", lambda: Puppet(log)), far)
+        with pytest.raises(BadMessage, match="refused 2 of 4 tells: Expected `str`, got `int`"):
+            await tell_each(near, ["before", 42, None, "after"])
+    assert log[1:-1] == ["did before", "did after"]
+    assert caplog.text.count("refused a tell") == 1
+
+
+@pytest.mark.parametrize(
+    ("sent", "kind", "untyped"),
+    [
+        (b"ab", bytes, "YWI="),
+        ({1: 2}, dict[int, int], {"1": 2}),
+        (math.inf, float, None),
+        (math.nan, float, None),
+    ],
+)
+async def test_what_json_lacks_crosses_a_link_as_the_reference_says(sent, kind, untyped):
+    async def echoed(kind):
+        class Echo(Actor[kind, kind]):
+            async def receive(self, message):
+                return message
+
+        near, far = channel_pair()
+        async with open_supervisor() as supervisor, open_background() as nursery:
+            nursery.start_soon(expose, await supervisor.spawn("echo", Echo), far)
+            async with open_remote(near, returns=kind) as remote:
+                return await remote.ask(sent)
+
+    assert await echoed(Any) == untyped
+    if kind is float:
+        assert await echoed(float | None) is None
+        with pytest.raises(BadMessage):
+            await echoed(float)
+    else:
+        assert await echoed(kind) == sent
 
 
 async def test_a_peer_that_sends_nonsense_loses_its_link_and_the_actor_lives(pair):
