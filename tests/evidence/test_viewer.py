@@ -1,12 +1,16 @@
 """The viewer, in a real browser."""
 
+import json
 import re
+import shlex
+import sys
 from collections import Counter
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.evidence.samples import GOLDEN, MARKUP, as_nanda_town, edit, run, with_markup
+from tests.support import ROOT
 from town.evidence.bundle import open_bundle
 from town.evidence.viewer import chunks
 
@@ -55,7 +59,7 @@ def event_ids(page, selector="#rows > li"):
     return page.locator(selector).evaluate_all("items => items.map(item => item.dataset.event)")
 
 
-def test_a_crash_is_drawn_with_its_lease_its_outage_and_its_refused_ack(view, bundle):
+def test_a_crash_is_drawn_with_its_lease_its_outage_and_towns_try_of_its_fence(view, bundle):
     page, events = view(bundle), list(open_bundle(bundle).events())
     expect(page.locator("#verdict")).to_have_text("passed")
     expect(page.locator("#lanes b")).to_have_text(["buyer", "town", "seller"])
@@ -65,7 +69,8 @@ def test_a_crash_is_drawn_with_its_lease_its_outage_and_its_refused_ack(view, bu
         ".lease.ends": ["claim_expired", "ack_recorded", "ack_recorded"],
         ".down.begins": ["participant_crashed"],
         ".down.ends": ["participant_restarted"],
-        ".arrow.lost.left": ["stale_fence_rejected"],
+        ".mark:has-text('stale fence tried')": ["stale_fence_rejected"],
+        ".arrow.lost": [],
     }.items():
         drawn = event_ids(page, f"#rows > li:has({selector})")
         assert [event.kind for event in events if event.event_id in drawn] == kinds
@@ -93,8 +98,57 @@ def test_the_keyboard_goes_from_a_stage_to_its_evidence_and_through_the_filters(
     page.get_by_label("Faults only").uncheck()
     page.get_by_label("Messages only").check()
     expect(page.locator("#rows .arrow b")).to_have_text(
-        ["quote_request", "quote_request", "stale ack", "quote_request", "quote_response", "ack processed"]
+        ["quote_request", "quote_request", "quote_request", "quote_response", "ack processed"]
     )
+
+
+def kinds_drawn(page, selector):
+    return page.locator(f"#rows > li:has({selector}) .what strong").all_inner_texts()
+
+
+def test_a_live_sellers_stale_ack_is_its_own_and_received_keeps_its_lease(view, bundle):
+    def add_acks(events):
+        stale = next(it for it in events if it["kind"] == "stale_fence_rejected")
+        ack = next(it for it in events if (it["kind"], it["observer"]) == ("ack_recorded", "seller"))
+        early = ack | {"event_id": "early", "detail": ack["detail"] | {"status": "received"}}
+        events[events.index(ack) : events.index(ack)] = [stale | {"event_id": "own"}, early]
+
+    edit(bundle / "events.jsonl", add_acks)
+    page = view(bundle, exits=1)
+    assert event_ids(page, "#rows > li:has(.arrow.lost.left)") == ["own"]
+    assert "early" in event_ids(page, "#rows > li:has(.lease:not(.ends))")
+    page.get_by_label("Search events").fill("stale fence tried")
+    assert len(event_ids(page)) == 1
+
+
+@pytest.mark.parametrize("action", ["kill", "terminate"])
+def test_a_killed_command_sends_nothing_and_is_down_until_its_next_request(view, tmp_path, action):
+    profile = {
+        "kind": "surround",
+        "format": 1,
+        "name": "support",
+        "command": shlex.join([sys.executable, str(ROOT / "examples/surround/support.py"), "Refund $nonce"]),
+        "call": "command",
+        "tools": {"POST payments.test/refunds": {"effect": True}},
+        "faults": [{"action": action, "at": "POST payments.test/refunds"}],
+    }
+    (file := tmp_path / "killed.yaml").write_text(json.dumps(profile))
+    page = view(run(tmp_path, "run", file, exits=1))
+    assert kinds_drawn(page, ".down") == ["agent killed", "answer received", "send message", "request sent"]
+    assert kinds_drawn(page, ".down ~ .arrow") == ["request sent"]
+    fired, killed = (page.locator(f".mark:has(b:text-is('{label}'))") for label in (action, "killed"))
+    assert fired.bounding_box()["x"] == killed.bounding_box()["x"]
+
+
+def test_esc_after_a_click_in_a_record_closes_it_and_keeps_the_search(view, bundle):
+    page = view(bundle)
+    page.get_by_label("Search events").fill("lease lost")
+    assert len(event_ids(page)) == 1
+    page.locator(".row").click()
+    page.locator(".record pre").click()
+    page.keyboard.press("Escape")
+    expect(page.get_by_label("Search events")).to_have_value("lease lost")
+    expect(page.locator(".record")).to_have_count(0)
 
 
 def test_a_failure_opens_with_its_evidence_marked_in_either_theme(view, original):

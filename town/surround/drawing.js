@@ -7,15 +7,26 @@ const onAgent = (label, more) => (e) => ({ on: e.subject, label, ...more });
 
 function received(e) {
   const { status } = e.detail;
-  if (["silence", "runaway"].includes(status)) return { on: e.observer, label: "no answer", amiss: true };
-  const more = { lost: status === "lost", amiss: ["error", "forgotten"].includes(status) };
-  return answered(e, status === "ok" ? "answer" : status, more);
+  if (["silence", "runaway", "lost"].includes(status)) return { on: e.observer, label: "no answer", amiss: true };
+  return answered(e, status === "ok" ? "answer" : status, { amiss: ["error", "forgotten"].includes(status) });
+}
+
+// Town asks only an agent that is up. A command is started by its request, and is never "ready".
+function requested(e) {
+  const { request, attempt } = e.detail;
+  return { ...asked(e, attempt > 1 ? `${request}, try ${attempt}` : request), closes: "down" };
+}
+
+// A signal goes to the agent, and `at` says only when.
+function fired({ subject, detail: { fault } }) {
+  const isSignal = ["kill", "terminate"].includes(fault?.action);
+  return { on: (!isSignal && fault?.at) || subject, label: fault?.action };
 }
 
 Object.assign(drawing.shapes, {
   // Only the first evaluator's runs have a `step`, and no event for a request.
   send_message: (e) => (e.detail.step ? asked(e, e.detail.step) : { on: e.observer }),
-  request_sent: (e) => asked(e, e.detail.attempt > 1 ? `${e.detail.request}, try ${e.detail.attempt}` : e.detail.request),
+  request_sent: requested,
   request_accepted: (e) => answered(e, "accepted", { minor: true }),
   answer_received: received,
   cancel_accepted: (e) => asked(e, "cancel"),
@@ -27,7 +38,7 @@ Object.assign(drawing.shapes, {
   tool_replayed: (e) => ({ on: e.detail.tool, label: "same key, no effect" }),
   effect_committed: (e) => ({ on: e.detail.tool, label: "took effect" }),
   write_committed: (e) => ({ on: e.detail.tool, label: "took effect" }),
-  fault_fired: (e) => ({ on: e.detail.fault?.at || e.subject, label: e.detail.fault?.action }),
+  fault_fired: fired,
 
   agent_ready: onAgent("ready", { closes: "down" }),
   agent_killed: onAgent("killed", { opens: "down" }),

@@ -27,7 +27,9 @@ function traceSpans(shapes, unfiltered) {
   for (const shape of shapes) shape.spans = [];
   shapes.forEach((shape, row) => {
     const kind = shape.opens ?? shape.closes;
-    const key = kind === "lease" ? `lease ${shape.event.detail.fence}` : `down ${shape.agents[0]}`;
+    // An arrow can end an outage at either of its ends.
+    const agent = shape.agents.find((name) => open.has(`down ${name}`)) ?? shape.agents[0];
+    const key = kind === "lease" ? `lease ${shape.event.detail.fence}` : `down ${agent}`;
     if (shape.opens && !open.has(key)) open.set(key, { kind, agent: shape.on ?? shape.to, first: row });
     if (shape.closes && open.has(key)) {
       cover(open.get(key), row, true);
@@ -82,7 +84,8 @@ function drawRow(shape, lanes, go, isNarrowed) {
     const around = () => go({ from: Math.max(event.position - 10, 0), marked: [event.event_id] });
     const context = isNarrowed && element("button", { type: "button", onclick: around }, "Show the events around it");
     const names = namesIn(shape).filter((name) => name !== TOWN).map((name) => linkTo(name, go));
-    item.append(element("div.record", {}, element("pre", {}, asRecorded(event)), context, ...names));
+    // A click in its text must leave the focus here, for Esc to find it.
+    item.append(element("div.record", { tabIndex: -1 }, element("pre", {}, asRecorded(event)), context, ...names));
   };
   return item;
 }
