@@ -92,6 +92,9 @@ def test_the_first_screen_leads_to_a_finding_in_ones_own_agent(terminal, tmp_pat
     terminal.press("Enter", then="Fill in this field")
     terminal.press(f"{sys.executable} support.py 'Refund $nonce'", "Tab", "Tab", "--trials 12", then="12 --")
     terminal.press("Enter", then=["FAILED: ", "FAILURE exactly_one_effect", "Idempotency-Key", "index.html"])
+    terminal.press("F6", then="$ town report runs/explore-")
+    terminal.press("F1", then="Press Enter")
+    terminal.press("5", then="VERIFIED: judging the events again gives the recorded verdict, failed")
 
 
 def test_the_forms_run_what_they_spell_on_a_large_screen(terminal, monkeypatch):

@@ -1,10 +1,12 @@
 """What the screens show, read from a command's answer and from the folder. Any of it may block."""
 
 import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from heapq import nlargest
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from town.modes import RUNNABLE
 from town.ui.actions import Action
 
 BUNDLES_LISTED_MAX = 500
+# So that one campaign does not crowd out every other run.
+BUNDLES_OF_A_SEARCH_MAX = 50
 
 Row = tuple[str, ...]
 """Its first cell is the argument that commands take for it."""
@@ -68,22 +72,18 @@ def descriptions() -> dict[str, str]:
 
 def bundle_rows(folder: Path, count_max: int = BUNDLES_LISTED_MAX) -> list[Row]:
     """The newest first, as each describes itself: nothing is verified here."""
-    from town.evidence.bundle import is_bundle, open_bundle
+    from town.evidence.bundle import open_bundle
     from town.evidence.report import format_time, subject_of
 
-    dated = []
-    for path in folder.glob("runs/[!.]*"):
-        with suppress(OSError):
-            dated += [(path.stat().st_mtime, path)] if is_bundle(path) else []
     rows: list[tuple[float, Row]] = []
-    for changed_at, path in sorted(dated, reverse=True)[:count_max]:
+    for changed_at, path in nlargest(count_max, _dated_bundles(str(folder / "runs"))):
         try:
-            bundle = open_bundle(path)
+            bundle = open_bundle(Path(path))
             at, cells = bundle.run.created_at, [bundle.result.verdict, bundle.run.profile_name]
             cells.append(subject_of(bundle))
         except (UserFacingError, OSError):
             at, cells = changed_at, ["unreadable", "", ""]
-        rows.append((at, (f"runs/{path.name}", *cells, format_time(at))))
+        rows.append((at, (os.path.relpath(path, folder), *cells, format_time(at))))
     return [row for _, row in sorted(rows, reverse=True)]
 
 
@@ -98,6 +98,22 @@ def entry_rows(catalog: str, folder: Path) -> list[Row]:
         except UserFacingError:
             rows.append((name, "unreadable", "", ""))
     return rows
+
+
+def _dated_bundles(folder: str, *, in_search: bool = False) -> Iterator[tuple[float, str]]:
+    """One `stat` for each, of its manifest: the folder's own time changes when a page is written in it."""
+    from town.evidence.bundle import MANIFEST, is_bundle
+
+    with suppress(OSError), os.scandir(folder) as entries:
+        for path in (entry.path for entry in entries if not entry.name.startswith(".")):
+            try:
+                yield os.stat(f"{path}/{MANIFEST}").st_mtime, path
+            except OSError:
+                with suppress(OSError):
+                    if is_bundle(Path(path)):
+                        yield os.stat(path).st_mtime, path
+                    elif not in_search:
+                        yield from nlargest(BUNDLES_OF_A_SEARCH_MAX, _dated_bundles(path, in_search=True))
 
 
 def _within(folder: Path, path: str) -> str:
@@ -129,7 +145,8 @@ def _search(found: dict[str, Any], strict: bool, folder: Path) -> View:
     lines += [f"Trial {it.trial} could not be judged: {it.note}" for it in report.errors[:1]]
     lines += [*(f"Note: {note}" for note in report.notes), f"Page: {_within(folder, str(report.page))}"]
     verdict = report.verdict(strict=strict)
-    return View(verdict, f"{verdict.upper()}: {report.conclusion()}", lines=lines)
+    bundle = _within(folder, report.findings[0].bundle) if report.findings else ""
+    return View(verdict, f"{verdict.upper()}: {report.conclusion()}", lines=lines, bundle=bundle)
 
 
 def _verification(found: dict[str, Any], folder: Path) -> View:
