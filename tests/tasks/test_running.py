@@ -85,6 +85,15 @@ async def test_two_nodes_that_race_on_a_stipulation_agree_on_it():
         assert (await here.usage()).tasks == 2
 
 
+async def test_a_deleted_agent_is_no_longer_counted():
+    async with open_node() as node:
+        town = await node.tenant()
+        for name in ("kept", "gone"):
+            await town.run(name, "main", [], source="fn main():\n  D 1")
+        assert await town.delete_agent("gone")
+        assert node.services.engine.agents_in_memory == 1
+
+
 async def test_one_key_never_sees_anothers_agents_or_usage():
     async with open_node(Fetcher()) as node:
         mine, theirs = await node.tenant(), await node.tenant()

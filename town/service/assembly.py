@@ -54,10 +54,10 @@ async def assemble(settings: Settings, *, runs_tasks: bool = True) -> AsyncItera
         root = await stack.enter_async_context(open_supervisor(name="town", observer=traffic.note_actor))
         scopes = Scopes(store, await root.supervise("coordinator"))
         pools = Pools(scopes, settings.limits, open_to_all=settings.open_pools)
-        keys, sharing = Keys(scopes), Sharing(pools)
+        keys = Keys(scopes)
         guard = TenantGuard(scopes, keys, settings.limits, token, await _open_oidc(stack, settings))
         engine = await _open_engine(stack, settings, pools) if runs_tasks else None
-        inspector = Inspector(traffic, root, scopes, engine)
+        inspector, sharing = Inspector(traffic, root, scopes, engine), Sharing(pools, engine)
         tasks = traffic.until_draining(Tasks(engine).handlers()) if engine else {}
         handlers = {**Runs(scopes).handlers(), **tasks, **inspector.handlers()}
         dispatcher = Dispatcher({**handlers, **sharing.handlers(), **keys.handlers()}, token, guard)

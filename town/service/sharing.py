@@ -15,6 +15,7 @@ from town.service.dispatcher import Caller, Handler, Handlers, one_by_one
 from town.service.transcript_reader import Job, Reading, TranscriptReader
 from town.tasks.accounts import calls as account
 from town.tasks.accounts.machine import AccountMachine
+from town.tasks.engine import Engine
 from town.tasks.kept import Kept
 from town.tasks.pools import Pool, Pools
 
@@ -25,7 +26,6 @@ _ACCOUNTS_OWN = (
     tasks.LIST_AGENTS,
     tasks.READ_AGENT,
     tasks.FORGET,
-    tasks.DELETE_AGENT,
     tasks.USAGE,
 )
 _POOLS_OWN = (
@@ -53,7 +53,8 @@ _POOL_METHODS: dict[Operation[Any, Any], Callable[[Pool, Any], Awaitable[Any]]] 
 
 
 class Sharing:
-    def __init__(self, pools: Pools) -> None:
+    def __init__(self, pools: Pools, engine: Engine | None) -> None:
+        self._engine = engine
         self._pools, self._scopes, self._limits = pools, pools.scopes, pools.limits
         self._reader, self._readers = TranscriptReader(), Kept[str, trio.Lock](trio.Lock)
 
@@ -63,6 +64,7 @@ class Sharing:
             tasks.MERGE_TRANSCRIPT: self._merge,
             tasks.VERIFY_TRANSCRIPT: self._verify,
             tasks.SAVINGS: self._savings,
+            tasks.DELETE_AGENT: self._delete_agent,
             pools.LIST_POOLS: lambda caller, it: self._pools.list_for(caller.identity, it),
         }
         answers |= {operation: partial(self._in_pool, method) for operation, method in _POOL_METHODS.items()}
@@ -75,6 +77,12 @@ class Sharing:
 
     async def _to_account(self, caller: Caller, calls: list[Call]) -> list[Reply]:
         return await self._scopes.submit(AccountMachine, caller.identity, "", calls)
+
+    async def _delete_agent(self, caller: Caller, request: t.AgentName) -> t.Deleted:
+        deleted = await self._scopes.call(AccountMachine, caller.identity, tasks.DELETE_AGENT, request)
+        if self._engine:
+            self._engine.forget(caller.identity, request.agent)
+        return deleted
 
     async def _to_pool(
         self, operation: Operation[Any, Any], caller: Caller, calls: list[Call]

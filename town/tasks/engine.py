@@ -41,6 +41,10 @@ class Engine:
     def agents_in_memory(self) -> int:
         return len(self._slots)
 
+    def forget(self, identity: str, agent: str) -> None:
+        """Let go of an agent that has been deleted."""
+        self._slots.forget((identity, agent))
+
     def turn_for(self, identity: str) -> Turn:
         return Turn(self._places, identity)
 

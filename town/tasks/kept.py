@@ -39,6 +39,11 @@ class Kept(Generic[K, V]):
             entry.users -= 1
             entry.fresh = True
 
+    def forget(self, key: K) -> None:
+        """A value that is in use stays until it is idle."""
+        if (entry := self._entries.get(key)) and not entry.users:
+            del self._entries[key]
+
     async def forget_the_idle(self) -> NoReturn:
         while True:
             await trio.sleep(IDLE_S)
