@@ -47,6 +47,7 @@ def test_the_box_runs_tasks_and_only_a_key_reaches_the_operators_facts(page, dae
     run(page, "200", "1 fetch", key=daemon.key)
     run(page, "200", "0 fetches")
     run(page, "Not done", "key", key="atp_wrong")
+    run(page, "Not done", re.compile("The API key is wrong.*curly quote"), key=f"“{daemon.key}”")
     run(page, "Not done", "JSON array", key="", args="Acme")
     echoed = f'["{MARKUP}",{2**64 + 1}]'
     run(page, echoed, source="fn main(x):\n  D x", args=f"[{echoed}]")
@@ -138,7 +139,8 @@ def test_the_websocket_snippet_runs_on_node_22(page, daemon):
 def test_an_operator_watches_runs_begin(page, daemon):
     page.goto(daemon.url)
     expect(page.get_by_text("TOWN_ADMIN_TOKEN")).to_be_visible()
-    for wrong, problem in ((ADMIN + "s", "admin token is wrong"), (f"“{ADMIN}”", "curly quote")):
+    curly = re.compile("The admin token or key is wrong.*curly quote")
+    for wrong, problem in ((ADMIN + "s", "admin token is wrong"), (f"“{ADMIN}”", curly)):
         sign_in(page, wrong)
         expect(page.locator("#trouble")).to_contain_text(problem)
     sign_in(page, daemon.key)

@@ -19,9 +19,9 @@ const asSpelled = (_key, value, context) =>
   typeof value === "number" && context && JSON.rawJSON ? JSON.rawJSON(context.source) : value;
 
 // Gives the text of the answer. `body` is JSON text.
-async function call(method, path, key, { body, signal } = {}) {
+async function call(method, path, key, { body, signal, field = "API key" } = {}) {
   if (/[^ -~]/.test(key)) {
-    const problem = "It is wrong: it holds a character that no key or token has, such as a curly quote.";
+    const problem = `The ${field} is wrong: it holds a character that none has, such as a curly quote.`;
     throw Object.assign(new Error(problem), { status: 401 });
   }
   const headers = { "Content-Type": "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
@@ -149,7 +149,8 @@ async function watch(token) {
   const mine = (session = { rates: [], before: null });
   while (session === mine) {
     try {
-      const status = JSON.parse(await call("GET", "v1/admin/status", token, { signal: AbortSignal.timeout(PATIENCE_MS) }));
+      const options = { signal: AbortSignal.timeout(PATIENCE_MS), field: "admin token or key" };
+      const status = JSON.parse(await call("GET", "v1/admin/status", token, options));
       if (session !== mine) return;
       const seconds = status.uptime_s - mine.before?.uptime_s;
       // This page's own call is left out. After a restart there is nothing to compare with.
