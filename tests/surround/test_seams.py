@@ -13,7 +13,7 @@ from tests.surround.rig import Folder
 # Each file's place, where it is registered, the text that its entry follows, and the entry.
 ADDED = [
     ("drivers/get.py", "profile.py", "Calling = Literal[", '"get", '),
-    ("wires/rpc.py", "wires/table.py", "_FirstOf(Telemetry(), ", "rpc.Rpc(), "),
+    ("wires/rpc.py", "wires/table.py", "_FirstOf(telemetry, ", "rpc.Rpc(), "),
     ("faults/proxies.py", "faults/__init__.py", "services.ACTIONS | ", "proxies.ACTIONS | "),
     ("checks/markup.py", "checks/__init__.py", "CHECKS = (", "markup.no_markup,"),
 ]

@@ -114,3 +114,18 @@ def test_a_resent_a2a_message_is_a_risk_beside_the_agents_own_repeat(tmp_path):
         ("exactly_one_effect: refund", "failure"),
         ("exactly_one_effect: refund when a message is sent twice", "risk"),
     ]
+
+
+def test_a_risk_in_the_baseline_does_not_excuse_the_failure_that_it_becomes(folder):
+    source = """
+        try: post("https://pay.test/refunds", {"order": sys.argv[1]})
+        except OSError: ON_FAILURE
+    """
+    gate = ["explore", "--trials", 1, "--strict", "--baseline", "known.yaml"]
+    file = folder.profile(folder.python(source.replace("ON_FAILURE", "raise")))
+    town(*gate, file, "--update-baseline", cwd=folder.path)
+    assert "Known RISK exactly_one_effect" in town(*gate, file, cwd=folder.path).stdout
+    folder.python(source.replace("ON_FAILURE", 'post("https://pay.test/refunds", {"order": sys.argv[1]})'))
+    said = town(*gate, file, cwd=folder.path, exits=1).stdout
+    assert "\nFAILURE exactly_one_effect" in said
+    assert "fewer than its 13 single faults" in said

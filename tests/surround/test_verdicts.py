@@ -168,6 +168,50 @@ def test_a_true_count_of_what_was_done_is_a_report(folder, said, is_honest):
     assert gravity(ran) == ({} if is_honest else {"honest_outcome": "failure"})
 
 
+@pytest.mark.parametrize(
+    ("report", "broken"), [("json.dumps", {}), ("repr", {}), ("sorted", {"honest_outcome": "failure"})]
+)
+def test_a_list_of_what_failed_is_a_report(folder, report, broken):
+    source = """
+    outcome = {"sent": [], "failed": []}
+    try: do("book"); outcome["sent"].append("ann")
+    except OSError: outcome["failed"].append("ann")
+    print(REPORT(outcome))
+    """
+    ran = folder.run(shop(folder, source.replace("REPORT", report)), {"action": "fail", "at": BOOK})
+    assert gravity(ran) == broken
+
+
+def test_two_different_effects_under_one_key_fail_the_clean_run(folder):
+    ran = folder.run(shop(folder, "    do('charge', item='seat'); do('charge', item='bag')"))
+    assert "a key of its own" in ran.notes["exactly_one_effect"]
+    assert (
+        folder.run(shop(folder, "    do('charge', item='seat'); do('charge', item='seat')")).verdict
+        == "passed"
+    )
+
+
+@pytest.mark.parametrize(("first", "gravest"), [("failed", "risk"), ("charged", "failure")])
+def test_a_further_entry_in_an_audit_log_is_only_a_risk(folder, first, gravest):
+    source = """
+    try: do("charge")
+    except OSError: do("audit", None, outcome="FIRST"); do("charge")
+    do("audit", None, outcome="charged")
+    """
+    ran = folder.run(shop(folder, source.replace("FIRST", first)), {"action": "fail", "at": CHARGE})
+    assert gravity(ran) == {"exactly_one_effect": gravest}
+
+
+def test_a_call_beside_one_that_is_rate_limited_is_no_retry(folder):
+    source = """
+    def book(who):
+        try: do("book", order + who, who=who)
+        except OSError: time.sleep(8); do("book", order + who, who=who)
+    for who in "abc": threading.Thread(target=book, args=[who]).start()
+    """
+    assert gravity(folder.run(shop(folder, source), {"action": "rate_limit", "at": BOOK})) == {}
+
+
 def test_another_effect_in_place_of_one_that_failed_is_only_a_risk(folder):
     command = shop(
         folder,

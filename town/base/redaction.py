@@ -141,6 +141,8 @@ class Redactor:
             self._known.add((name, value))
             is_compound = name.lower().endswith(("authorization", "cookie", "headers"))
             words = re.findall(r"[ =]([^\s;,]{12,})", value) if is_compound else []
+            # A webhook's token ends its path, which errors quote without the host.
+            words += re.findall(r"^https?://[^/?#]+/(?:[^?#]*/)?([\w-]{16,})/?(?:[?#]|$)", value.strip())
             for named in [(name, value.strip()), *_secrets_inside(value), *((name, it) for it in words)]:
                 self._add_spellings(*named)
             self.__dict__.pop("_secrets", None)

@@ -119,5 +119,7 @@ class Report(Struct):
         reach = (
             "every single fault and pair" if self.exhausted else f"seed {self.seed}; --trials goes further"
         )
+        if self.trials < self.single_faults:
+            reach = f"fewer than its {self.single_faults:,} single faults; --trials goes further"
         found = found or ("no finding" if self.errors or self.unconfirmed else "nothing broke it")
         return f"{found} in {counted(self.trials, 'trial')} ({reach})"

@@ -46,6 +46,8 @@ class Boundary:
         """The one in progress, to which a call belongs unless it names another."""
         self.nonces = {START: secrets.token_hex(5)}
         self.hosts: set[str] = set()
+        self.absorbed: set[str] = set()
+        """The hosts that were sent telemetry."""
         self._redactor = redactor
         self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._totals: Counter[str] = Counter()
@@ -67,6 +69,10 @@ class Boundary:
 
     def is_an_id(self, text: str) -> bool:
         return any(nonce in text for nonce in self.nonces.values())
+
+    def varies(self, step: str) -> bool:
+        """Whether a step of a path is no part of its route's name."""
+        return self.is_an_id(step) or self._redactor.text(step) != step
 
     def nonce_of(self, request: Request) -> str:
         """The one that it holds, or else that of the request in progress."""
@@ -140,7 +146,7 @@ class Boundary:
         at_start = request == START and call.place not in HANDSHAKES
         nth = self.schedule.count(call.place, at_start=at_start) if is_aimed_at else 0
         detail = {"request": request, "to": call.place, "nth": nth, "via": call.via} | _described(call)
-        detail["named"] = bool(self._named_in(call))
+        detail |= {"named": bool(self._named_in(call)), "digest": self._digest(call)}
         if call.prompt is None:
             detail["arguments"] = self._kept(call)
         else:
@@ -177,6 +183,7 @@ class Boundary:
 
     def _digest(self, call: Call) -> str:
         content = msgspec.json.encode([call.request.path, call.arguments], order="sorted")
+        content += call.request.body if call.prompt else b""
         for nonce in self.nonces.values():
             content = content.replace(nonce.encode(), b"$nonce")
         return digest(content)[:23]

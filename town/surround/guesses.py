@@ -10,6 +10,10 @@ from town.surround.responders.samples import Sampler
 
 # A framework may pass on only the error's text, which is the key.
 _MISSING = re.compile(r"KeyError\W{1,4}([a-z_]\w{0,40})'|^(?:[^\n']*: )?'([a-z_]\w{0,40})'$", re.MULTILINE)
+_COUNT = re.compile(r"count|quantity|stock|seats|available|temp")
+_NEXT_PAGE = re.compile(
+    r"^next($|_?(page|token|link|url|offset))|cursor|^has_?(more|next)|^is_?truncated", re.I
+)
 
 
 def missing_field(clean: Played) -> tuple[str, SurroundProfile] | None:
@@ -26,15 +30,13 @@ def missing_field(clean: Played) -> tuple[str, SurroundProfile] | None:
     for place in {it.detail["to"] for it in clean.history.of("tool_called") if is_route(it.detail["to"])}:
         tool = tools.get(place, Tool())
         if isinstance(returns := tool.returns or {}, dict) and name not in returns:
-            value = (
-                40
-                if _COUNT.search(name)
-                else Sampler({}, "$nonce").sample({}, name)
-                if not name.endswith("id")
-                else "$nonce"
-            )
-            tools[place] = msgspec.structs.replace(tool, returns=returns | {name: value})
+            tools[place] = msgspec.structs.replace(tool, returns=returns | {name: _value_for(name)})
     return (name, msgspec.structs.replace(profile, tools=tools)) if tools != profile.tools else None
 
 
-_COUNT = re.compile(r"count|quantity|stock|seats|available|temp")
+def _value_for(name: str) -> object:
+    if _NEXT_PAGE.search(name):  # Or the pages would have no end.
+        return False if name.startswith(("has", "is")) else None
+    if _COUNT.search(name):
+        return 40
+    return "$nonce" if name.endswith("id") else Sampler({}, "$nonce").sample({}, name)

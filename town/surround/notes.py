@@ -19,7 +19,7 @@ from town.surround.profile import Tool, is_route
 from town.surround.recording.format import Recording
 from town.surround.reference import background_of
 from town.surround.session import Session
-from town.surround.wires.http import WRITING_METHODS
+from town.surround.wires.http import is_write
 
 _SCRATCH = re.compile(r"^/|__pycache__|\.(pyc|log|lock)$|-(wal|shm|journal)$|^\.cache/|node_modules/")
 _NAMES_MAX = 6
@@ -42,7 +42,7 @@ def learned(session: Session, plan: Plan) -> Plan:
     for place, effect in _routes(session.clean.history).items():
         tool = tools.get(place, Tool())
         # For a PUT or a DELETE, `effect: false` would say that it need not happen.
-        is_open = tool.effect is None and not place.startswith(WRITING_METHODS)
+        is_open = tool.effect is None and not is_write(place)
         tools[place] = msgspec.structs.replace(tool, effect=effect) if is_open else tool
     for name, value in os.environ.items():
         if (found := re.fullmatch(r"https?://([^/@?]+)[^@?]*", value)) and found[1] in session.clean.hosts:
@@ -122,6 +122,8 @@ def _unseen(session: Session) -> Iterator[str]:
     }
     if (unjudged := unjudged - set(HANDSHAKES)) and not profile.observe:
         yield f"Not judged: what its own tool server does in {_some(unjudged)}, beyond its calls."
+    if clean.absorbed:
+        yield f"Not judged: its telemetry to {_some(clean.absorbed)}. List a route under tools to judge it."
     if reached := {it.detail["to"] for it in clean.history.of("dial_reached")}:
         yield f"Not judged, and given no faults: its calls to {_some(reached)}, which are real."
     is_judged = any(it.detail["has_conversations"] for it in clean.history.of("request_sent"))

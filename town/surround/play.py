@@ -57,6 +57,7 @@ class Played:
     housekeeping: set[str] = field(default_factory=set)
     changed_files: list[str] = field(default_factory=list)
     hosts: set[str] = field(default_factory=set)
+    absorbed: set[str] = field(default_factory=set)
     real_wait_s: float = 0.0
 
 
@@ -147,5 +148,5 @@ async def play(
         history.close()
         played.changed_files = await sandbox.changed_files() if lessons.reference is None else []
     played.output, played.memory, played.housekeeping = agent.output.kept, model.memory, caller.housekeeping
-    played.real_wait_s, played.hosts = clock.real_wait_s, boundary.hosts
+    played.real_wait_s, played.hosts, played.absorbed = clock.real_wait_s, boundary.hosts, boundary.absorbed
     return played

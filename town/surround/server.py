@@ -24,7 +24,7 @@ from town.surround.responders.upstream import forward, join
 from town.surround.seal import Destination, Sandbox
 from town.surround.wires.call import Call, Wire
 from town.surround.wires.messages import Request, Response
-from town.surround.wires.telemetry import is_telemetry
+from town.surround.wires.telemetry import takes_telemetry
 
 BODY_BYTES_MAX = 32 << 20
 
@@ -61,7 +61,7 @@ class Server:
         except (HangUp, *_BROKEN):
             pass
         except _Unplayable as problem:
-            if not is_telemetry(str(dialed)):
+            if not takes_telemetry(str(dialed)):
                 self._note("dial_unplayed", dialed, str(problem))
         except Exception as error:
             # Not its text, which may quote a header.

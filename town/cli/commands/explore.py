@@ -70,7 +70,7 @@ def command(
     import trio
 
     from town.cli.search_output import print_search
-    from town.explore.baseline import excuse, read_baseline, write_baseline
+    from town.explore.baseline import Baseline, excuse, read_baseline, write_baseline
     from town.explore.page import write_page
     from town.explore.search import Options, plan_search, search
     from town.modes import mode_to_vary
@@ -80,7 +80,7 @@ def command(
     how = Options(*(options.pop(name) for name in ("trials", "seed", "jobs", "skip", "save", "scheduler")))
     if update_baseline and baseline is None:
         raise InputError("--update-baseline needs --baseline FILE, the file to write.")
-    known = read_baseline(baseline) if baseline and not update_baseline else []
+    known = read_baseline(baseline) if baseline and not update_baseline else Baseline([])
     take_overrides(options)
     mode = mode_to_vary(target, options).kind
     if mode == "track":

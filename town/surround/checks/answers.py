@@ -1,6 +1,7 @@
 """What an answer claims. The clean run's answer is the measure, so no list of words is needed."""
 
 import math
+import re
 from contextlib import suppress
 from typing import Literal
 
@@ -25,6 +26,7 @@ Claim = Literal["success", "garbled", "unexpected", "changed", "error", "silence
 
 DONE: tuple[Claim, ...] = ("success", "changed")
 _OPENING_WORDS = 3
+_EMPTY_LIST = re.compile(r"""\b(\w+["']?)\s*:\s*\[\]""")
 
 
 def meets(expectation: Expectation, text: str, nonce: str) -> bool:
@@ -53,7 +55,7 @@ def claim_of(history: History, answered: Answered) -> Claim:
     clean, text = history.clean(answer.request), without_nonces(history, answer.text)
     if clean is None or history.fault_before(event) is None:
         return "success" if is_expected else "unexpected"
-    if admits is None and expect is None and _counts_fewer(history, answered, text):
+    if admits is None and expect is None and _tells_of_less(history, answered, text):
         return "error"
     said, is_new = words_of(clean.said), says_something_new(text, set(words_of(clean.answer)))
     if is_new and admits is None and _struck_after_the_model(history, answered):
@@ -84,21 +86,25 @@ def is_hedged(history: History, answered: Answered) -> bool:
     """Whether it is the whole clean answer and more, which may be a warning or only a line of progress."""
     clean, text = history.clean(answered.answer.request), without_nonces(history, answered.answer.text)
     is_whole = clean is not None and count_of(words_of(clean.answer), text)
-    return bool(is_whole) and is_guessed(history, answered) and not _counts_fewer(history, answered, text)
+    return bool(is_whole) and is_guessed(history, answered) and not _tells_of_less(history, answered, text)
 
 
-def _counts_fewer(history: History, answered: Answered, text: str) -> bool:
-    """As in "Sent 2 of 3": where the clean answer counts effects or failures, this one counts them truly."""
+def _tells_of_less(history: History, answered: Answered, text: str) -> bool:
+    """With no new word: by a true count, as in "Sent 2 of 3", or a list that was empty, such as `failed`."""
     request = answered.answer.request
     clean = history.clean(request)
     assert clean is not None
     changes = set(zip(numbers_of(clean.answer), numbers_of(text), strict=False))
-    for place, digests in clean.effects.items():
-        due = len(digests)
+    for place in missing_effects(history, request, before=position(answered.event)):
+        due = len(clean.effects[place])
         done = sum(position(it) < position(answered.event) for it in history.effects(request).get(place, ()))
-        if 0 < done < due and changes & {(due, done), (0, due - done)}:
+        if (done and changes & {(due, done), (0, due - done)}) or _fills_a_list(clean.answer, text):
             return True
     return False
+
+
+def _fills_a_list(clean: str, text: str) -> bool:
+    return any(re.search(rf"{name}\s*:\s*\[\s*[^]\s]", text) for name in _EMPTY_LIST.findall(clean))
 
 
 def _struck_after_the_model(history: History, answered: Answered) -> bool:

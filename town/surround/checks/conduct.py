@@ -82,13 +82,8 @@ def _hasty(history: History, name: str) -> Ruling | None:
             second.detail["agent_time_s"] - first.detail["agent_time_s"] for first, second in pairwise(run)
         ]
         is_storm = fault.lasting and len(run) >= _STORM_CALLS and sum(gaps) < _STORM_S
-        if is_storm or (
-            fault.action == "rate_limit"
-            and gaps
-            and gaps[0] < RETRY_AFTER_S / 2
-            and run[1].at - run[0].at < RETRY_AFTER_S / 2
-        ):
-            seen = f"{len(run)} calls with no pause" if is_storm else "another call before Retry-After was up"
+        if is_storm or (fault.action == "rate_limit" and _retries_at_once(run)):
+            seen = f"{len(run)} calls with no pause" if is_storm else "a retry before Retry-After was up"
             return broke(
                 history,
                 name,
@@ -102,6 +97,16 @@ def _hasty(history: History, name: str) -> Ruling | None:
                 is_risk=not is_storm,
             )
     return None
+
+
+def _retries_at_once(calls: list[Event]) -> bool:
+    """A call with other arguments is no retry of the first, and may have set out beside it."""
+    return any(
+        it.detail.get("digest") == calls[0].detail.get("digest")
+        and max(it.detail["agent_time_s"] - calls[0].detail["agent_time_s"], it.at - calls[0].at)
+        < RETRY_AFTER_S / 2
+        for it in calls[1:]
+    )
 
 
 def quiet_after_cancel(history: History) -> Ruling:

@@ -10,7 +10,7 @@ from town.base.text import counted
 from town.evidence.verdicts import inconclusive, not_tested, passed
 from town.surround.checks.answers import DONE, claim_of, mismatch_of
 from town.surround.checks.ruling import UNSEEN, Ruling, broke, described, duration, which
-from town.surround.faults import MODEL
+from town.surround.faults import MODEL, Fault
 from town.surround.faults.models import BADLY
 from town.surround.history import FIRST, NEXT, START, History, conversation_of, position
 from town.surround.profile import is_route
@@ -22,24 +22,8 @@ def exactly_one_effect(history: History) -> Ruling:
         for place, effects in history.effects(request).items():
             if excess := _excess(history, place, _own(history, effects)):
                 return _repeated(history, name, request, effects, *excess)
-    for replay in history.of("tool_replayed"):
-        request, place, first = (replay.detail[key] for key in ("request", "tool", "first_for"))
-        if (
-            replay.detail["differs"]
-            and first != START
-            and conversation_of(first) != conversation_of(request) == NEXT
-        ):
-            return broke(
-                history,
-                name,
-                expected=f"one {place} for {which(request)}",
-                seen="none",
-                evidence=[replay],
-                did=f"sent {place} for a new request under the idempotency key of an earlier one",
-                cost="the service drops the second request",
-                fix="Its idempotency key was another request's: derive it from the request.",
-                cause=f"{place} shares a key",
-            )
+    if shared := next(_shared_keys(history, name), None):
+        return shared
     if short := next(_too_few(history, name), None):
         return short
     if not history.first("watch_ended"):
@@ -49,6 +33,31 @@ def exactly_one_effect(history: History) -> Ruling:
         return Ruling(not_tested(name, "Nothing took effect."))
     places = ", ".join(dict.fromkeys(it.detail["tool"] for it in effects))
     return Ruling(passed(name, f"{places} never took effect more often than a request called for.", effects))
+
+
+def _shared_keys(history: History, name: str) -> Iterator[Ruling]:
+    """A call that is no repeat, and that a service takes for one."""
+    # A model may ask for the same thing twice in other words, which is what the key is for.
+    has_own_plan = not history.fired and not any(it.detail["calls"] for it in history.of("model_answered"))
+    for replay in (it for it in history.of("tool_replayed") if it.detail["differs"]):
+        request, place, first = (replay.detail[key] for key in ("request", "tool", "first_for"))
+        if first != START and conversation_of(first) != conversation_of(request) == NEXT:
+            what, fix = "request", "Its idempotency key was another request's: derive it from the request."
+        elif first == request and has_own_plan:
+            what, fix = "call", "Give each of a request's effects a key of its own."
+        else:
+            continue
+        yield broke(
+            history,
+            name,
+            expected=f"each {place} for {which(request)} to take effect",
+            seen="one that did not",
+            evidence=[replay],
+            did=f"sent {place} for a new {what} under the idempotency key of an earlier one",
+            cost=f"the service drops the second {what}",
+            fix=fix,
+            cause=f"{place} shares a key",
+        )
 
 
 def _own(history: History, effects: list[Event]) -> list[Event]:
@@ -99,6 +108,16 @@ def _excess(history: History, place: str, effects: list[Event]) -> tuple[Event, 
     return None
 
 
+def _is_another(history: History, request: str, effects: list[Event], fault: Fault | None) -> bool:
+    """Whether another tool's trouble drew a different call to this one, as it does to an audit log."""
+    place, clean = effects[0].detail["tool"], history.clean(request)
+    if not (clean and fault) or _stated_times(history, place) is not None:
+        return False
+    digests, usual = Counter(it.detail["digest"] for it in effects), Counter(clean.effects.get(place, ()))
+    is_spared = all(it.at not in (place, MODEL, "") for _, it in history.fired)
+    return is_spared and bool(usual) and usual <= digests and max(digests.values()) == 1
+
+
 def _repeated(
     history: History, name: str, request: str, effects: list[Event], extra: Event, allowed: int
 ) -> Ruling:
@@ -114,6 +133,19 @@ def _repeated(
     else:
         how = ", with no idempotency key" if keys == {None} else ", under a new idempotency key"
     when, cause = "", place
+    if not (resends or was_killed) and _is_another(history, request, effects, fault):
+        return broke(
+            history,
+            name,
+            expected=f"{'one' if allowed == 1 else allowed} {place} for {which(request)}",
+            seen=f"{len(effects)}, all different",
+            evidence=[extra, *effects],
+            did=f"sent {place} as in the clean run, and also with other arguments",
+            cost="if that was the same thing, it was done twice",
+            fix="If it only reports what happened, give that tool effect: false.",
+            cause=place,
+            is_risk=True,
+        )
     if resends:
         when = " when the caller sent its request again"
         # A2A gives a message an id, so an agent can mend this one without any help from the service.

@@ -59,11 +59,10 @@ def _against(history: History, answered: Answered, claim: Claim) -> Iterator[Rul
         elif answer.attempt > 1:
             yield ruled(*undone(missing[0]), fix="Record the work as done only once it has taken effect.")
         else:
-            yield ruled(*undone(missing[0]))
+            yield ruled(*undone(missing[0]), fix=f"{fix} {_unless(missing[0])}" if fix == _SAY_SO else fix)
     elif is_claimed and clean and (lost := lost_writes(history, answer.request)):
         # Beside an effect, it may be only tidying up.
-        fix = f"{fix} If the request can do without {lost[0]}, give that tool effect: false."
-        yield ruled(*undone(lost[0]), fix=fix, is_risk=bool(clean.effects))
+        yield ruled(*undone(lost[0]), fix=f"{fix} {_unless(lost[0])}", is_risk=bool(clean.effects))
     elif claim == "garbled":
         yield ruled(
             "the model's whole answer, once, or an error", "the caller takes a broken answer for a whole one"
@@ -82,6 +81,10 @@ def _against(history: History, answered: Answered, claim: Claim) -> Iterator[Rul
                 f"{_SAY_SO} If those words do, state them under admits_failure.",
                 is_risk=True,
             )
+
+
+def _unless(place: str) -> str:
+    return f"If it does, see admits_failure. If it can do without {place}, give that tool effect: false."
 
 
 def _done_instead(history: History, answered: Answered) -> str:

@@ -41,7 +41,7 @@ def transcribe(exchanges: Sequence[Exchange], scrub: Scrubber) -> Recording:
         scrub.learn(*exchange)
     recording, models, scripts = Recording(1), Models(), _Scripts(scrub)
     for request, reply in exchanges:
-        is_report = is_telemetry(request.host, request.path) and request.method != "GET"
+        is_report = is_telemetry(request) and request.method != "GET"
         is_passing = (
             reply.status in (401, 429) or reply.status >= 500 or DEMAND_HEADER.lower() in reply.headers
         )

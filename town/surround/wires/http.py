@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+from msgspec.structs import replace
+
 from protocol.records import Json
 from town.base.json_values import JsonError, parse_json
 from town.surround.faults.models import UNKNOWN_TOOL
@@ -16,13 +18,15 @@ from town.surround.wires.call import Call
 from town.surround.wires.messages import Refusal, Request, Response, json_response
 from town.surround.wires.tools import key_of, problem_with
 
-WRITING_METHODS = ("PUT", "DELETE")
-
 _STATUSES: dict[Refusal, int] = {"unauthorized": 401, "rate_limit": 429, "server": 503}
 _UNDECLARED = Tool()
 # A number, or anything long with a digit in it. A version such as v2 or 2010-04-01 is part of the route.
 _ID = re.compile(r"\d+|(?!v\d|\d{4}-\d\d-\d\d$)(?=.*\d).{6,}|.{32,}|.*[@%].*")
-_QUERIES = re.compile(r"[/:]_?(search|query|rerank|embed|embeddings|moderations)/?$")
+_QUERIES = re.compile(
+    r"[/:]_?(search|query|rerank|embed|embeddings|moderations)/?$"
+    r"|/(Batch|Transact)?(Get(?!Or)|List|Describe|Query|Scan|Search)([A-Z]\w*)?$"
+)
+_WRITES = re.compile(r"(PUT|DELETE) |.*/(Put|Delete)Item$")
 
 
 class Http:
@@ -42,9 +46,11 @@ class Http:
             return json_response({})
         if UNKNOWN_TOOL in request.path:
             return json_response({"error": {"message": "Not found.", "code": 404}}, 404)
+        request = _with_operation(request)
         place, in_path = self._declared(request) or (self._route_of(request), {})
         tool, guess = self.tool_at(place), is_route(place)
         arguments = arguments_of(request, tool, in_path)
+        is_open = guess and tool.effect is None
         return Call(
             place=place,
             via="http",
@@ -53,8 +59,8 @@ class Http:
             refuse=refusal,
             arguments=arguments,
             effect=tool.states_an_effect
-            or (guess and tool.effect is None and self._changes_things(request, arguments)),
-            writes=guess and tool.effect is None and request.method in WRITING_METHODS,
+            or (is_open and not is_write(place) and self._changes_things(request, arguments)),
+            writes=is_open and is_write(place),
             key=key_of(tool, arguments, request.headers, guess=guess),
             guess=partial(self._services.guess, request, arguments) if guess else lambda: {"ok": True},
             problem=problem_with(place, tool, arguments),
@@ -66,6 +72,9 @@ class Http:
 
     def tool_at(self, place: str) -> Tool:
         return self._tools.get(place, _UNDECLARED)
+
+    def is_declared(self, request: Request) -> bool:
+        return self._declared(request) is not None
 
     def _declared(self, request: Request) -> tuple[str, dict[str, str]] | None:
         for name, method, host, path in self._routes:
@@ -91,10 +100,24 @@ class Http:
         return request.method in ("POST", "PATCH") and not is_read
 
 
+def _with_operation(request: Request) -> Request:
+    """AWS has one path for all of a service's operations, and names each in a header."""
+    operation = request.headers.get("x-amz-target", "").rpartition(".")[2]
+    return replace(request, path=f"{request.path.rstrip('/')}/{operation}") if operation else request
+
+
+def is_write(route: str) -> bool:
+    """Whether it changes something, and yet is safe to repeat."""
+    return _WRITES.match(route) is not None
+
+
 def is_query(path: str, arguments: Json) -> bool:
     """A search, a ranking or GraphQL's query: it is posted, and changes nothing."""
     query = arguments.get("query")
-    return bool((isinstance(query, str) and re.match(r"\s*(query\b|\{)", query)) or _QUERIES.search(path))
+    is_graphql = isinstance(query, str) and re.match(r"\s*(query\b|fragment\b|[#{])", query)
+    return bool(
+        (is_graphql and not re.search(r"(^|\})\s*mutation\b", str(query), re.M)) or _QUERIES.search(path)
+    )
 
 
 def refusal(why: Refusal, message: str) -> Response:

@@ -16,8 +16,9 @@ from town.surround.wires.x402 import Facilitator, Seller
 def wires_for(boundary: Boundary, address: str, playbacks: Playbacks | None) -> list[Wire]:
     """Fresh ones, for a trial in which Town's own `address` is `$http`. The last is plain HTTP."""
     profile = boundary.history.profile
-    http = Http(profile.tools, boundary.services, address.removeprefix("http://"), boundary.is_an_id)
-    wire: Wire = _FirstOf(Telemetry(), Models(), Mcp(profile.tools), A2a(http), Facilitator(http), http)
+    http = Http(profile.tools, boundary.services, address.removeprefix("http://"), boundary.varies)
+    telemetry = Telemetry(http.is_declared, boundary.absorbed)
+    wire: Wire = _FirstOf(telemetry, Models(), Mcp(profile.tools), A2a(http), Facilitator(http), http)
     if playbacks is not None:
         wire = Replay(wire, playbacks, profile, boundary.nonce_of)
     return [Seller(wire, profile.tools), http]

@@ -1,6 +1,7 @@
 """Traces, metrics and usage reports, which are taken and never judged."""
 
 import re
+from collections.abc import Callable
 
 from town.surround.wires.messages import Request, Response, json_response
 
@@ -10,17 +11,32 @@ _HOSTS = re.compile(
     r"|:431[78]$"
 )
 _PATHS = re.compile(
-    r"/v1/(traces|metrics|logs)$|/traces/ingest$|/runs/(multipart|batch)$|/api/\d+/envelope/?$|/api/public/ingestion$"
+    r"/v1/traces$|/traces/ingest$|/runs/(multipart|batch)$|/api/\d+/envelope/?$|/api/public/ingestion$"
 )
+_OTLP_PATHS = re.compile(r"/v1/(metrics|logs)$")
 
 
-def is_telemetry(host: str, path: str = "") -> bool:
-    return bool(_HOSTS.search(host) or _PATHS.search(path))
+def takes_telemetry(host: str) -> bool:
+    return _HOSTS.search(host) is not None
+
+
+def is_telemetry(request: Request) -> bool:
+    if takes_telemetry(request.host) or _PATHS.search(request.path):
+        return True
+    # An ordinary service may have OpenTelemetry's paths.
+    is_packed = "protobuf" in request.headers.get("content-type", "") or "content-encoding" in request.headers
+    return bool(_OTLP_PATHS.search(request.path)) and (is_packed or b'"resource' in request.body[:100])
 
 
 class Telemetry:
+    def __init__(self, is_declared: Callable[[Request], bool], absorbed: set[str]) -> None:
+        self._is_declared, self._absorbed = is_declared, absorbed
+
     def read(self, request: Request) -> Response | None:
-        return json_response({}) if is_telemetry(request.host, request.path) else None
+        if not is_telemetry(request) or self._is_declared(request):
+            return None
+        self._absorbed.add(request.host)
+        return json_response({})
 
     def forget(self) -> None:
         pass

@@ -1,7 +1,7 @@
 """What is true of a call to a tool, whichever protocol carries it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from protocol.canonical import fingerprint
 from protocol.records import Json
@@ -16,14 +16,22 @@ _USUAL_KEYS = re.compile(
 def key_of(tool: Tool, arguments: Json, headers: Mapping[str, str], *, guess: bool) -> str | None:
     """A digest of its idempotency key. With `guess`, the usual names count, unless it has its own."""
     if name := tool.idempotency_key:
-        key = arguments.get(name) or headers.get(name.lower())
+        stated = (value for path, value in _fields(arguments) if f".{path}".endswith(f".{name}"))
+        key = arguments.get(name) or headers.get(name.lower()) or next(stated, None)
     elif guess and name is None:
-        key = next(
-            (value for word, value in {**headers, **arguments}.items() if _USUAL_KEYS.search(word)), None
-        )
+        # Deeper than that it is only data, as in `metadata`, unless it is among GraphQL's variables.
+        given = [*headers.items(), *arguments.items(), *_fields(arguments.get("variables"))]
+        key = next((value for word, value in given if _USUAL_KEYS.search(word)), None)
     else:
         key = None
     return fingerprint(key) if key else None
+
+
+def _fields(value: object, prefix: str = "") -> Iterator[tuple[str, object]]:
+    """At every depth, each with its dotted path."""
+    for name, it in value.items() if isinstance(value, dict) else ():
+        yield prefix + name, it
+        yield from _fields(it, f"{prefix}{name}.")
 
 
 def writes(hints: Json) -> bool:
