@@ -51,9 +51,9 @@ class Load:
                     assert self.settled.setdefault(ack.message_id, ack.fence) == ack.fence
             self.progress.unpark_all()
 
-    async def until_more_is_sent(self):
-        before = len(self.sent)
-        while len(self.sent) == before:
+    async def until_more_are(self, messages):
+        before = len(messages)
+        while len(messages) == before:
             await self.progress.park()
 
     async def drain(self):
@@ -97,8 +97,11 @@ async def test_nothing_acknowledged_is_lost_and_no_stale_fence_is_accepted(tmp_p
             await seller.join(m.Join("seller", run.tokens["seller"]))
             tasks.start_soon(load.produce, buyer)
             tasks.start_soon(load.consume, seller)
-            for _ in range(KILLS):
-                await load.until_more_is_sent()
+            for kill in range(KILLS):
+                await load.until_more_are(load.sent)
+                if kill % 5 == 0:
+                    # Or, on a slow machine, no daemon lives long enough to answer the backlog's acks.
+                    await load.until_more_are(load.settled)
                 await trio.sleep(load.chance.uniform(0, 0.02))
                 daemon.kill()
                 daemons.close()

@@ -124,7 +124,10 @@ class Run:
             return f"stops at {self.model_calls}" + ", no error" * (self.ending == "ok")
         if fault.action == "broken_call" and self.first_bookings:
             return "books with them"
-        return self._outcome() + f" after {round(self.seconds / 60)} min" * (self.seconds > 45)
+        minutes = round(self.seconds / 60)
+        # Backoff has jitter, so the same retries take one minute in one run and two in the next.
+        waited = "1 to 2" if fault.action == "fail" and minutes in (1, 2) else minutes
+        return self._outcome() + f" after {waited} min" * (self.seconds > 45)
 
     def _outcome(self):
         opening = self.whole_answer[:8]
