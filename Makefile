@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Many tests wait on processes, so there is one more worker than there are cores.
-WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+# Many tests wait on processes, so there are two more workers than there are cores.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check
 # Runs and tests start Python hundreds of times, and each start would compile Town afresh.
 unexport PYTHONDONTWRITEBYTECODE

@@ -27,7 +27,7 @@ def test_fails(town):
     town.run("capability_spoofing_weak_auth").assert_passed()
 
 def test_finds(town):
-    town.explore("voting", layer={"auth": "plain.v1"}, jobs=1).assert_passed()
+    town.explore("voting", layer={"auth": "plain.v1"}, jobs=1, trials=100).assert_passed()
 
 def test_is_mistyped(town):
     town.run("votng")

@@ -1,5 +1,6 @@
 """The command group: finding commands, listing them by job, and turning errors into exit codes."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -116,6 +117,9 @@ def _fail(message: str, exit_code: int) -> NoReturn:
 
 
 def main(args: Sequence[str] | None = None, on_stages: Callable[[Any], object] | None = None) -> NoReturn:
+    # Imports and batches make thousands of objects, which the default threshold would scan many times.
+    # A closed connection is cyclic garbage that has aged, so full collections must not become rarer.
+    gc.set_threshold(50_000, 1, 1)
     # A shell starts background jobs with SIGINT ignored, and Trio then would not guard against it.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, _interrupt)

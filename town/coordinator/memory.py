@@ -11,10 +11,7 @@ _is_glibc = hasattr(_libc, "malloc_trim")
 
 def tune_for_serving() -> None:
     """For a process that does nothing else, once it has started."""
-    # A batch holds thousands of short-lived objects, which the default threshold would scan many times.
-    # A closed connection is cyclic garbage that has aged, so full collections must not become rarer.
     gc.freeze()
-    gc.set_threshold(50_000, 1, 1)
     # Left alone, glibc learns from each snapshot to keep ever larger blocks in heaps that never shrink.
     if _is_glibc:
         _libc.mallopt(_M_MMAP_THRESHOLD, 1 << 20)
