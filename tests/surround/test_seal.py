@@ -123,6 +123,20 @@ def test_each_trial_has_its_own_copy_of_the_files_which_lasts_through_a_kill(sea
     assert "log. To count" in ran.remarks
 
 
+@pytest.mark.parametrize(
+    ("file", "requests"), [("__pycache__/a.pyc", ["first"]), ("a.db", ["first", "next"])]
+)
+def test_a_command_is_asked_again_if_it_left_state_which_bytecode_is_not(sealed, file, requests):
+    command = sealed.python(f"""
+        os.makedirs("kept/__pycache__", exist_ok=True)
+        open("kept/{file}", "w").close()
+        post("https://pay.test/a", key=sys.argv[1])
+        print("Paid")
+    """)
+    ran = sealed.run(command, {"action": "fail", "at": "POST pay.test/a"})
+    assert ran.history.requests() == requests, ran
+
+
 def test_the_kernel_keeps_the_users_other_files_too(folder, tmp_path):
     (outside := tmp_path / "outside").write_text("old")
     ran = folder.run(folder.python(f"open('{outside}', 'w').write('new'); print(open('{outside}').read())"))

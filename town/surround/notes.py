@@ -21,7 +21,7 @@ from town.surround.reference import background_of
 from town.surround.session import Session
 from town.surround.wires.http import is_write
 
-_SCRATCH = re.compile(r"^/|__pycache__|\.(pyc|log|lock)$|-(wal|shm|journal)$|^\.cache/|node_modules/")
+_SCRATCH = re.compile(r"^/|\.(pyc|log|lock)$|-(wal|shm|journal)$|^\.cache/|node_modules/")
 _NAMES_MAX = 6
 
 

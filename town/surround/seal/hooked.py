@@ -181,7 +181,8 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _files(folder: Path) -> Iterator[tuple[str, tuple[int, int]]]:
-    for top, _, names in os.walk(folder):
+    for top, folders, names in os.walk(folder):
+        folders[:] = [it for it in folders if it != "__pycache__"]
         for name in names:
             with suppress(OSError):
                 status = os.stat(path := os.path.join(top, name))

@@ -109,7 +109,7 @@ class Sandbox(ABC):
 
     @abstractmethod
     async def changed_files(self) -> list[str]:
-        """From `directory`, or whole if they are outside it."""
+        """From `directory`, or whole if they are outside it. Bytecode is no state, and is left out."""
 
     def intercept(self, port: int) -> None:
         self.intercepted.add(port)

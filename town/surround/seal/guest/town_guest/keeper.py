@@ -138,6 +138,7 @@ class _Init:
             for root, upper in self._copies.items()
             for folder, _, names, _ in os.fwalk(dir_fd=upper)
             for name in names
+            if "__pycache__" not in folder
         )
         return [path for _, path in zip(range(_CHANGES_MAX), found)]  # noqa: B905 - for Python 3.9
 
